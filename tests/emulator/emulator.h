@@ -47,6 +47,8 @@ extern Thread current;
 
 void run_grid(dim3 blocks, dim3 threads, size_t shared_bytes, const std::function<void()> &body);
 void meet_block();
+void start_copy(uint4 *to, uint4 bits);
+void await_copies();
 
 constexpr int LANES = 32;
 

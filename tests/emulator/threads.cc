@@ -6,6 +6,7 @@
 #include <ucontext.h>
 
 #include <cstdlib>
+#include <vector>
 
 #include "emulator.h"
 
@@ -25,12 +26,18 @@ using Context = void *[5];
 
 enum State { AT_WARP, AT_BLOCK, DONE };
 
+struct Copy {
+    uint4 *to;
+    uint4 bits;
+};
+
 struct Fiber {
     Context context;
     bool started;
     State state;
     Instruction *instruction;
     uint3 index;
+    std::vector<Copy> copies;
 };
 
 Fiber fibers[MOST_THREADS];
@@ -57,6 +64,9 @@ void serve()
 {
     for (;;) {
         (*kernel)();
+        if (!fibers[running].copies.empty()) {
+            refuse("a thread ends with copies under way");
+        }
         pause(DONE);
     }
 }
@@ -163,6 +173,19 @@ void run_grid(dim3 blocks, dim3 threads, size_t shared_bytes, const std::functio
 void meet_block()
 {
     pause(AT_BLOCK);
+}
+
+void start_copy(uint4 *to, uint4 bits)
+{
+    fibers[running].copies.push_back({to, bits});
+}
+
+void await_copies()
+{
+    for (const Copy &copy : fibers[running].copies) {
+        *copy.to = copy.bits;
+    }
+    fibers[running].copies.clear();
 }
 
 Slot &my_slot()

@@ -2,223 +2,213 @@
  * again for each kind of gradient: a block owns a row of tiles for the queries', a column for the
  * keys' and the values', and a diagonal for the relative table's.
  *
- * A tile's scores are shared among eight warps, as four bands of 16 queries by two halves of the
- * keys. Their gradients go to shared memory, for the product that the block is after. */
+ * A warp's rows of scores are those of its own results: the keys' owner works on the transpose. So
+ * the scores' gradients go from the registers straight into the next product. */
 #include "backends/cuda/kernels/attention_tiles.cuh"
+
+constexpr int FACT_LANES = 8; /* that share a query in facts_kernel */
 
 namespace
 {
 
-enum Owner { QUERIES, KEYS, DISTANCES };
-
 struct Backward {
     AttentionBackwardArgs args;
     QueryParts parts;
-    float *
-        means; /* for each query and head, the sum over keys of the weights times their gradients */
-    Matrix windows;  /* a window of the table's gradient for each diagonal of each sequence */
-    int query_tiles; /* of the longest; diagonal d has the tiles whose key - query is d + 1 - this
-                      */
-    int diagonals;
+    QueryFacts *facts; /* [sequences, heads, query_tiles * SIDE] */
+    Matrix windows;    /* a window of the table's gradient for each diagonal of each sequence */
+    int query_tiles;   /* of the longest sequence */
+    int diagonals;     /* number d has the tiles whose key - query is d + 1 - query_tiles */
+
+    DEVICE QueryFacts *facts_of(const Head &head) const
+    {
+        ptrdiff_t number = (ptrdiff_t)head.sequence * args.forward.heads + head.index;
+        return facts + number * query_tiles * SIDE;
+    }
+};
+
+/* The scores' gradients lack their factor of `scale`, which the finished sums get. */
+template <int COLS> struct Slopes {
+    Sums<COLS> weights;
+    Sums<COLS> dscores;
 };
 
 } // namespace
 
-/* That sum is also dy . y. */
-KERNEL means_kernel(const __grid_constant__ Backward job)
+/* A query's mean is also dy . y. */
+KERNEL facts_kernel(const __grid_constant__ Backward job)
 {
     const AttentionArgs &args = job.args.forward;
-    int row = (int)(my_item() / args.heads);
-    int size = head_size(args);
-    int first = (int)(my_item() % args.heads) * size;
-    if (row < args.q.rows) {
-        float sum = 0;
-        for (int col = first; col < first + size; col += PACK) {
-            Place place = place_at(row, col, first + size);
-            sum += sum_of(load(job.args.dy, place) * load(args.y, place));
-        }
-        job.means[my_item()] = sum;
+    Head head(args, blockIdx.z, blockIdx.y);
+    int query = (int)(my_item() / FACT_LANES);
+    bool inside = query < head.queries;
+    Matrix y = of_queries(args, head, args.y);
+    Matrix dy = of_queries(args, head, job.args.dy);
+    float mean = 0;
+    for (int col = threadIdx.x % FACT_LANES * PACK; inside && col < y.cols;
+         col += FACT_LANES * PACK) {
+        Place place = place_at(query, col, y.cols);
+        mean += sum_of(load(dy, place) * load(y, place));
+    }
+    mean = join_lanes<FACT_LANES>(mean, Sum());
+    if (threadIdx.x % FACT_LANES == 0) {
+        float log_sum = inside ? args.log_sums[head.slot(args, query)] * LOG2_E : INFINITY;
+        job.facts_of(head)[query] = {log_sum, mean, head.seen_by(args, query)};
     }
 }
 
-template <int ROWS, int COLS>
-DEVICE void set_pair(Tile<ROWS, COLS> &tile, int row, int col, float first, float second)
+template <class T>
+DEVICE Slopes<T::PIECE> differentiate(T &tiles, const AttentionArgs &args, const Head &head,
+                                      Meeting at, int first)
 {
-    *(uint32_t *)&tile.at[row][col] = narrow_pair(first, second);
-}
-
-template <int SIZE, bool RELATIVE> DEVICE auto &weights_in(BackwardTiles<SIZE, RELATIVE> &tiles)
-{
-    if constexpr (RELATIVE) {
-        return tiles.shared_weights;
-    } else {
-        return tiles.own_weights;
+    constexpr bool TURNED = T::OWNER == KEYS;
+    const typename T::Queries &queries = tiles.queries[at.query_stage];
+    const auto &values = tiles.keys[at.key_stage].values;
+    int own = my_warp() * 16;
+    Slopes<T::PIECE> slopes = {tile_scores(tiles, at, first), {}};
+    Sums<T::PIECE> &weights = slopes.weights;
+    auto facts_at = [&](int half, int run, int i) -> const QueryFacts & {
+        return queries.facts[TURNED ? first + weights.col(run) + i : own + weights.row(half)];
+    };
+    if (needs_mask(args, head, at)) {
+        weights.each([&](int half, int run, int i, float &score) {
+            int key = TURNED ? own + weights.row(half) : first + weights.col(run) + i;
+            score = holds(facts_at(half, run, i).seen, at.key + key) ? score : -INFINITY;
+        });
     }
-}
-
-/* Fills the tile's dscores, and for the keys' owner its weights. */
-template <Owner OWNER, int SIZE, bool RELATIVE>
-DEVICE void differentiate_tile(BackwardTiles<SIZE, RELATIVE> &tiles, const Backward &job,
-                               const Head &head, int first_query, int first_key)
-{
-    const AttentionArgs &args = job.args.forward;
-    int row = my_warp() / 2 * 16;
-    int col = my_warp() % 2 * (SIDE / 2);
-    Sums<SIDE / 2> scores;
-    Sums<SIDE / 2> dweights = {};
-    tile_scores(scores, tiles.operands, row, col, &tiles.lined[RELATIVE ? my_warp() : 0]);
-    multiply_tiles<SIZE, DEEP_ACROSS, DEEP_ACROSS>(dweights, tiles.dy, row, tiles.operands.values,
-                                                   col);
-    if (RELATIVE && OWNER == KEYS) {
-        __syncthreads();
+    multiply_tiles<T::SIZE, DEEP_ACROSS, DEEP_ACROSS>(slopes.dscores, TURNED ? values : queries.dy,
+                                                      own, TURNED ? queries.dy : values, first);
+    Kept<T> kept;
+    if (args.dropout.rate > 0) {
+        kept.draw(args, head, at, first);
+        kept.apply(slopes.dscores);
     }
-    KeyRange seen[2];
-    float log_sums[2];
-    float means[2];
-    UNROLLED
-    for (int half = 0; half < 2; half++) {
-        int query = first_query + row + scores.row(half);
-        seen[half] = head.seen_by(args, query);
-        log_sums[half] = query < head.queries ? args.log_sums[head.slot(args, query)] : 0;
-        means[half] = query < head.queries ? job.means[head.slot(args, query)] : 0;
-    }
-    Kept<SIDE / 2> factors(args, head, first_query + row, first_key + col);
-    scores.each_pair([&](int half, int run, const float *pair) {
-        int i = row + scores.row(half);
-        int j = col + scores.col(run);
-        float weights[2];
-        float dscores[2];
-        UNROLLED
-        for (int n = 0; n < 2; n++) {
-            float kept = factors.at(half, run, n);
-            float weight = __expf(pair[n] * args.scale - log_sums[half]);
-            float dscore = weight * (dweights.at[run][2 * half + n] * kept - means[half]);
-            bool is_seen = holds(seen[half], first_key + j + n);
-            weights[n] = is_seen ? weight * kept : 0;
-            dscores[n] = is_seen ? dscore * args.scale : 0;
-        }
-        set_pair(tiles.dscores, i, j, dscores[0], dscores[1]);
-        if (OWNER == KEYS) {
-            set_pair(weights_in(tiles), i, j, weights[0], weights[1]);
-        }
+    float scale = args.scale * LOG2_E;
+    weights.each([&](int half, int run, int i, float &weight) {
+        const QueryFacts &facts = facts_at(half, run, i);
+        float &dscore = slopes.dscores.at[run][2 * half + i];
+        weight = power_of_two(weight * scale - facts.log_sum);
+        dscore = weight * (dscore - facts.mean);
     });
-    __syncthreads();
-    if constexpr (RELATIVE && OWNER != KEYS) {
+    if (TURNED && args.dropout.rate > 0) {
+        kept.apply(weights);
+    }
+    if constexpr (T::RELATIVE && !TURNED) {
+        slopes.dscores.each([&](int half, int run, int i, float dscore) {
+            int query = own + weights.row(half);
+            tiles.by_distance.at[query][SIDE - 1 - query + first + weights.col(run) + i] =
+                (uint16_t)narrow_pair(dscore, 0);
+        });
+    }
+    return slopes;
+}
+
+/* Calls `take` with each piece of the slopes of each meeting, and `finish` after its last. */
+template <class T, class Take, class Finish>
+DEVICE void walk_back(T &tiles, const Backward &job, const Head &head, int own, Take take,
+                      Finish finish)
+{
+    const AttentionArgs &args = job.args.forward;
+    if constexpr (T::RELATIVE && T::OWNER != KEYS) { /* every meeting writes the same places */
+        for (size_t i = threadIdx.x; i < sizeof tiles.by_distance / sizeof(uint4);
+             i += TILE_THREADS) {
+            ((uint4 *)&tiles.by_distance)[i] = {};
+        }
+    }
+    auto fill_more = [&](Meeting at) {
+        typename T::Queries &to = tiles.queries[at.query_stage];
+        fill_tile(to.dy, of_queries(args, head, job.args.dy), at.query);
+        if (threadIdx.x < SIDE) {
+            copy_soon(to.facts + threadIdx.x, job.facts_of(head) + at.query + threadIdx.x);
+        }
+    };
+    walk(tiles, args, head, own, fill_more, [&](Meeting at) {
         ROLLED
-        for (int item = threadIdx.x; item < SIDE * WINDOW; item += THREADS) {
-            int i = item / WINDOW;
-            int j = item % WINDOW - (SIDE - 1 - i);
-            tiles.by_distance.at[i][item % WINDOW] =
-                j >= 0 && j < SIDE ? tiles.dscores.at[i][j] : 0;
+        for (int first = 0; first < SIDE; first += T::PIECE) {
+            take(at, first, differentiate(tiles, args, head, at, first));
         }
-        __syncthreads();
-    }
+        finish();
+    });
 }
 
-/* Calls `gather` with the gradients of each of the block's tiles in shared memory. */
-template <Owner OWNER, int SIZE, bool RELATIVE, class Gather>
-DEVICE void walk(BackwardTiles<SIZE, RELATIVE> &tiles, const Backward &job, const Head &head,
-                 Gather gather)
-{
-    const AttentionArgs &args = job.args.forward;
-    int own = blockIdx.x * SIDE;
-    bool first_tile = true;
-    for (int step = 0; step < (OWNER == QUERIES ? head.keys : head.queries); step += SIDE) {
-        int first_query = OWNER == QUERIES ? own : step;
-        int first_key = OWNER == QUERIES ? step
-                        : OWNER == KEYS  ? own
-                                         : step + own - (job.query_tiles - 1) * SIDE;
-        KeyRange seen = seen_by_tile(args, head, first_query);
-        if (first_key >= seen.end || first_key + SIDE <= seen.begin) {
-            continue;
-        }
-        if (OWNER != QUERIES || first_tile) {
-            fill_queries<THREADS>(tiles.operands, args, head, first_query);
-            fill_tile<THREADS>(tiles.dy, of_queries(args, head, job.args.dy), first_query);
-        }
-        if (OWNER != KEYS || first_tile) {
-            fill_keys<THREADS>(tiles.operands, args, head, first_key);
-        }
-        if (OWNER != DISTANCES || first_tile) {
-            fill_table<THREADS>(tiles.operands, args, head, first_query, first_key);
-        }
-        first_tile = false;
-        __syncthreads();
-        differentiate_tile<OWNER>(tiles, job, head, first_query, first_key);
-        gather();
-        __syncthreads();
-    }
-}
-
-template <int SIZE, bool RELATIVE> KERNEL fused_queries_kernel(const __grid_constant__ Backward job)
+template <class T>
+KERNEL __launch_bounds__(TILE_THREADS, T::SMALL ? 3 : 1)
+    fused_queries_kernel(const __grid_constant__ Backward job)
 {
     const AttentionArgs &args = job.args.forward;
     Head head(args, blockIdx.z, blockIdx.y);
-    if ((int)blockIdx.x * SIDE >= head.queries) {
+    int first_query = blockIdx.x * SIDE;
+    if (first_query >= head.queries) {
         return;
     }
-    BackwardTiles<SIZE, RELATIVE> &tiles = shared_memory<BackwardTiles<SIZE, RELATIVE>>();
-    int row = my_warp() / 2 * 16;
-    int col = my_warp() % 2 * (SIZE / 2);
-    Sums<SIZE / 2> by_content = {};
-    Sums<SIZE / 2> by_position = {};
-    walk<QUERIES>(tiles, job, head, [&] {
-        multiply_tiles<SIDE, DEEP_ACROSS, DEEP_DOWN>(by_content, tiles.dscores, row,
-                                                     tiles.operands.keys, col);
-        if constexpr (RELATIVE) {
-            multiply_tiles<WINDOW, DEEP_ACROSS, DEEP_DOWN>(by_position, tiles.by_distance, row,
-                                                           tiles.operands.table, col);
+    T &tiles = shared_memory<T>();
+    int own = my_warp() * 16;
+    Sums<T::SIZE> by_content = {};
+    Sums<T::SIZE> by_position = {};
+    auto take = [&](Meeting at, int first, const Slopes<T::PIECE> &slopes) {
+        multiply_sums(by_content, slopes.dscores, tiles.keys[at.key_stage].keys, first);
+    };
+    walk_back(tiles, job, head, first_query, take, [&] {
+        if constexpr (T::RELATIVE) {
+            __syncwarp();
+            multiply_tiles<SIDE + 16, DEEP_ACROSS, DEEP_DOWN>(by_position, tiles.by_distance, own,
+                                                              tiles.table, 0, SIDE - 16 - own);
         }
     });
-    row += blockIdx.x * SIDE;
-    if (RELATIVE) {
-        put_sums(Gradient{of_queries(args, head, job.parts.by_content), false}, row, col,
-                 by_content);
-        put_sums(Gradient{of_queries(args, head, job.parts.by_position), false}, row, col,
-                 by_position);
-    } else {
-        Gradient dq = {of_queries(args, head, job.args.dq.matrix), job.args.dq.add};
-        put_sums(dq, row, col, by_content);
+    Gradient dq = T::RELATIVE ? Gradient{job.parts.by_content, false} : job.args.dq;
+    put_sums(Gradient{of_queries(args, head, dq.matrix), dq.add}, first_query + own, by_content,
+             args.scale);
+    if (T::RELATIVE) {
+        put_sums(Gradient{of_queries(args, head, job.parts.by_position), false}, first_query + own,
+                 by_position, args.scale);
     }
 }
 
-template <int SIZE, bool RELATIVE> KERNEL fused_keys_kernel(const __grid_constant__ Backward job)
+template <class T>
+KERNEL __launch_bounds__(TILE_THREADS, T::SMALL ? 3 : 1)
+    fused_keys_kernel(const __grid_constant__ Backward job)
 {
     const AttentionArgs &args = job.args.forward;
     Head head(args, blockIdx.z, blockIdx.y);
-    if ((int)blockIdx.x * SIDE >= head.keys) {
+    int first_key = blockIdx.x * SIDE;
+    if (first_key >= head.keys) {
         return;
     }
-    BackwardTiles<SIZE, RELATIVE> &tiles = shared_memory<BackwardTiles<SIZE, RELATIVE>>();
-    int row = my_warp() / 2 * 16;
-    int col = my_warp() % 2 * (SIZE / 2);
-    Sums<SIZE / 2> dk = {};
-    Sums<SIZE / 2> dv = {};
-    walk<KEYS>(tiles, job, head, [&] {
-        multiply_tiles<SIDE, DEEP_DOWN, DEEP_DOWN>(dk, tiles.dscores, row,
-                                                   tiles.operands.by_content, col);
-        multiply_tiles<SIDE, DEEP_DOWN, DEEP_DOWN>(dv, weights_in(tiles), row, tiles.dy, col);
-    });
-    row += blockIdx.x * SIDE;
-    put_sums(Gradient{of_keys(args, head, job.args.dk.matrix), job.args.dk.add}, row, col, dk);
-    put_sums(Gradient{of_keys(args, head, job.args.dv.matrix), job.args.dv.add}, row, col, dv);
+    T &tiles = shared_memory<T>();
+    Sums<T::SIZE> dk = {};
+    Sums<T::SIZE> dv = {};
+    auto take = [&](Meeting at, int first, const Slopes<T::PIECE> &slopes) {
+        multiply_sums(dv, slopes.weights, tiles.queries[at.query_stage].dy, first);
+        multiply_sums(dk, slopes.dscores, tiles.queries[at.query_stage].by_content, first);
+    };
+    walk_back(tiles, job, head, first_key, take, [] {});
+    int row = first_key + my_warp() * 16;
+    put_sums(Gradient{of_keys(args, head, job.args.dk.matrix), job.args.dk.add}, row, dk,
+             args.scale);
+    put_sums(Gradient{of_keys(args, head, job.args.dv.matrix), job.args.dv.add}, row, dv);
 }
 
-/* All tiles of a diagonal have the same window of the table. */
-template <int SIZE> KERNEL fused_distances_kernel(const __grid_constant__ Backward job)
+/* All tiles of a diagonal have the same window of the table, of which a warp has two bands. */
+template <class T> KERNEL fused_distances_kernel(const __grid_constant__ Backward job)
 {
     const AttentionArgs &args = job.args.forward;
     Head head(args, blockIdx.z, blockIdx.y);
-    BackwardTiles<SIZE, true> &tiles = shared_memory<BackwardTiles<SIZE, true>>();
-    static_assert(sizeof tiles >= sizeof(Stage<SIZE>[THREADS / WARP]), "the result passes through");
-    int row = my_warp() * 16;
-    Sums<SIZE> dtable = {};
-    walk<DISTANCES>(tiles, job, head, [&] {
-        multiply_tiles<SIDE, DEEP_DOWN, DEEP_DOWN>(dtable, tiles.by_distance, row,
-                                                   tiles.operands.by_position, 0);
+    T &tiles = shared_memory<T>();
+    int own = my_warp() * 16;
+    Sums<T::SIZE> dtable[2] = {};
+    auto take = [](Meeting, int, const Slopes<T::PIECE> &) {};
+    walk_back(tiles, job, head, ((int)blockIdx.x + 1 - job.query_tiles) * SIDE, take, [&] {
+        __syncthreads();
+        UNROLLED
+        for (int band = 0; band < 2; band++) {
+            multiply_tiles<SIDE, DEEP_DOWN, DEEP_DOWN>(dtable[band], tiles.by_distance,
+                                                       band * SIDE + own,
+                                                       tiles.queries[0].by_position, 0);
+        }
     });
     int first = (head.sequence * job.diagonals + blockIdx.x) * WINDOW;
-    put_sums(Gradient{head_part(args, head, job.windows, first, WINDOW), false}, row, 0, dtable);
+    Gradient to = {head_part(args, head, job.windows, first, WINDOW), false};
+    put_sums(to, own, dtable[0], args.scale);
+    put_sums(to, SIDE + own, dtable[1], args.scale);
 }
 
 /* Each row of the table lies in the windows of two neighbouring diagonals. */
@@ -247,33 +237,32 @@ void fused_attention_backward(Stream *stream, const AttentionBackwardArgs &args,
                               const QueryParts &parts, Carver &workspace)
 {
     const AttentionArgs &forward = args.forward;
-    size_t slots = (size_t)forward.q.rows * forward.heads;
     int query_tiles = CEIL_DIV(forward.queries.longest, SIDE);
     int key_tiles = CEIL_DIV(forward.keys.longest, SIDE);
     int diagonals = is_relative(&forward) ? MAX(query_tiles + key_tiles - 1, 0) : 0;
-    Backward job = {args, parts, (float *)workspace.take(slots * sizeof(float))};
-    job.windows =
-        workspace.matrix((size_t)forward.queries.count * diagonals * WINDOW, forward.q.cols);
+    size_t sequences = forward.queries.count;
+    size_t facts = sequences * forward.heads * query_tiles * SIDE;
+    Backward job = {args, parts, (QueryFacts *)workspace.take(facts * sizeof(QueryFacts))};
+    job.windows = workspace.matrix(sequences * diagonals * WINDOW, forward.q.cols);
     job.query_tiles = query_tiles;
     job.diagonals = diagonals;
     if (!workspace.start) {
         return;
     }
-    launch(stream, means_kernel, over_items(slots), job);
+    dim3 blocks(query_tiles * SIDE * FACT_LANES / THREADS, forward.heads, sequences);
+    launch(stream, facts_kernel, Grid{blocks, dim3(THREADS), 0}, job);
     with_shape(forward, [&](auto size, auto relative) {
-        auto grid = [&](int tiles) {
-            return Grid{dim3(tiles, forward.heads, forward.queries.count), dim3(THREADS),
-                        sizeof(BackwardTiles<size.value, relative.value>)};
-        };
         if (relative.value || args.dq.matrix.data) {
-            launch(stream, fused_queries_kernel<size.value, relative.value>, grid(query_tiles),
-                   job);
+            using T = Tiles<size.value, relative.value, QUERIES, true>;
+            launch(stream, fused_queries_kernel<T>, over_tiles<T>(forward, query_tiles), job);
         }
         if (args.dk.matrix.data || args.dv.matrix.data) {
-            launch(stream, fused_keys_kernel<size.value, relative.value>, grid(key_tiles), job);
+            using T = Tiles<size.value, relative.value, KEYS, true>;
+            launch(stream, fused_keys_kernel<T>, over_tiles<T>(forward, key_tiles), job);
         }
         if (args.dtable.matrix.data) {
-            launch(stream, fused_distances_kernel<size.value>, grid(diagonals), job);
+            using T = Tiles<size.value, true, DISTANCES, true>;
+            launch(stream, fused_distances_kernel<T>, over_tiles<T>(forward, diagonals), job);
             launch(stream, join_windows_kernel, over_packs(args.dtable.matrix.rows, forward.q.cols),
                    job);
         }

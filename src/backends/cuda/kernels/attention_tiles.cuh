@@ -11,17 +11,47 @@
 constexpr int SIDE = 64;
 constexpr int WINDOW = 2 * SIDE;
 
-template <int SIZE, bool RELATIVE> struct Operands {
-    Tile<SIDE, SIZE> by_content; /* the queries plus their biases */
-    Tile<SIDE, SIZE> keys;
-    Tile<SIDE, SIZE> values;
-    Tile<RELATIVE ? SIDE : 1, SIZE> by_position;
-    Tile<RELATIVE ? WINDOW : 1, SIZE> table;
+constexpr float LOG2_E = 1.44269504f;
+static_assert(SIDE == 16 * TILE_WARPS, "a warp has 16 rows of a tile");
+
+/* What a block's results belong to. It walks over a row, a column or a diagonal of tiles. */
+enum Owner { QUERIES, KEYS, DISTANCES };
+
+/* What the backward pass needs of a query. One past the last sees no key. */
+struct alignas(sizeof(uint4)) QueryFacts {
+    float log_sum; /* to base two */
+    float mean;    /* the sum over the keys of the weights times their gradients */
+    KeyRange seen;
 };
 
-/* Where a warp lines its scores by distance up with its KEYS keys. */
-template <int KEYS> struct Lined {
-    float at[16][KEYS + 1];
+/* The block's shared memory. A tile that is not needed has one row. */
+template <int SIZE_, bool RELATIVE_, Owner OWNER_, bool BACKWARD> struct Tiles {
+    static constexpr int SIZE = SIZE_;
+    static constexpr bool RELATIVE = RELATIVE_;
+    static constexpr Owner OWNER = OWNER_;
+    /* Where memory and registers allow, the next tiles arrive while these are in use, and a warp
+     * takes its scores in one piece. */
+    static constexpr bool SMALL = SIZE == 64 && !RELATIVE;
+    static constexpr int STAGES = SMALL ? 2 : 1;
+    static constexpr int PIECE = SMALL || !BACKWARD ? SIDE : SIDE / 2;
+
+    struct Queries {
+        Tile<SIDE, SIZE> by_content; /* the queries plus their biases */
+        Tile<RELATIVE ? SIDE : 1, SIZE> by_position;
+        Tile<BACKWARD ? SIDE : 1, SIZE> dy;
+        QueryFacts facts[BACKWARD ? SIDE : 1];
+    } queries[OWNER == KEYS ? STAGES : 1];
+    struct Keys {
+        Tile<SIDE, SIZE> keys;
+        Tile<SIDE, SIZE> values;
+    } keys[OWNER == QUERIES ? STAGES : 1];
+    Tile<RELATIVE ? WINDOW : 1, SIZE> table;
+    /* The scores' gradients, by queries and rows of the window. */
+    Tile<RELATIVE && BACKWARD && OWNER != KEYS ? SIDE : 1, WINDOW> by_distance;
+    /* Where each warp lines its scores by distance up, as [queries][keys]. */
+    float lined[RELATIVE ? TILE_WARPS : 1][!RELATIVE       ? 1
+                                           : OWNER == KEYS ? PIECE
+                                                           : 16][(OWNER == KEYS ? 16 : PIECE) + 1];
 };
 
 /* A head's columns of some rows. An absent matrix stays so, and has no rows. */
@@ -42,38 +72,43 @@ DEVICE Matrix of_keys(const AttentionArgs &args, const Head &head, const Matrix 
     return head_part(args, head, matrix, head.first_key, head.keys);
 }
 
-template <int BLOCK, int SIZE, bool RELATIVE>
-DEVICE void fill_queries(Operands<SIZE, RELATIVE> &tiles, const AttentionArgs &args,
-                         const Head &head, int first)
+/* The first query and key of two tiles, and the stages that hold them. */
+struct Meeting {
+    int query;
+    int key;
+    int query_stage;
+    int key_stage;
+};
+
+template <class T>
+DEVICE void fill_queries(T &tiles, const AttentionArgs &args, const Head &head, Meeting at)
 {
+    typename T::Queries &to = tiles.queries[at.query_stage];
     Matrix q = of_queries(args, head, args.q);
-    if constexpr (RELATIVE) {
+    if constexpr (T::RELATIVE) {
         const RelativeTerms &terms = args.relative;
-        fill_tile<BLOCK>(tiles.by_content, q, first,
-                         window(terms.content_bias, head.index, 0, 1, q.cols));
-        fill_tile<BLOCK>(tiles.by_position, q, first,
-                         window(terms.position_bias, head.index, 0, 1, q.cols));
+        fill_tile(to.by_content, q, at.query, window(terms.content_bias, head.index, 0, 1, q.cols));
+        fill_tile(to.by_position, q, at.query,
+                  window(terms.position_bias, head.index, 0, 1, q.cols));
     } else {
-        fill_tile<BLOCK>(tiles.by_content, q, first);
+        fill_tile(to.by_content, q, at.query);
     }
 }
 
-template <int BLOCK, int SIZE, bool RELATIVE>
-DEVICE void fill_keys(Operands<SIZE, RELATIVE> &tiles, const AttentionArgs &args, const Head &head,
-                      int first)
+template <class T>
+DEVICE void fill_keys(T &tiles, const AttentionArgs &args, const Head &head, Meeting at)
 {
-    fill_tile<BLOCK>(tiles.keys, of_keys(args, head, args.k), first);
-    fill_tile<BLOCK>(tiles.values, of_keys(args, head, args.v), first);
+    fill_tile(tiles.keys[at.key_stage].keys, of_keys(args, head, args.k), at.key);
+    fill_tile(tiles.keys[at.key_stage].values, of_keys(args, head, args.v), at.key);
 }
 
-template <int BLOCK, int SIZE, bool RELATIVE>
-DEVICE void fill_table(Operands<SIZE, RELATIVE> &tiles, const AttentionArgs &args, const Head &head,
-                       int first_query, int first_key)
+template <class T>
+DEVICE void fill_table(T &tiles, const AttentionArgs &args, const Head &head, Meeting at)
 {
-    if constexpr (RELATIVE) {
+    if constexpr (T::RELATIVE) {
         const Matrix &table = args.relative.table;
-        fill_tile<BLOCK>(tiles.table, head_part(args, head, table, 0, table.rows),
-                         head.table_row(args, first_query + SIDE - 1, first_key));
+        fill_tile(tiles.table, head_part(args, head, table, 0, table.rows),
+                  head.table_row(args, at.query + SIDE - 1, at.key));
     }
 }
 
@@ -84,38 +119,10 @@ DEVICE KeyRange seen_by_tile(const AttentionArgs &args, const Head &head, int fi
             head.seen_by(args, MIN(first + SIDE, head.queries) - 1).end};
 }
 
-/* The warp's unscaled scores of 16 queries of the tile, from `query`, and KEYS keys, from `key`. */
-template <int KEYS, int SIZE, bool RELATIVE>
-DEVICE void tile_scores(Sums<KEYS> &scores, const Operands<SIZE, RELATIVE> &tiles, int query,
-                        int key, Lined<KEYS> *lined)
+DEVICE bool needs_mask(const AttentionArgs &args, const Head &head, Meeting at)
 {
-    scores = {};
-    if constexpr (RELATIVE) {
-        UNROLLED
-        for (int first = 0; first < KEYS + 16; first += 16) {
-            Sums<16> by_distance = {};
-            multiply_tiles<SIZE, DEEP_ACROSS, DEEP_ACROSS>(by_distance, tiles.by_position, query,
-                                                           tiles.table,
-                                                           SIDE - 16 - query + key + first);
-            by_distance.each_pair([&](int half, int run, const float *pair) {
-                int row = by_distance.row(half);
-                UNROLLED
-                for (int i = 0; i < 2; i++) {
-                    int col = first + by_distance.col(run) + i - (15 - row);
-                    if (col >= 0 && col < KEYS) {
-                        lined->at[row][col] = pair[i];
-                    }
-                }
-            });
-        }
-        __syncwarp();
-        scores.each_pair([&](int half, int run, float *pair) {
-            pair[0] = lined->at[scores.row(half)][scores.col(run)];
-            pair[1] = lined->at[scores.row(half)][scores.col(run) + 1];
-        });
-    }
-    multiply_tiles<SIZE, DEEP_ACROSS, DEEP_ACROSS>(scores, tiles.by_content, query, tiles.keys,
-                                                   key);
+    return head.seen_by(args, MIN(at.query + SIDE, head.queries) - 1).begin > at.key ||
+           head.seen_by(args, at.query).end < at.key + SIDE;
 }
 
 DEVICE bool holds(KeyRange range, int key)
@@ -123,56 +130,163 @@ DEVICE bool holds(KeyRange range, int key)
     return key >= range.begin && key < range.end;
 }
 
-/* Which of a lane's Sums<KEYS> dropout keeps. The four lanes that share two rows take turns to draw
- * a run of eight columns, and each then picks its pair out of every run. */
-template <int KEYS> struct Kept {
-    uint32_t bits = ~0u;
-    float factor = 1;
-
-    /* The warp's first query and key. */
-    DEVICE Kept(const AttentionArgs &args, const Head &head, int query, int key)
-    {
-        if (args.dropout.rate == 0) {
-            return;
-        }
-        int turn = my_lane() % 4;
-        uint32_t drawn = 0;
-        ROLLED
-        for (int pair = turn; pair < 2 * Sums<KEYS>::RUNS; pair += 4) {
-            Pack factors =
-                dropout_factors(args.dropout, args.queries.keys[head.sequence], head.index,
-                                query + Sums<KEYS>::row(pair % 2), key + pair / 2 * PACK);
-            EACH (i) {
-                drawn |= (uint32_t)(factors[i] != 0) << (pair / 4 * PACK + i);
+/* Calls `use` with each of the block's meetings, once its tiles are in shared memory. `own` is the
+ * block's first query or key, or its key minus its query. `fill_more` goes with the queries. */
+template <class T, class Fill, class Use>
+DEVICE void walk(T &tiles, const AttentionArgs &args, const Head &head, int own, Fill fill_more,
+                 Use use)
+{
+    constexpr Owner OWNER = T::OWNER;
+    KeyRange steps = OWNER == QUERIES ? seen_by_tile(args, head, own) : KeyRange{0, head.queries};
+    auto meeting = [&](int step, int stage) {
+        return OWNER == QUERIES ? Meeting{own, step, 0, stage}
+                                : Meeting{step, OWNER == KEYS ? own : step + own, stage, 0};
+    };
+    auto first_from = [&](int step) {
+        for (; OWNER != QUERIES && step < steps.end; step += SIDE) {
+            KeyRange seen = seen_by_tile(args, head, step);
+            int key = meeting(step, 0).key;
+            if (key < seen.end && key + SIDE > seen.begin) {
+                break;
             }
         }
-        bits = 0;
-        UNROLLED
-        for (int distance = 0; distance < 4; distance++) {
-            uint32_t theirs = __shfl_xor_sync(0xFFFFFFFFu, drawn, distance);
-            bits |= (theirs >> 2 * turn & 0x03030303u) << 2 * (turn ^ distance);
-        }
-        factor = 1 / (1 - args.dropout.rate);
-    }
-
-    DEVICE float at(int half, int run, int i) const
-    {
-        return bits >> (4 * run + 2 * half + i) & 1 ? factor : 0;
-    }
-};
-
-/* The shared memory of the backward pass, which needs the most. */
-template <int SIZE, bool RELATIVE> struct BackwardTiles {
-    Operands<SIZE, RELATIVE> operands;
-    Tile<SIDE, SIZE> dy;
-    Tile<SIDE, SIDE> dscores;
-    Tile<RELATIVE ? 1 : SIDE, SIDE> own_weights;
-    /* A barrier lies between any two uses of these. */
-    union {
-        Lined<SIDE / 2> lined[RELATIVE ? THREADS / WARP : 1];
-        Tile<RELATIVE ? SIDE : 1, WINDOW> by_distance; /* the dscores, by rows of the window */
-        Tile<RELATIVE ? SIDE : 1, SIDE> shared_weights;
+        return step;
     };
+    auto fill = [&](Meeting at, bool own_side) {
+        if ((OWNER == QUERIES) == own_side) {
+            fill_queries(tiles, args, head, at);
+            fill_more(at);
+        }
+        if ((OWNER == KEYS) == own_side) {
+            fill_keys(tiles, args, head, at);
+        }
+        if ((OWNER == DISTANCES) == own_side) {
+            fill_table(tiles, args, head, at);
+        }
+    };
+    int step = first_from(steps.begin / SIDE * SIDE);
+    if (step >= steps.end) {
+        __syncthreads();
+        return;
+    }
+    fill(meeting(step, 0), true);
+    if (T::STAGES > 1) {
+        fill(meeting(step, 0), false);
+    }
+    for (int stage = 0; step < steps.end; stage = (stage + 1) % T::STAGES) {
+        int next = first_from(step + SIDE);
+        if (T::STAGES == 1) {
+            __syncthreads();
+            fill(meeting(step, 0), false);
+        }
+        await_copies();
+        __syncthreads();
+        if (T::STAGES > 1 && next < steps.end) {
+            fill(meeting(next, 1 - stage), false);
+        }
+        use(meeting(step, stage));
+        step = next;
+    }
+    __syncthreads();
+}
+
+/* Writes the scores by distance of 16 queries of the tile, from `query`, and of as many keys, from
+ * `key`, as `lined` has columns for. */
+template <class T, int COLS>
+DEVICE void line_up(float (*lined)[COLS], const T &tiles, int query, int key)
+{
+    constexpr int KEY_COUNT = COLS - 1;
+    UNROLLED
+    for (int first = 0; first < KEY_COUNT + 16; first += 16) {
+        Sums<16> by_distance = {};
+        multiply_tiles<T::SIZE, DEEP_ACROSS, DEEP_ACROSS>(by_distance, tiles.queries[0].by_position,
+                                                          query, tiles.table,
+                                                          SIDE - 16 - query + key + first);
+        by_distance.each([&](int half, int run, int i, float score) {
+            int row = by_distance.row(half);
+            int col = first + by_distance.col(run) + i - (15 - row);
+            if (col >= 0 && col < KEY_COUNT) {
+                lined[row][col] = score;
+            }
+        });
+    }
+}
+
+/* The unscaled scores of the warp's 16 rows, and of a piece of the columns from `first`. For the
+ * keys' owner the rows are keys and the columns queries; for the others it is the other way round.
+ */
+template <class T> DEVICE Sums<T::PIECE> tile_scores(T &tiles, Meeting at, int first)
+{
+    int own = my_warp() * 16;
+    Sums<T::PIECE> scores = {};
+    if constexpr (T::RELATIVE) {
+        auto &lined = tiles.lined[my_warp()];
+        __syncwarp();
+        if constexpr (T::OWNER == KEYS) {
+            UNROLLED
+            for (int query = 0; query < T::PIECE; query += 16) {
+                line_up(lined + query, tiles, first + query, own);
+            }
+        } else {
+            line_up(lined, tiles, own, first);
+        }
+        __syncwarp();
+        scores.each([&](int half, int run, int i, float &score) {
+            int row = scores.row(half);
+            int col = scores.col(run) + i;
+            score = T::OWNER == KEYS ? lined[col][row] : lined[row][col];
+        });
+    }
+    const auto &queries = tiles.queries[at.query_stage].by_content;
+    const auto &keys = tiles.keys[at.key_stage].keys;
+    multiply_tiles<T::SIZE, DEEP_ACROSS, DEEP_ACROSS>(
+        scores, T::OWNER == KEYS ? keys : queries, own, T::OWNER == KEYS ? queries : keys, first);
+    return scores;
+}
+
+/* Which of a lane's tile_scores dropout keeps; its rate is above 0. One draw serves eight keys of a
+ * query, so the lanes that share those take turns to draw, and then pick their bits from all. */
+template <class T> struct Kept {
+    uint32_t bits = 0; /* for `each`'s arguments, number 4 * run + 2 * half + i */
+    float factor = 1;
+
+    DEVICE void draw(const AttentionArgs &args, const Head &head, Meeting at, int first)
+    {
+        factor = 1 / (1 - args.dropout.rate);
+        using Scores = Sums<T::PIECE>;
+        constexpr bool TURNED = T::OWNER == KEYS;
+        constexpr int SHARERS = TURNED ? 8 : 4;
+        constexpr int BITS = PACK / SHARERS; /* that a lane takes from a draw */
+        int turn = TURNED ? my_lane() / 4 : my_lane() % 4;
+        int own = my_warp() * 16;
+        uint32_t drawn = 0;
+        ROLLED
+        for (int byte = 0; byte < Scores::RUNS / 2; byte++) {
+            int number = byte * PACK + turn * BITS;
+            int half = number / 2 % 2;
+            int query =
+                TURNED ? first + Scores::col(number / 4) + number % 2 : own + Scores::row(half);
+            int key = TURNED ? own + half * PACK : first + number / 4 * PACK;
+            Pack factors = dropout_factors(args.dropout, args.queries.keys[head.sequence],
+                                           head.index, at.query + query, at.key + key);
+            EACH (i) {
+                drawn |= (uint32_t)(factors[i] != 0) << (byte * PACK + i);
+            }
+        }
+        UNROLLED
+        for (int distance = 0; distance < SHARERS; distance++) {
+            uint32_t theirs = __shfl_xor_sync(0xFFFFFFFFu, drawn, TURNED ? 4 * distance : distance);
+            uint32_t mine = theirs >> BITS * turn & 0x01010101u * ((1 << BITS) - 1);
+            bits |= mine << BITS * (turn ^ distance);
+        }
+    }
+
+    DEVICE void apply(Sums<T::PIECE> &sums) const
+    {
+        sums.each([&](int half, int run, int i, float &sum) {
+            sum *= bits >> (4 * run + 2 * half + i) & 1 ? factor : 0;
+        });
+    }
 };
 
 template <int VALUE> struct Constant {
@@ -186,4 +300,11 @@ template <class Run> void with_shape(const AttentionArgs &args, Run run)
         is_relative(&args) ? run(size, Constant<true>()) : run(size, Constant<false>());
     };
     head_size(args) <= 64 ? with_size(Constant<64>()) : with_size(Constant<128>());
+}
+
+/* A block for each of `count` tiles of each head. */
+template <class T> Grid over_tiles(const AttentionArgs &args, int count)
+{
+    static_assert(sizeof(T) >= sizeof(Stage<T::SIZE>[TILE_WARPS]), "the results pass through");
+    return {dim3(count, args.heads, args.queries.count), dim3(TILE_THREADS), sizeof(T)};
 }

@@ -29,7 +29,9 @@ struct ColumnSums {
     DEVICE double total(int set, int sum, int col) const
     {
         double all = 0;
-        for (int number = 0; number < part_count; number++) {
+        UNROLLED_BY_16 /* or each load would wait for the one before */
+            for (int number = 0; number < part_count; number++)
+        {
             all += part(set, sum, number, col);
         }
         return all;

@@ -6,6 +6,7 @@
 
 #define DEVICE __device__ __forceinline__
 #define UNROLLED _Pragma("unroll")
+#define UNROLLED_BY_16 _Pragma("unroll 16")
 #define ROLLED _Pragma("unroll 1")
 
 template <class... Parameters, class... Arguments>
@@ -30,6 +31,30 @@ DEVICE uint32_t narrow_pair(float low, float high)
     uint32_t pair;
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
     return pair;
+}
+
+/* Within two units in the last place; a denormal result becomes zero. */
+DEVICE float power_of_two(float exponent)
+{
+    float power;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+    return power;
+}
+
+/* Starts to copy 16 aligned bytes to shared memory; or zeros, and then `from` is not read. */
+DEVICE void copy_soon(void *to, const void *from, bool zeros = false)
+{
+    uint32_t address = (uint32_t)__cvta_generic_to_shared(to);
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+                 :
+                 : "r"(address), "l"(__cvta_generic_to_global(from)), "r"(zeros ? 0 : 16)
+                 : "memory");
+}
+
+/* Waits for this thread's own copies. */
+DEVICE void await_copies()
+{
+    asm volatile("cp.async.wait_all;" ::: "memory");
 }
 
 /* The warp loads four 8 by 8 matrices of shared memory. Lane l names row l % 8 of matrix l / 8, and

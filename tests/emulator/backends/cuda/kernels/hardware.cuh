@@ -9,17 +9,19 @@
 
 #undef __global__
 #undef __grid_constant__
+#undef __launch_bounds__
 #define __global__
 #define __grid_constant__
+#define __launch_bounds__(...)
 #define DEVICE inline
 #define UNROLLED
+#define UNROLLED_BY_16
 #define ROLLED
 
 #define threadIdx (emulator::current.index)
 #define blockIdx (emulator::current.block)
 #define blockDim (emulator::current.threads)
 #define gridDim (emulator::current.blocks)
-#define __expf expf
 
 inline void __syncthreads()
 {
@@ -66,6 +68,22 @@ inline uint32_t narrow_pair(float low, float high)
 {
     return emulator::narrow(low) | (uint32_t)emulator::narrow(high) << 16;
 }
+
+inline float power_of_two(float exponent)
+{
+    float power = exp2f(exponent);
+    return power < 0x1p-126f ? 0 : power;
+}
+
+/* Until the copy is awaited, its target holds NaN. */
+inline void copy_soon(void *to, const void *from, bool zeros = false)
+{
+    *static_cast<uint4 *>(to) = {~0u, ~0u, ~0u, ~0u};
+    emulator::start_copy(static_cast<uint4 *>(to),
+                         zeros ? uint4{} : *static_cast<const uint4 *>(from));
+}
+
+using emulator::await_copies;
 
 template <bool TRANSPOSED> void load_matrices(uint32_t (&pairs)[4], const uint16_t *row)
 {
