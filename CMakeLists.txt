@@ -53,8 +53,8 @@ if(CUDAToolkit_FOUND AND NOT STAPES_SANITIZE)
 endif()
 
 include_directories(src)
-set(folders base formats search audio text data survey device backends tensor ops nn settings models
-            eval train cli)
+set(folders base formats search audio text data survey device comm backends tensor ops nn settings
+            models eval train cli)
 if(STAPES_FUZZ)
   list(REMOVE_ITEM folders backends cli)
 endif()

@@ -13,6 +13,9 @@ bool backend_open(const BackendRequest *request, Backend *backend, Error *error)
         if (opening == CUDA_OPENED) {
             return true;
         }
+        if (opening == CUDA_FAILED && request->local_count > 1) {
+            return FAIL_WITHIN(error, "the GPUs cannot be used (--device cpu does without them)");
+        }
         if (opening == CUDA_FAILED) {
             notice("warning: using the CPU, because the GPU cannot be: %s", error->message);
         }

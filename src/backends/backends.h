@@ -12,6 +12,11 @@ typedef struct BackendRequest {
     const char *level;
     bool fp32;  /* on a GPU, in place of bf16 */
     bool plain; /* without a GPU's fused kernels, as the variable STAPES_CUDA=plain asks too */
+
+    /* Optional. The ranks on this machine take a GPU each, or share out its cores. */
+    int local_rank;
+    int local_count;
+    int core_sharers; /* those of them that may run on this one's cores */
 } BackendRequest;
 
 /* End it with `backend->close(backend->stream)`. */

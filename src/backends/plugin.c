@@ -9,20 +9,6 @@
 
 #define PLUGIN "stapes-cuda.so"
 
-/* Beside the program, as it is built, or where it is installed. The caller frees it. */
-static char *find_plugin(void)
-{
-    AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
-    AUTO_FREE char *folder = path_parent(program ? program : ".");
-    const char *places[] = {PLUGIN, "../lib/stapes/" PLUGIN};
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
-        if (folder_has(folder, places[i])) {
-            return path_join(folder, places[i]);
-        }
-    }
-    return NULL;
-}
-
 /* The driver's file is the only place that has its full version. */
 static void identify(Backend *backend, const char *plugin)
 {
@@ -47,8 +33,8 @@ static CudaOpening open_plugin(const char *path, const BackendRequest *request, 
         return CUDA_FAILED;
     }
     bool plain = request->plain || string_equal(getenv("STAPES_CUDA"), "plain");
-    CudaRequest own = {STAPES_VERSION, sizeof *backend, request->fp32 ? DTYPE_F32 : DTYPE_BF16,
-                       plain};
+    CudaRequest own = {STAPES_VERSION, sizeof *backend,     request->fp32 ? DTYPE_F32 : DTYPE_BF16,
+                       plain,          request->local_rank, request->local_count};
     char reason[256];
     CudaOpening opening = entry(&own, backend, reason, sizeof reason);
     if (opening == CUDA_OPENED) {
@@ -70,7 +56,7 @@ CudaOpening cuda_open(const BackendRequest *request, Backend *backend, Error *er
         error_set(error, "this machine has no NVIDIA driver (libcuda.so.1)");
         return CUDA_NO_GPU;
     }
-    AUTO_FREE char *path = find_plugin();
+    AUTO_FREE char *path = path_of_plugin(PLUGIN);
     if (!path) {
         error_set(error, "this build has no " PLUGIN "; build again with CUDA's nvcc on the PATH");
         return CUDA_FAILED;

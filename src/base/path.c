@@ -83,3 +83,23 @@ bool folder_has(const char *folder, const char *name)
     AUTO_FREE char *path = path_join(folder, name);
     return path_exists(path);
 }
+
+char *path_of_program(void)
+{
+    char *program = realpath("/proc/self/exe", NULL);
+    return program ? program : string_copy("stapes");
+}
+
+char *path_of_plugin(const char *name)
+{
+    static const char *const places[] = {"", "../lib/stapes/"};
+    AUTO_FREE char *program = path_of_program();
+    AUTO_FREE char *folder = path_parent(program);
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        AUTO_FREE char *path = string_format("%s/%s%s", folder, places[i], name);
+        if (path_exists(path)) {
+            return TAKE(path);
+        }
+    }
+    return NULL;
+}

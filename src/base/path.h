@@ -24,3 +24,8 @@ bool path_exists(const char *path);
 bool path_is_folder(const char *path);
 bool path_is_regular_file(const char *path); /* no pipe or device, which might never answer */
 bool folder_has(const char *folder, const char *name);
+
+/* This program's own file. */
+char *path_of_program(void);
+/* A plug-in beside the program, as it is built, or where it is installed. NULL if there is none. */
+char *path_of_plugin(const char *name);

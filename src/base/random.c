@@ -15,6 +15,11 @@ uint64_t random_key(uint64_t parent, RandomUse use, uint64_t index)
     return draw(parent, index, use);
 }
 
+uint64_t random_redrawn(uint64_t key, uint64_t redraw)
+{
+    return redraw ? random_key(key, RANDOM_REDRAW, redraw) : key;
+}
+
 uint64_t random_bits(Random *random)
 {
     return draw(random->key, random->position++, 0);

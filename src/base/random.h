@@ -49,10 +49,14 @@ typedef enum RandomUse {
     RANDOM_CONTEXT,
     RANDOM_POSITIONS,
     RANDOM_PLAIN_LOSS,
+    RANDOM_REDRAW,
 } RandomUse;
 
 /* An independent key for the `index`th `use` under `parent`, which may be a seed. */
 uint64_t random_key(uint64_t parent, RandomUse use, uint64_t index);
+
+/* Another key for each `redraw`, of which 0 leaves it as it is. */
+uint64_t random_redrawn(uint64_t key, uint64_t redraw);
 
 /* Successive positions under one key: `Random random = {.key = random_key(...)};`. */
 typedef struct Random {

@@ -1,48 +1,21 @@
 #include <inttypes.h>
-#include <signal.h>
 #include <stdarg.h>
-#include <unistd.h>
 
 #include "base/path.h"
 #include "cli/commands.h"
 #include "cli/device.h"
+#include "cli/launch.h"
+#include "cli/signals.h"
+#include "cli/team.h"
 #include "cli/terminal.h"
 #include "train/train.h"
 
-static volatile sig_atomic_t stop_signal;
-
-static void on_signal(int number)
-{
-    static const char message[] = "\nsaving, then stopping; Ctrl-C once more stops at once\n";
-    /* Launchers often send SIGTERM twice, so only a second Ctrl-C gives up the save. */
-    if (stop_signal == SIGINT && number == SIGINT) {
-        signal(SIGINT, SIG_DFL);
-        raise(SIGINT);
-    }
-    if (!stop_signal) {
-        ssize_t ignored = write(STDERR_FILENO, message, sizeof message - 1);
-        (void)ignored;
-    }
-    stop_signal = number;
-}
-
-static bool stop_requested(void)
-{
-    return stop_signal != 0;
-}
+static bool leads;
 
 /* Until there is something to save, a signal ends the program as usual. */
 static void catch_signals(void)
 {
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    struct sigaction hangup; /* which nohup has us ignore */
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) {
-        sigaction(SIGHUP, &action, NULL);
-    }
-    /* Ctrl-C also ends a `| tee`, and the next notice must not cost the save. */
-    signal(SIGPIPE, SIG_IGN);
+    signals_catch(leads, NULL);
 }
 
 PRINTF_LIKE(1) static void print_line(const char *format, ...)
@@ -113,19 +86,36 @@ static void print_summary(const TrainResult *result, const Settings *settings)
     print_line("The model is in %s", best);
 }
 
-ExitStatus command_train(Settings *settings, const Strings *operands, Error *error)
+static ExitStatus train_as_rank(Settings *settings, Ranks *ranks, Error *error)
 {
-    (void)operands;
-    Device *device = open_device(settings, error);
+    leads = ranks_leads(ranks);
+    Device *device = open_device(settings, ranks, error);
+    bool ok = ranks_agree(ranks, device != NULL, error) && team_connect(ranks, device, error);
+    TrainHooks hooks = {catch_signals, signals_ask_to_stop, team_abandon};
     TrainResult result;
-    bool ok = device &&
-              train(settings, device, (TrainHooks){catch_signals, stop_requested}, &result, error);
+    ok = ok && train(settings, device, ranks, hooks, &result, error);
+    ranks_disconnect(ranks);
     device_free(device);
     if (!ok) {
         return EXIT_FAILED;
     }
-    print_summary(&result, settings);
+    if (leads) {
+        print_summary(&result, settings);
+    }
     ExitStatus status = result.ending == ENDED_ON_REQUEST ? EXIT_STOPPED : EXIT_DONE;
     train_result_free(&result);
     return status;
+}
+
+ExitStatus command_train(Settings *settings, const Strings *operands, Error *error)
+{
+    (void)operands;
+    Ranks *ranks = NULL;
+    if (!team_join(settings, &ranks, error)) {
+        return team_leave(ranks, EXIT_FAILED, error);
+    }
+    if (!ranks && settings->devices > 1) {
+        return launch_ranks((int)settings->devices, error);
+    }
+    return team_leave(ranks, train_as_rank(settings, ranks, error), error);
 }

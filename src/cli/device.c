@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "cli/team.h"
 #include "formats/checksum.h"
 
 /* What other trainers call their precisions. */
@@ -28,7 +29,8 @@ static bool is_among(const char *word, const char *const *words, size_t count)
 static bool make_request(const Settings *settings, BackendRequest *request, Error *error)
 {
     const char *precision = settings->precision;
-    *request = (BackendRequest){.device = settings->device, .threads = (int)settings->threads};
+    request->device = settings->device;
+    request->threads = (int)settings->threads;
     request->fp32 = is_among(precision, LIKE_FP32, COUNT_OF(LIKE_FP32));
     return !precision || request->fp32 || is_among(precision, LIKE_BF16, COUNT_OF(LIKE_BF16)) ||
            FAIL_USAGE(error, "--precision %s: choose fp32 or bf16", precision);
@@ -53,7 +55,7 @@ static bool open_as_asked(const Settings *settings, BackendRequest *request, Bac
 
 bool open_backend(const Settings *settings, Backend *backend, Error *error)
 {
-    BackendRequest request;
+    BackendRequest request = {0};
     return open_as_asked(settings, &request, backend, error);
 }
 
@@ -148,9 +150,12 @@ static Finding examine(const Backend *backend, bool second_try, Error *failure)
     return finding;
 }
 
-Device *open_device(const Settings *settings, Error *error)
+Device *open_device(const Settings *settings, Ranks *ranks, Error *error)
 {
-    BackendRequest request;
+    RankPlace place = ranks_place(ranks);
+    BackendRequest request = {.local_rank = place.local_rank,
+                              .local_count = place.local_count,
+                              .core_sharers = team_core_sharers(ranks)};
     Backend backend;
     if (!open_as_asked(settings, &request, &backend, error)) {
         return NULL;
@@ -163,7 +168,8 @@ Device *open_device(const Settings *settings, Error *error)
         notice("warning: fused attention failed its test (%s), so the slower plain kind is used",
                error->message);
         backend.close(backend.stream);
-        request = (BackendRequest){"cuda", .plain = true};
+        request.device = "cuda";
+        request.plain = true;
         if (!backend_open(&request, &backend, error)) {
             error_prefix(error, "the test has left the GPU unusable to this process; start again");
             return NULL;

@@ -1,7 +1,7 @@
 /* The device that the options ask for. */
 #pragma once
 
-#include "device/device.h"
+#include "comm/ranks.h"
 #include "settings/settings.h"
 
 /* As it is, for the self-test. */
@@ -9,4 +9,4 @@ bool open_backend(const Settings *settings, Backend *backend, Error *error);
 
 /* A GPU must first pass the kernel cases, once for each card, driver and build. Where only its
  * fused kernels fail, it is opened without them. */
-Device *open_device(const Settings *settings, Error *error);
+Device *open_device(const Settings *settings, Ranks *ranks, Error *error);

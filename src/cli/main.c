@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "cli/arguments.h"
 #include "cli/help.h"
+#include "cli/team.h"
 #include "cli/terminal.h"
 
 static ExitStatus run_command(const CommandEntry *entry, int count, char **arguments, Error *error)
@@ -64,7 +65,10 @@ int main(int count, char **arguments)
         status = EXIT_FAILED;
     }
     if (status == EXIT_FAILED) {
-        notice("stapes: %s", error.message);
+        /* A wrong request is wrong on every rank. */
+        if (error.message[0] && !(error.usage && team_follows())) {
+            notice("stapes: %s", error.message);
+        }
         return error.usage ? EXIT_USAGE : EXIT_FAILED;
     }
     return status;

@@ -5,7 +5,7 @@
 
 bool runtime_open(Runtime *runtime, Settings *settings, Error *error)
 {
-    runtime->device = open_device(settings, error);
+    runtime->device = open_device(settings, NULL, error);
     if (!runtime->device) {
         return false;
     }

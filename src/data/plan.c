@@ -166,6 +166,7 @@ Plan plan_epoch(const PlanRules *rules, int64_t epoch)
     Plan plan = {.key = random_key(rules->seed, RANDOM_EPOCH, epoch)};
     plan.order = allocate(rules->utterances, sizeof *plan.order);
     Random random = {.key = random_key(plan.key, RANDOM_SHUFFLE, 0)};
+    plan.key = random_redrawn(plan.key, rules->redraw);
     if (rules->budget == 0) {
         arrange(plan.order, 0, rules->utterances, rules->shuffle ? &random : NULL);
         return plan;
@@ -220,6 +221,59 @@ size_t plan_batches(const PlanRules *rules, const Plan *plan, size_t position)
     size_t passes = plan->pass_ends ? plan->passes - passes_behind(plan, position)
                                     : CEIL_DIV(rules->utterances - position, rules->pass_size);
     return CEIL_DIV(passes, rules->accum);
+}
+
+static Share run_of(Share pass, size_t runs, size_t run)
+{
+    size_t count = pass.end - pass.begin;
+    return (Share){pass.begin + CEIL_DIV(count * run, runs),
+                   pass.begin + CEIL_DIV(count * (run + 1), runs)};
+}
+
+/* The runs go round, so that it is not always the same ranks that have one clip more. */
+Share plan_share(const PlanRules *rules, Share pass, size_t rank)
+{
+    size_t runs = MAX(rules->ranks, 1);
+    return run_of(pass, runs, (rank + pass.begin) % runs);
+}
+
+typedef struct Hand {
+    Share free;
+    double cost;
+} Hand;
+
+/* Each clip, from the longest down, goes to the lightest hand that has room. */
+static void deal_pass(const PlanRules *rules, Plan *plan, Share pass)
+{
+    size_t count = pass.end - pass.begin;
+    AUTO_FREE Clip *clips = allocate(count, sizeof *clips);
+    for (size_t i = 0; i < count; i++) {
+        size_t utterance = plan->order[pass.begin + i];
+        clips[i] = (Clip){plan_cost(rules->seconds[utterance], rules->quadratic), utterance};
+    }
+    qsort(clips, count, sizeof *clips, longest_first);
+    AUTO_FREE Hand *hands = allocate(rules->ranks, sizeof *hands);
+    for (size_t run = 0; run < rules->ranks; run++) {
+        hands[run].free = run_of(pass, rules->ranks, run);
+        hands[run].cost = hands[run].free.begin < hands[run].free.end ? 0 : INFINITY;
+    }
+    for (size_t i = 0; i < count; i++) {
+        Hand *lightest = hands;
+        for (Hand *hand = hands; hand < hands + rules->ranks; hand++) {
+            lightest = hand->cost < lightest->cost ? hand : lightest;
+        }
+        plan->order[lightest->free.begin++] = clips[i].utterance;
+        lightest->cost += lightest->free.begin < lightest->free.end ? clips[i].cost : INFINITY;
+    }
+}
+
+void plan_deal(const PlanRules *rules, Plan *plan, size_t position)
+{
+    while (rules->ranks > 1 && position < rules->utterances) {
+        Share pass = {position, plan_pass_end(rules, plan, position)};
+        deal_pass(rules, plan, pass);
+        position = pass.end;
+    }
 }
 
 uint64_t plan_utterance_key(const Plan *plan, size_t utterance)

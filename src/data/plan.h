@@ -20,10 +20,13 @@ typedef struct PlanRules {
     double quadratic;
     size_t buckets;
     const double *seconds; /* of each utterance */
+
+    uint64_t redraw; /* if not 0, it changes the utterances' keys, but not their order */
+    size_t ranks;    /* that share each pass; 0 means 1 */
 } PlanRules;
 
 typedef struct Plan {
-    uint64_t key;      /* the epoch's random key */
+    uint64_t key;      /* of the epoch's draws */
     size_t *order;     /* every utterance once */
     size_t *pass_ends; /* with a budget; every epoch has passes of the same sizes */
     size_t passes;
@@ -39,6 +42,18 @@ double plan_cost(double seconds, double quadratic);
  * how many batches the epoch has from there on. */
 size_t plan_pass_end(const PlanRules *rules, const Plan *plan, size_t position);
 size_t plan_batches(const PlanRules *rules, const Plan *plan, size_t position);
+
+/* Reorders each pass from a position on, so that the ranks' shares of it are runs with equal
+ * counts, give or take one, and like sums of seconds. */
+void plan_deal(const PlanRules *rules, Plan *plan, size_t position);
+
+typedef struct Share {
+    size_t begin;
+    size_t end;
+} Share;
+
+/* A rank's positions within a pass that was dealt. They may be none. */
+Share plan_share(const PlanRules *rules, Share pass, size_t rank);
 
 /* The key of all that is drawn for one utterance in this epoch, whichever batch it is in. */
 uint64_t plan_utterance_key(const Plan *plan, size_t utterance);

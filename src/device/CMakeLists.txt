@@ -1,1 +1,1 @@
-stapes_library(device SOURCES device.c pool.c USES stapes_base)
+stapes_library(device SOURCES device.c pool.c profile.c USES stapes_base)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "device/kernels.h"
+#include "device/links.h"
 
 /* Work is ordered as it is issued. `upload` has read the host's bytes when it returns, and only
  * `download` waits for the device. */
@@ -30,6 +31,13 @@ typedef struct Backend {
     void (*upload)(Stream *stream, void *to, const void *from, size_t bytes);
     void (*download)(Stream *stream, void *to, const void *from, size_t bytes);
     void (*zero)(Stream *stream, void *memory, size_t bytes);
+    Links links; /* unless its memory is the host's */
+
+    /* Where work runs later than it is issued. A stamp notes when the work before it has ended.
+     * Reading waits, gives the seconds of each stamp since the first, and forgets them. */
+    void (*stamp)(Stream *stream);
+    void (*read_stamps)(Stream *stream, double *seconds);
+
     /* Optional. The first failure that has come to light, or NULL. No work is done after one. */
     const char *(*fault)(Stream *stream);
     void (*close)(Stream *stream);

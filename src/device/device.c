@@ -39,7 +39,9 @@ bool device_check(const Device *device, Error *error)
 void device_upload(Device *device, void *to, const void *from, size_t bytes)
 {
     if (bytes && !device->rehearsing) {
+        profile_begin(device->profile, "upload", NULL);
         device->backend.upload(device->backend.stream, to, from, bytes);
+        profile_end(device->profile);
     }
 }
 
@@ -48,13 +50,17 @@ void device_download(Device *device, void *to, const void *from, size_t bytes)
     if (bytes && device->rehearsing) {
         memset(to, 0, bytes);
     } else if (bytes) {
+        profile_begin(device->profile, "download", NULL);
         device->backend.download(device->backend.stream, to, from, bytes);
+        profile_end(device->profile);
     }
 }
 
 void device_zero(Device *device, void *memory, size_t bytes)
 {
     if (bytes && !device->rehearsing) {
+        profile_begin(device->profile, "zero", NULL);
         device->backend.zero(device->backend.stream, memory, bytes);
+        profile_end(device->profile);
     }
 }

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "base/error.h"
-#include "device/pool.h"
+#include "device/profile.h"
 
 typedef struct Device {
     Backend backend;
     Pool *pool;
     bool rehearsing;
+    Profile *profile; /* borrowed, while one is being recorded */
 } Device;
 
 /* Takes the back end over, and closes it in device_free. */

@@ -35,6 +35,7 @@ typedef struct Kernels {
     void (*depthwise_backward)(Stream *stream, const DepthwiseBackwardArgs *args);
 
     void (*channel_statistics)(Stream *stream, const ChannelStatisticsArgs *args);
+    void (*join_statistics)(Stream *stream, const JoinStatisticsArgs *args);
     void (*scale_channels)(Stream *stream, const ScaleChannelsArgs *args);
     void (*scale_channels_backward)(Stream *stream, const ScaleChannelsBackwardArgs *args);
     void (*sequence_means)(Stream *stream, const SequenceMeansArgs *args);

@@ -34,6 +34,7 @@ struct Pool {
     size_t touched; /* the furthest reach outside rehearsals */
     size_t in_use;
     size_t peak;
+    size_t taken;
 };
 
 /* Where addresses are rationed, as by ulimit -v, a quarter of what is left stays for malloc. */
@@ -144,6 +145,7 @@ void *pool_take(Pool *pool, size_t bytes)
     if (!pool->rehearsing) {
         pool->touched = MAX(pool->touched, end);
         pool->peak = MAX(pool->peak, pool->in_use);
+        pool->taken += rounded;
     }
     return pool->base + range->start;
 }
@@ -212,4 +214,9 @@ size_t pool_bytes_in_use(const Pool *pool)
 size_t pool_peak_bytes(const Pool *pool)
 {
     return pool->peak;
+}
+
+size_t pool_bytes_taken(const Pool *pool)
+{
+    return pool->taken;
 }

@@ -34,3 +34,5 @@ size_t pool_reach(Pool *pool);
 size_t pool_bytes_in_use(const Pool *pool);
 /* The most that were ever in use, rehearsals aside. */
 size_t pool_peak_bytes(const Pool *pool);
+/* All that were ever taken, likewise. */
+size_t pool_bytes_taken(const Pool *pool);

@@ -76,8 +76,8 @@ static void take_transcripts(const EvaluationJob *job, const Utterance *utteranc
     }
 }
 
-static bool evaluate_batch(const EvaluationJob *job, Loader *loader, int count, double *loss_counts,
-                           Evaluation *result, Error *error)
+static bool evaluate_batch(const EvaluationJob *job, Loader *loader, int count, Evaluation *result,
+                           Error *error)
 {
     const Model *model = job->model;
     size_t heads = model->head_count;
@@ -91,7 +91,7 @@ static bool evaluate_batch(const EvaluationJob *job, Loader *loader, int count, 
     for (int kind = 0; kind < model->loss_count; kind++) {
         losses[kind] = (Loss){.total = kind};
         for (int i = 0; i < count; i++) {
-            loss_counts[kind] += examples[i].counts[kind];
+            result->loss_counts[kind] += examples[i].counts[kind];
         }
     }
     bool ok = all_readable(examples, count, error) &&
@@ -123,12 +123,11 @@ bool evaluate(const EvaluationJob *job, Evaluation *result, Error *error)
         .ahead = evaluation_ahead(job),
         .workers = job->workers,
     });
-    double counts[MAX_LOSSES] = {0};
     bool ok = true;
     for (size_t done = 0; ok && done < job->count && !result->stopped;) {
         int count = (int)(evaluation_batch_end(job, done) - done);
         progress_update(&(Progress){job->label, done, job->count});
-        ok = evaluate_batch(job, loader, count, counts, result, error);
+        ok = evaluate_batch(job, loader, count, result, error);
         done += count;
         result->stopped = done < job->count && job->should_stop && job->should_stop(job->context);
     }
@@ -137,9 +136,24 @@ bool evaluate(const EvaluationJob *job, Evaluation *result, Error *error)
 
     double sums[GRAPH_TOTALS];
     graph_collect(job->graph, sums);
-    result->loss = model_objective(job->model, sums, counts);
-    for (int kind = 0; kind < job->model->loss_count; kind++) {
-        result->losses[kind] = counts[kind] > 0 ? sums[kind] / counts[kind] : NAN;
-    }
+    memcpy(result->loss_sums, sums, sizeof result->loss_sums);
     return ok;
+}
+
+void evaluation_add(Evaluation *total, const Evaluation *part)
+{
+    for (int head = 0; head < MAX_HEADS; head++) {
+        score_join(&total->scores[head], &part->scores[head]);
+    }
+    for (int kind = 0; kind < MAX_LOSSES; kind++) {
+        total->loss_sums[kind] += part->loss_sums[kind];
+        total->loss_counts[kind] += part->loss_counts[kind];
+    }
+    total->misfits += part->misfits;
+    total->cut += part->cut;
+}
+
+double evaluation_loss(const Model *model, const Evaluation *result)
+{
+    return model_objective(model, result->loss_sums, result->loss_counts);
 }

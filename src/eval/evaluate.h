@@ -29,13 +29,18 @@ typedef struct EvaluationJob {
 
 typedef struct Evaluation {
     Score scores[MAX_HEADS];
-    double loss; /* over the utterances whose audio and labels fit the model; NaN if none */
-    double losses[MAX_LOSSES]; /* each kind's sum over its count, without its share; NaN if none */
+    /* For each kind of loss, over the utterances whose audio and labels fit the model. */
+    double loss_sums[MAX_LOSSES];
+    double loss_counts[MAX_LOSSES];
     size_t
         misfits;  /* utterances with too few frames for their labels: scored, but without a loss */
     size_t cut;   /* the first head's transcripts that the token limit ended */
     bool stopped; /* early, so that the rest means nothing */
 } Evaluation;
+
+void evaluation_add(Evaluation *total, const Evaluation *part);
+/* The model's objective; NaN if no utterance had a loss. */
+double evaluation_loss(const Model *model, const Evaluation *result);
 
 /* The end of the batch that starts at `begin`, and how many utterances are loaded beyond it. */
 size_t evaluation_batch_end(const EvaluationJob *job, size_t begin);

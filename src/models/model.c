@@ -110,7 +110,8 @@ void model_close(Model *model)
 
 bool model_check_size(const Model *model, const Device *device, Error *error)
 {
-    double needed = (double)parameters_count(&model->parameters, false) * sizeof(float);
+    double needed = (double)parameters_count(&model->parameters, false) * sizeof(float) /
+                    MAX(model->parameters.shards, 1);
     double present = (double)device->backend.memory_bytes;
     return needed <= present ||
            FAIL(error, "%s: its weights alone take %.1f GB, and %s has %.1f GB of memory",

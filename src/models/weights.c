@@ -5,10 +5,11 @@
 
 #include "base/string_map.h"
 #include "formats/safetensors.h"
+#include "tensor/exchange.h"
 
 enum { VALUES_PER_PIECE = 1 << 18 };
 
-static Shape shape_of(const Parameter *parameter)
+Shape weights_shape(const Parameter *parameter)
 {
     Shape shape = {0};
     while (shape.rank < PARAMETER_MAX_RANK && parameter->spec.shape[shape.rank]) {
@@ -20,12 +21,12 @@ static Shape shape_of(const Parameter *parameter)
 
 static Shape stored_shape(const Model *model, const Parameter *parameter)
 {
-    Shape shape = shape_of(parameter);
+    Shape shape = weights_shape(parameter);
     shape.sizes[0] -= parameter->spec.per_token ? model->growth.count : 0;
     return shape;
 }
 
-static bool check_shape(const StoredTensor *stored, const char *name, Shape expected, Error *error)
+bool weights_check_shape(const StoredTensor *stored, const char *name, Shape expected, Error *error)
 {
     if (!stored) {
         return FAIL(error, "the tensor %s is missing", name);
@@ -71,8 +72,8 @@ bool weights_check(const Model *model, Error *error)
         const StoredTensor *alias = find_alias(model, parameter);
         Shape shape = stored_shape(model, parameter);
         if (!parameter->block->fresh &&
-            (!check_shape(stored, parameter->name, shape, error) ||
-             (alias && !check_shape(alias, alias->name, shape, error)))) {
+            (!weights_check_shape(stored, parameter->name, shape, error) ||
+             (alias && !weights_check_shape(alias, alias->name, shape, error)))) {
             return false;
         }
         note_name(&known, stored);
@@ -80,8 +81,8 @@ bool weights_check(const Model *model, Error *error)
     }
     for (size_t i = 0; i < model->companions.count; i++) {
         const StoredTensor *wanted = &model->companions.items[i].stored;
-        if (!check_shape(tensor_file_find(model->weights, wanted->name), wanted->name,
-                         wanted->shape, error)) {
+        if (!weights_check_shape(tensor_file_find(model->weights, wanted->name), wanted->name,
+                                 wanted->shape, error)) {
             return false;
         }
         note_name(&known, wanted);
@@ -95,8 +96,7 @@ bool weights_check(const Model *model, Error *error)
     return true;
 }
 
-/* The caller frees the values. */
-static float *read_finite(const TensorFile *file, const StoredTensor *stored, Error *error)
+float *weights_read(const TensorFile *file, const StoredTensor *stored, Error *error)
 {
     size_t count = shape_elements(&stored->shape);
     AUTO_FREE float *values = allocate(count, sizeof *values);
@@ -118,7 +118,7 @@ static bool check_tie(const Model *model, const StoredTensor *other, const Param
     if (!other || other == find(model, parameter)) {
         return true;
     }
-    AUTO_FREE float *twin = read_finite(model->weights, other, error);
+    AUTO_FREE float *twin = weights_read(model->weights, other, error);
     return twin && (memcmp((const void *)twin, values,
                            tensor_elements(&parameter->tensor) * sizeof *twin) == 0 ||
                     FAIL(error, "the configuration ties %s to %s, but they differ", other->name,
@@ -164,17 +164,17 @@ bool weights_load(Model *model, Error *error)
     const Parameters *set = &model->parameters;
     for (size_t i = 0; i < set->list.count; i++) {
         const Parameter *parameter = set->list.items[i];
-        if (parameter->block->fresh) {
+        if (parameter->block->fresh || parameter_own(parameter).count == 0) {
             continue;
         }
-        AUTO_FREE float *values = read_finite(model->weights, find(model, parameter), error);
+        AUTO_FREE float *values = weights_read(model->weights, find(model, parameter), error);
         if (!values || !check_ties(model, parameter, values, error)) {
             return false;
         }
         if (parameter->spec.per_token && model->growth.count > 0) {
             values = grow(values, parameter, model->growth);
         }
-        parameter_upload(set->device, parameter, parameter->tensor.data, values);
+        parameter_store(parameter, NULL, values);
     }
     return true;
 }
@@ -182,11 +182,11 @@ bool weights_load(Model *model, Error *error)
 static void *read_companion(const TensorFile *file, const StoredTensor *wanted, Error *error)
 {
     const StoredTensor *stored = tensor_file_find(file, wanted->name);
-    if (!check_shape(stored, wanted->name, wanted->shape, error)) {
+    if (!weights_check_shape(stored, wanted->name, wanted->shape, error)) {
         return NULL;
     }
     if (wanted->dtype == DTYPE_F32) {
-        return read_finite(file, stored, error);
+        return weights_read(file, stored, error);
     }
     size_t count = shape_elements(&stored->shape);
     AUTO_FREE int64_t *integers = allocate(count, sizeof *integers);
@@ -213,32 +213,47 @@ void *weights_add_companion(Model *model, const char *name, Shape shape, DType d
 
 void weights_add_twin(Model *model, const char *name, const Parameter *parameter)
 {
-    StoredTensor stored = {string_copy(name), shape_of(parameter), DTYPE_F32};
+    StoredTensor stored = {string_copy(name), weights_shape(parameter), DTYPE_F32};
     array_push(&model->companions, (Companion){stored, .twin = parameter});
 }
 
-bool weights_save(const Parameters *parameters, const char *path, Error *error)
-{
-    AUTO_FREE NamedValues *list = allocate(parameters->list.count, sizeof *list);
-    for (size_t i = 0; i < parameters->list.count; i++) {
-        const Parameter *parameter = parameters->list.items[i];
-        list[i] = (NamedValues){parameter->name, parameter, parameter->tensor.data};
-    }
-    return values_save(parameters->device, list, parameters->list.count, path, error);
-}
-
 /* In pieces, because a run saves when its memory is at the peak. */
-static void write_values(Device *device, const Parameter *parameter, const float *from,
-                         Output *output)
+void weights_write_values(const Parameter *parameter, const float *from, Output *output)
 {
     const Tensor *tensor = &parameter->tensor;
     int piece_rows = CEIL_DIV(VALUES_PER_PIECE, tensor->cols);
     AUTO_FREE float *values = reallocate(NULL, (size_t)piece_rows * tensor->cols, sizeof *values);
     for (int first = 0; first < tensor->rows; first += piece_rows) {
         int rows = MIN(piece_rows, tensor->rows - first);
-        parameter_download(device, parameter, values, from + (size_t)first * tensor->cols, rows);
+        parameter_download(parameter->block->set->device, parameter, values,
+                           from + (size_t)first * tensor->cols, rows);
         output_write(output, values, (size_t)rows * tensor->cols * sizeof *values);
     }
+}
+
+/* A block that could not be gathered has failed the graph. */
+static void write_parameter(const Parameter *parameter, Output *output)
+{
+    exchange_borrow(parameter->block->set->exchange, parameter->block);
+    if (parameter->tensor.data) {
+        weights_write_values(parameter, parameter->tensor.data, output);
+    }
+}
+
+static void write_listed(void *parameters, size_t index, Output *output)
+{
+    write_parameter(((const Parameters *)parameters)->list.items[index], output);
+}
+
+bool weights_save(const Parameters *parameters, const char *path, Error *error)
+{
+    size_t count = parameters->list.count;
+    AUTO_FREE StoredTensor *tensors = allocate(count, sizeof *tensors);
+    for (size_t i = 0; i < count; i++) {
+        const Parameter *parameter = parameters->list.items[i];
+        tensors[i] = (StoredTensor){parameter->name, weights_shape(parameter), DTYPE_F32};
+    }
+    return safetensors_write(path, tensors, count, write_listed, (void *)parameters, error);
 }
 
 ModelTensors weights_list(const Model *model)
@@ -249,7 +264,7 @@ ModelTensors weights_list(const Model *model)
     for (size_t i = 0; i < set->list.count; i++) {
         const Parameter *parameter = set->list.items[i];
         tensors.list[tensors.count++] =
-            (StoredTensor){parameter->name, shape_of(parameter), DTYPE_F32};
+            (StoredTensor){parameter->name, weights_shape(parameter), DTYPE_F32};
     }
     for (size_t i = 0; i < model->companions.count; i++) {
         tensors.list[tensors.count++] = model->companions.items[i].stored;
@@ -264,8 +279,7 @@ void weights_write(void *tensors, size_t index, Output *output)
     const Companion *companion =
         index < set->list.count ? NULL : &model->companions.items[index - set->list.count];
     if (!companion || companion->twin) {
-        const Parameter *parameter = companion ? companion->twin : set->list.items[index];
-        write_values(set->device, parameter, parameter->tensor.data, output);
+        write_parameter(companion ? companion->twin : set->list.items[index], output);
     } else if (trains(companion->counted)) {
         int64_t passes = *(const int64_t *)companion->values + model->passes;
         output_write(output, &passes, sizeof passes);
@@ -274,46 +288,4 @@ void weights_write(void *tensors, size_t index, Output *output)
         output_write(output, companion->values,
                      shape_elements(&stored->shape) * dtype_size(stored->dtype));
     }
-}
-
-typedef struct Export {
-    Device *device;
-    const NamedValues *list;
-} Export;
-
-static void export_values(void *context, size_t index, Output *output)
-{
-    const Export *export = context;
-    write_values(export->device, export->list[index].parameter, export->list[index].values, output);
-}
-
-bool values_save(Device *device, const NamedValues *list, size_t count, const char *path,
-                 Error *error)
-{
-    AUTO_FREE StoredTensor *tensors = allocate(count, sizeof *tensors);
-    for (size_t i = 0; i < count; i++) {
-        tensors[i] = (StoredTensor){list[i].name, shape_of(list[i].parameter), DTYPE_F32};
-    }
-    return safetensors_write(path, tensors, count, export_values, &(Export){device, list}, error);
-}
-
-bool values_load(Device *device, const NamedValues *list, size_t count, const char *path,
-                 Error *error)
-{
-    TensorFile *file = tensor_file_open(path, error);
-    if (!file) {
-        return false;
-    }
-    bool ok = true;
-    for (const NamedValues *item = list; ok && item < list + count; item++) {
-        const StoredTensor *stored = tensor_file_find(file, item->name);
-        ok = check_shape(stored, item->name, shape_of(item->parameter), error);
-        AUTO_FREE float *values = ok ? read_finite(file, stored, error) : NULL;
-        if (values) {
-            parameter_upload(device, item->parameter, item->values, values);
-        }
-        ok = values || FAIL_WITHIN(error, "%s", path);
-    }
-    tensor_file_close(file);
-    return ok;
 }

@@ -28,14 +28,13 @@ ModelTensors weights_list(const Model *model);
 /* Takes a ModelTensors; the type suits TensorValues. */
 void weights_write(void *tensors, size_t index, Output *output);
 
-/* Device memory in the shape of a parameter, such as one of its moments. */
-typedef struct NamedValues {
-    char *name;
-    const Parameter *parameter;
-    float *values;
-} NamedValues;
+/* The rest also serves what has a parameter's shape, such as one of its moments. */
 
-bool values_save(Device *device, const NamedValues *list, size_t count, const char *path,
-                 Error *error);
-bool values_load(Device *device, const NamedValues *list, size_t count, const char *path,
-                 Error *error);
+Shape weights_shape(const Parameter *parameter);
+/* Fails too if `stored` is NULL. */
+bool weights_check_shape(const StoredTensor *stored, const char *name, Shape expected,
+                         Error *error);
+/* Fails on NaN or infinity. The caller frees the values. */
+float *weights_read(const TensorFile *file, const StoredTensor *stored, Error *error);
+/* From device memory, in the peer's layout. */
+void weights_write_values(const Parameter *parameter, const float *from, Output *output);

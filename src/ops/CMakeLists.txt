@@ -1,4 +1,4 @@
 stapes_library(ops
   SOURCES attention.c convolution.c ctc.c decoding.c dense.c gates.c lattices.c losses.c movement.c
-          norm.c pointwise.c recurrent.c scaling.c slices.c transducer.c
+          norm.c pointwise.c recurrent.c scaling.c shared_batch.c slices.c transducer.c
   USES stapes_tensor)

@@ -2,6 +2,7 @@
 
 #include "ops/pointwise.h"
 #include "ops/scaling.h"
+#include "ops/shared_batch.h"
 #include "tensor/tape.h"
 
 typedef struct LayerNormOp {
@@ -77,7 +78,7 @@ static Pooling pooling_of(const Graph *g, const ChannelNorm *layer)
 }
 
 /* Fills the op's mean and scale. They are saved, so a remake never comes here. */
-static void find_statistics(Graph *g, const ChannelNorm *layer, const Scaling *op)
+static void find_statistics(Graph *g, const ChannelNorm *layer, Scaling *op)
 {
     ChannelStatisticsArgs args = {
         .x = matrix_of(op->x),
@@ -96,7 +97,11 @@ static void find_statistics(Graph *g, const ChannelNorm *layer, const Scaling *o
     }
     Scope scope = scope_open(g);
     args.workspace = graph_scratch(g, channels_workspace(args.x, op->spans.count));
-    LAUNCH(g, channel_statistics, &args);
+    if (g->ranks && op->pooling == POOLING_BATCH) {
+        op->all_rows = shared_batch_statistics(g, &args);
+    } else {
+        LAUNCH(g, channel_statistics, &args);
+    }
     scope_close(g, scope, NULL);
 }
 

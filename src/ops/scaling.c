@@ -1,5 +1,6 @@
 #include "ops/scaling.h"
 
+#include "ops/shared_batch.h"
 #include "tensor/tape.h"
 
 typedef struct ScalingOp {
@@ -54,7 +55,11 @@ static void scaling_backward(Graph *g, const void *state)
     args.dweight = gradient_target(g, in->weight);
     args.dbias = gradient_target(g, in->bias);
     args.workspace = graph_scratch(g, channels_workspace(args.dy, in->spans.count));
-    LAUNCH(g, scale_channels_backward, &args);
+    if (g->ranks && in->pooling == POOLING_BATCH) {
+        shared_batch_backward(g, &args, in->all_rows);
+    } else {
+        LAUNCH(g, scale_channels_backward, &args);
+    }
     gradient_move(g, in_place ? in->x : in->residual, op->y);
 }
 

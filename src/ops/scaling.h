@@ -14,6 +14,7 @@ typedef struct Scaling {
     Tensor *residual;
     Pooling pooling; /* how the mean and the scale came from x */
     int groups;
+    int64_t all_rows; /* with POOLING_BATCH, of all ranks */
     Activation activation;
     Dropout dropout;
 } Scaling;

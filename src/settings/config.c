@@ -160,6 +160,23 @@ json_object *config_for_checkpoint(const Settings *settings)
     return document_of(settings, false);
 }
 
+json_object *config_for_ranks(const Settings *settings)
+{
+    json_object *document = config_for_checkpoint(settings);
+    for (const Option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
+        if (option->on_change == CHANGE_BY_CONTENT) {
+            json_object_object_del(document, option->name);
+        }
+    }
+    json_set_bool(document, "shard", settings->shard);
+    json_set_bool(document, "recompute", settings->recompute);
+    json_set_bool(document, "no-save-optim", settings->no_save_optim);
+    json_set_bool(document, "no-load-optim", settings->no_load_optim);
+    json_set_bool(document, "no-load-rng", settings->no_load_rng);
+    json_set_bool(document, "profile", settings->profile);
+    return document;
+}
+
 static char *shown(json_object *value)
 {
     if (json_object_is_type(value, json_type_string)) {

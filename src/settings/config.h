@@ -12,6 +12,8 @@ json_object *config_document(const Settings *settings);
 
 /* The same without the options that cannot alter a run's result. */
 json_object *config_for_checkpoint(const Settings *settings);
+/* Those that all ranks of a run must have alike. */
+json_object *config_for_ranks(const Settings *settings);
 
 /* Compares the settings with a checkpoint's. Gives a notice for each change that a resumed run
  * can take, and fails on the first that it cannot. */

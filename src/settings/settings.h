@@ -60,6 +60,7 @@ typedef struct Settings {
     double eps;
     double weight_decay;
     double clip;
+    char *clip_norm;
     char *sched;
     int64_t warmup;
     double warmup_ratio;
@@ -92,6 +93,11 @@ typedef struct Settings {
     int64_t patience;
     double min_delta;
     double time_limit;
+    bool no_save_optim;
+    bool no_load_optim;
+    bool no_save_rng;
+    bool no_load_rng;
+    bool profile;
 
     char *hyps;
     char *format;
@@ -104,6 +110,7 @@ typedef struct Settings {
     int64_t threads;
     bool recompute;
     int64_t devices;
+    bool shard;
     int64_t fuse;
     bool ddp_find_unused;
 } Settings;

@@ -1,1 +1,2 @@
-stapes_library(tensor SOURCES block.c graph.c parameters.c sequences.c tape.c USES stapes_device)
+stapes_library(tensor SOURCES block.c exchange.c graph.c parameters.c sequences.c tape.c
+               USES stapes_comm)

@@ -1,5 +1,6 @@
 #include "tensor/block.h"
 
+#include "tensor/exchange.h"
 #include "tensor/tape.h"
 
 /* Each block numbers its dropouts from a start of its own, so that they draw the same when the
@@ -34,7 +35,7 @@ static void recompute_backward(Graph *g, const void *state)
     tape_backward(g, first);
 }
 
-Tensor *block_run(Graph *g, BlockCall call)
+static Tensor *run_or_record(Graph *g, BlockCall call)
 {
     bool differentiated = call.block->trains || trains(call.x) || trains(call.other);
     if (!g->recording || !g->recompute || !differentiated) {
@@ -48,4 +49,17 @@ Tensor *block_run(Graph *g, BlockCall call)
     node_save(node, call.x);
     node_save(node, call.other);
     return op.y;
+}
+
+Tensor *block_run(Graph *g, BlockCall call)
+{
+    block_use(call.block);
+    Tensor *y = run_or_record(g, call);
+    exchange_leave(call.block->set->exchange, call.block, y);
+    return y;
+}
+
+void block_use(const Block *block)
+{
+    exchange_enter(block->set->exchange, block);
 }

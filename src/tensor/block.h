@@ -17,3 +17,6 @@ typedef struct BlockCall {
 
 /* Calls `forward` in a scope of its own. Its result must be a new tensor. */
 Tensor *block_run(Graph *g, BlockCall call);
+
+/* For a passing block whose parameters serve in several places: call it before the first. */
+void block_use(const Block *block);

@@ -63,6 +63,27 @@ bool graph_check(const Graph *g, Error *error)
     return device_check(g->device, error) && !g->failed;
 }
 
+bool launch_begin(Graph *g, const char *op, const char *kernel)
+{
+    if (g->failed || g->device->rehearsing) {
+        return false;
+    }
+    profile_begin(g->device->profile, op, kernel);
+    return true;
+}
+
+void launch_end(Graph *g)
+{
+    profile_end(g->device->profile);
+    ranks_poll(g->ranks);
+}
+
+bool graph_in_step(Graph *g)
+{
+    g->failed = g->failed || !device_check(g->device, &g->error);
+    return !g->failed && !g->device->rehearsing;
+}
+
 void *graph_take(Graph *g, size_t bytes)
 {
     void *memory = g->failed ? NULL : pool_take(g->device->pool, bytes);

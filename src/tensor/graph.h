@@ -5,21 +5,23 @@
 #include "base/arena.h"
 #include "base/error.h"
 #include "base/memory.h"
-#include "device/device.h"
+#include "comm/ranks.h"
 #include "tensor/tensor.h"
 
 enum { GRAPH_TOTALS = 8 };
 
 typedef struct Graph {
     Device *device;
+    Ranks *ranks; /* borrowed; those that share each training pass */
 
     bool training;        /* dropout is live */
     bool recording;       /* ops record their backward pass */
     bool recompute;       /* blocks keep only their inputs, and run again in the backward pass */
     bool replaying;       /* a block is running that second time */
     bool used_batch_norm; /* with the statistics of its batch, since this was last cleared */
-    uint64_t step_key;    /* for draws that are made once a batch */
-    uint32_t site;        /* numbers the dropouts; see block.c */
+    bool idle;         /* this rank has no rows of the pass, and runs a stand-in to keep in step */
+    uint64_t step_key; /* for draws that are made once a batch */
+    uint32_t site;     /* numbers the dropouts; see block.c */
 
     double *totals; /* on the device: GRAPH_TOTALS running sums, such as a step's losses */
 
@@ -48,10 +50,16 @@ bool graph_check(const Graph *g, Error *error);
 #define REQUIRE(g, condition) \
     ((condition) ? (void)0 : graph_fail(g, "%s: operands break %s", __func__, #condition))
 
-#define LAUNCH(g, kernel, args)             \
-    ((g)->failed || (g)->device->rehearsing \
-         ? (void)0                          \
-         : (g)->device->backend.kernels.kernel((g)->device->backend.stream, args))
+#define LAUNCH(g, kernel, args)                                                                    \
+    (launch_begin(g, __func__, #kernel)                                                            \
+         ? ((g)->device->backend.kernels.kernel((g)->device->backend.stream, args), launch_end(g)) \
+         : (void)0)
+bool launch_begin(Graph *g, const char *op, const char *kernel);
+void launch_end(Graph *g);
+
+/* Whether to take part in a collective on the host. A rank that has failed takes part in no more,
+ * and must end the others. */
+bool graph_in_step(Graph *g);
 
 /* Memory for pool_return. NULL if the graph has failed, as it does when the device is full. */
 void *graph_take(Graph *g, size_t bytes);

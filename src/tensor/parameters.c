@@ -7,6 +7,7 @@
 
 #include "base/random.h"
 #include "base/strings.h"
+#include "tensor/exchange.h"
 
 #define ALIGNED(count) ROUND_UP(count, POOL_ALIGNMENT / sizeof(float))
 
@@ -16,13 +17,15 @@ void parameters_release(Parameters *set)
         return;
     }
     parameters_drop_gradients(set);
-    for (size_t i = 0; i < set->list.count; i++) {
-        set->list.items[i]->tensor.data = NULL;
-    }
+    exchange_free(TAKE(set->exchange));
     for (size_t i = 0; i < set->blocks.count; i++) {
         Block *block = set->blocks.items[i];
-        pool_return(set->device->pool, block->weights);
-        *block = (Block){.index = block->index, .fresh = block->fresh};
+        for (Role role = 0; role < ROLE_COUNT; role++) {
+            pool_return(set->device->pool, block->weights[role].own);
+            block->weights[role] = (Flat){0};
+        }
+        block->trains = false;
+        block_point_tensors(block);
     }
     set->device = NULL;
 }
@@ -45,8 +48,15 @@ void parameters_free(Parameters *set)
 Block *block_declare(Parameters *set)
 {
     Block *block = allocate(1, sizeof *block);
-    block->index = (int)set->blocks.count;
+    *block = (Block){set, (int)set->blocks.count, set->list.count};
     array_push(&set->blocks, block);
+    return block;
+}
+
+Block *layer_declare(Parameters *set)
+{
+    Block *block = block_declare(set);
+    block->passing = true;
     return block;
 }
 
@@ -67,6 +77,7 @@ Tensor *parameter_declare(Parameters *set, ParameterSpec spec, const char *name,
     parameter->name = string_copy(text);
     parameter->spec = spec;
     parameter->block = set->blocks.items[set->blocks.count - 1];
+    parameter->block->count++;
     parameter->tensor = (Tensor){.rows = rows,
                                  .cols = cols,
                                  .stride = cols,
@@ -99,27 +110,85 @@ int parameters_freeze(Parameters *set, const char *prefix)
     return matches;
 }
 
+static void lay_out(Block *block)
+{
+    const Parameters *set = block->set;
+    for (size_t i = block->first; i < block->first + block->count; i++) {
+        Parameter *parameter = set->list.items[i];
+        parameter->role = parameter->tensor.trains    ? ROLE_TRAINED
+                          : parameter->spec.statistic ? ROLE_STATISTIC
+                                                      : ROLE_FROZEN;
+        Flat *flat = &block->weights[parameter->role];
+        parameter->offset = flat->count;
+        flat->count += ALIGNED(tensor_elements(&parameter->tensor));
+        block->trains |= parameter->tensor.trains;
+    }
+    size_t ranks = ranks_count(set->ranks);
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        Flat *flat = &block->weights[role];
+        flat->count = ALIGNED(CEIL_DIV(flat->count, ranks)) * ranks;
+        /* Every rank moves the statistics, in the same way. */
+        flat->sharded = set->shards > 1 && role != ROLE_STATISTIC && flat->count > 0;
+    }
+}
+
 void parameters_allocate(Parameters *set, Graph *g)
 {
     set->device = g->device;
-    for (size_t i = 0; i < set->list.count; i++) {
-        Parameter *parameter = set->list.items[i];
-        Block *block = parameter->block;
-        size_t count = ALIGNED(tensor_elements(&parameter->tensor));
-        parameter->weight_offset = block->weight_count;
-        parameter->trained_offset = block->trained_count;
-        block->weight_count += count;
-        block->trained_count += parameter->tensor.trains ? count : 0;
-        block->trains |= parameter->tensor.trains;
-    }
+    set->ranks = g->ranks;
     for (size_t i = 0; i < set->blocks.count; i++) {
         Block *block = set->blocks.items[i];
-        block->weights = graph_take(g, block->weight_count * sizeof(float));
+        lay_out(block);
+        for (Role role = 0; role < ROLE_COUNT; role++) {
+            Flat *flat = &block->weights[role];
+            size_t bytes = block_own_count(block, role) * sizeof(float);
+            flat->own = bytes > 0 ? graph_take(g, bytes) : NULL;
+            flat->whole = flat->sharded ? NULL : flat->own;
+        }
+        block_point_tensors(block);
     }
-    for (size_t i = 0; i < set->list.count && !g->failed; i++) {
-        Parameter *parameter = set->list.items[i];
-        parameter->tensor.data = parameter->block->weights + parameter->weight_offset;
+    set->exchange = g->ranks ? exchange_new(g, set) : NULL;
+}
+
+size_t block_own_count(const Block *block, Role role)
+{
+    const Flat *flat = &block->weights[role];
+    return flat->sharded ? flat->count / block->set->shards : flat->count;
+}
+
+float *block_own_gradients(const Block *block)
+{
+    return block->weights[ROLE_TRAINED].sharded ? block->own_gradients : block->gradients;
+}
+
+void block_point_tensors(const Block *block)
+{
+    for (size_t i = block->first; i < block->first + block->count; i++) {
+        Parameter *parameter = block->set->list.items[i];
+        float *whole = block->weights[parameter->role].whole;
+        parameter->tensor.data = whole ? whole + parameter->offset : NULL;
     }
+}
+
+Portion parameter_share(const Parameter *parameter)
+{
+    const Flat *flat = &parameter->block->weights[parameter->role];
+    const Ranks *ranks = parameter->block->set->ranks;
+    size_t each = flat->count / ranks_count(ranks);
+    size_t start = each * ranks_own(ranks);
+    size_t begin = MAX(start, parameter->offset);
+    size_t end = MIN(start + each, parameter->offset + tensor_elements(&parameter->tensor));
+    if (begin >= end) {
+        return (Portion){0};
+    }
+    return (Portion){begin - parameter->offset, end - begin, flat->sharded ? begin - start : begin};
+}
+
+Portion parameter_own(const Parameter *parameter)
+{
+    return parameter->block->weights[parameter->role].sharded
+               ? parameter_share(parameter)
+               : (Portion){0, tensor_elements(&parameter->tensor), parameter->offset};
 }
 
 static float sinusoid(int position, int channel, int width)
@@ -159,7 +228,7 @@ void parameters_initialise(Parameters *set, uint64_t seed, bool only_fresh)
 {
     for (size_t p = 0; p < set->list.count; p++) {
         const Parameter *parameter = set->list.items[p];
-        if (only_fresh && !parameter->block->fresh) {
+        if ((only_fresh && !parameter->block->fresh) || parameter_own(parameter).count == 0) {
             continue;
         }
         const Tensor *tensor = &parameter->tensor;
@@ -168,7 +237,7 @@ void parameters_initialise(Parameters *set, uint64_t seed, bool only_fresh)
         for (size_t i = 0; i < tensor_elements(tensor); i++) {
             values[i] = (float)fill_value(set, parameter, &random, i);
         }
-        parameter_upload(set->device, parameter, tensor->data, values);
+        parameter_store(parameter, NULL, values);
     }
 }
 
@@ -200,16 +269,30 @@ static void transpose_within_rows(int rows, int cols, int height, const float *f
     }
 }
 
-void parameter_upload(Device *device, const Parameter *parameter, void *to, const float *values)
+static void upload_portion(Device *device, const Parameter *parameter, Portion portion,
+                           float *buffer, const float *values)
 {
     const Tensor *tensor = &parameter->tensor;
-    size_t count = tensor_elements(tensor);
     AUTO_FREE float *ours = NULL;
     if (parameter->spec.layout == LAYOUT_CHANNELS_LAST) {
-        ours = allocate(count, sizeof *ours);
+        ours = allocate(tensor_elements(tensor), sizeof *ours);
         transpose_within_rows(tensor->rows, tensor->cols, input_channels(parameter), values, ours);
     }
-    device_upload(device, to, ours ? ours : values, count * sizeof *values);
+    device_upload(device, buffer + portion.offset, (ours ? ours : values) + portion.first,
+                  portion.count * sizeof *values);
+}
+
+void parameter_upload(Device *device, const Parameter *parameter, void *to, const float *values)
+{
+    upload_portion(device, parameter, (Portion){0, tensor_elements(&parameter->tensor)}, to,
+                   values);
+}
+
+void parameter_store(const Parameter *parameter, float *buffer, const float *values)
+{
+    const Block *block = parameter->block;
+    upload_portion(block->set->device, parameter, parameter_own(parameter),
+                   buffer ? buffer : block->weights[parameter->role].own, values);
 }
 
 void parameter_download(Device *device, const Parameter *parameter, float *values, const void *from,
@@ -226,24 +309,27 @@ void parameter_download(Device *device, const Parameter *parameter, float *value
     transpose_within_rows(rows, cols, cols / input_channels(parameter), ours, values);
 }
 
-static void take_gradients(Graph *g, Block *block)
+void block_take_gradients(Block *block, Graph *g)
 {
     if (block->trains && !block->gradients) {
-        block->gradients = graph_take(g, block->trained_count * sizeof(float));
+        block->gradients = graph_take(g, block->weights[ROLE_TRAINED].count * sizeof(float));
     }
 }
 
 float *parameter_gradient_memory(Graph *g, Parameter *parameter)
 {
     Block *block = parameter->block;
-    take_gradients(g, block);
-    return block->gradients ? block->gradients + parameter->trained_offset : NULL;
+    block_take_gradients(block, g);
+    parameter->reached = true;
+    return block->gradients ? block->gradients + parameter->offset : NULL;
 }
 
 void parameters_take_gradients(Parameters *set, Graph *g)
 {
     for (size_t i = 0; i < set->blocks.count; i++) {
-        take_gradients(g, set->blocks.items[i]);
+        if (set->shards <= 1 || !set->blocks.items[i]->passing) {
+            block_take_gradients(set->blocks.items[i], g);
+        }
     }
 }
 
@@ -251,6 +337,7 @@ void parameters_drop_gradients(Parameters *set)
 {
     for (size_t i = 0; i < set->list.count; i++) {
         set->list.items[i]->tensor.gradient = NULL;
+        set->list.items[i]->reached = false;
     }
     for (size_t i = 0; i < set->blocks.count; i++) {
         pool_return(set->device->pool, TAKE(set->blocks.items[i]->gradients));

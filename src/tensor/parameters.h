@@ -34,15 +34,29 @@ typedef struct ParameterSpec {
     const char *alias; /* a tied weight's second name in files */
 } ParameterSpec;
 
-/* One layer's parameters, which lie in one buffer, as do their gradients. */
+typedef enum Role { ROLE_TRAINED, ROLE_FROZEN, ROLE_STATISTIC, ROLE_COUNT } Role;
+
+/* A block's parameters of one role, end to end, in as many equal shares as there are ranks. */
+typedef struct Flat {
+    size_t count;
+    bool sharded; /* this rank owns one share; otherwise it owns all */
+    float *own;
+    float *whole; /* if sharded, only while it is gathered */
+} Flat;
+
+/* One layer's parameters. */
 typedef struct Block {
+    struct Parameters *set;
     int index;
+    size_t first; /* of its parameters in the set's list */
+    size_t count;
     bool trains;
-    bool fresh; /* it starts from its fills, whatever the model's file holds */
-    float *weights;
-    size_t weight_count;
-    float *gradients; /* exist only from the backward pass to the update */
-    size_t trained_count;
+    bool fresh;   /* it starts from its fills, whatever the model's file holds */
+    bool passing; /* it is used only within block_run or after block_use, and once in a pass */
+    Flat weights[ROLE_COUNT];
+    /* Laid out like the trained weights. They exist only from the backward pass to the update. */
+    float *gradients;
+    float *own_gradients; /* if sharded: the sum over the ranks of this rank's share */
 } Block;
 
 typedef struct Parameter {
@@ -50,22 +64,30 @@ typedef struct Parameter {
     char *name;
     ParameterSpec spec;
     Block *block;
-    size_t weight_offset;
-    size_t trained_offset; /* in the block's gradients, and in an optimiser's moments */
+    Role role;
+    size_t offset; /* in the block's weights of that role */
+    bool reached;  /* by a backward pass since the gradients were dropped */
 } Parameter;
 
-/* All zeros is an empty set. */
+/* All zeros is an empty set. It must not move once it has a block. */
 typedef struct Parameters {
     ARRAY(Parameter *) list;
     ARRAY(Block *) blocks;
     float deviation;
-    Device *device; /* once allocated */
+    int shards; /* set it to the number of ranks, before allocating, to split the set over them */
+
+    /* Once allocated: */
+    Device *device;
+    Ranks *ranks;
+    struct Exchange *exchange; /* NULL without other ranks */
 } Parameters;
 
 void parameters_free(Parameters *set);
 
 /* Starts a block, which the parameters declared next belong to. */
 Block *block_declare(Parameters *set);
+/* The same for a passing one. */
+Block *layer_declare(Parameters *set);
 PRINTF_LIKE(3)
 Tensor *parameter_declare(Parameters *set, ParameterSpec spec, const char *name, ...);
 
@@ -83,6 +105,28 @@ void parameters_initialise(Parameters *set, uint64_t seed, bool only_fresh);
 /* Running statistics do not count. */
 size_t parameters_count(const Parameters *set, bool only_trained);
 
+/* A run of a parameter's elements, in our layout. */
+typedef struct Portion {
+    size_t first;
+    size_t count;
+    size_t offset; /* in a buffer laid out like the block's own weights of that role */
+} Portion;
+
+/* What this rank holds of a parameter, and so of its summed gradient and its moments. */
+Portion parameter_own(const Parameter *parameter);
+/* The part of that which is this rank's alone to measure and to save. */
+Portion parameter_share(const Parameter *parameter);
+/* How many elements a buffer laid out like the block's own weights has. */
+size_t block_own_count(const Block *block, Role role);
+/* The buffer of the gradients that an optimiser reads. */
+float *block_own_gradients(const Block *block);
+/* Points the block's tensors at its whole weights, or at nothing. */
+void block_point_tensors(const Block *block);
+
+/* Copies this rank's portion of a whole tensor, in the peer's layout, to its place in such a
+ * buffer; or, if that is NULL, into the weights. */
+void parameter_store(const Parameter *parameter, float *buffer, const float *values);
+
 /* Copy between the host, in the peer's layout, and device memory that is laid out like the
  * parameter: its data, its gradient or one of its moments. A download takes any run of rows. */
 void parameter_upload(Device *device, const Parameter *parameter, void *to, const float *values);
@@ -91,6 +135,7 @@ void parameter_download(Device *device, const Parameter *parameter, float *value
 
 /* For the tape: the place of a parameter's gradient, allocating its block's if need be. */
 float *parameter_gradient_memory(Graph *g, Parameter *parameter);
-/* Allocates every block's now. */
+/* Allocates those of a block, or those of every block that keeps them from pass to pass. */
+void block_take_gradients(Block *block, Graph *g);
 void parameters_take_gradients(Parameters *set, Graph *g);
 void parameters_drop_gradients(Parameters *set);

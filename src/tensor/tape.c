@@ -10,7 +10,9 @@ Node *tape_record(Graph *g, Tensor *output, NodeFunction *backward, const void *
     node->output = output;
     node->state = arena_copy(&g->arena, state, size);
     node->backward = backward;
-    output->trains = true;
+    if (output) {
+        output->trains = true;
+    }
     array_push(&g->tape, node);
     return node;
 }
@@ -48,7 +50,9 @@ void tape_backward(Graph *g, size_t first)
 {
     while (g->tape.count > first) {
         Node *node = g->tape.items[--g->tape.count];
-        if (node->output->gradient) {
+        if (!node->output) {
+            node->backward(g, node->state);
+        } else if (node->output->gradient) {
             restore_saved(g, node);
             Scope scope = scope_open(g);
             node->backward(g, node->state);

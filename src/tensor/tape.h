@@ -17,7 +17,7 @@ typedef struct Node {
 } Node;
 
 /* Records that `backward` turns the gradient of `output` into those of the op's operands. The
- * state is copied. */
+ * state is copied. A node without an output always runs. */
 Node *tape_record(Graph *g, Tensor *output, NodeFunction *backward, const void *state, size_t size);
 
 /* Promises the node the data of `tensor`, which may be NULL, when its backward runs. */

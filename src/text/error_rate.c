@@ -72,6 +72,21 @@ void score_add(Score *score, const char *reference, const char *hypothesis)
     compare(split_characters, reference, hypothesis, &score->characters);
 }
 
+static void join_edits(Edits *edits, const Edits *other)
+{
+    edits->length += other->length;
+    edits->substitutions += other->substitutions;
+    edits->deletions += other->deletions;
+    edits->insertions += other->insertions;
+}
+
+void score_join(Score *score, const Score *other)
+{
+    score->utterances += other->utterances;
+    join_edits(&score->words, &other->words);
+    join_edits(&score->characters, &other->characters);
+}
+
 double error_rate(const Edits *edits)
 {
     int64_t count = edits->substitutions + edits->deletions + edits->insertions;

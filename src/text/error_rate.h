@@ -20,5 +20,7 @@ typedef struct Score {
  * ends is ignored. The counts are jiwer's. */
 void score_add(Score *score, const char *reference, const char *hypothesis);
 
+void score_join(Score *score, const Score *other);
+
 /* Edits over length. With no reference at all, the number of insertions. */
 double error_rate(const Edits *edits);

@@ -1,15 +1,21 @@
 #include "train/checkpoint.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "base/files.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "formats/checksum.h"
+#include "tensor/exchange.h"
+#include "train/moments.h"
 
 enum { FORMAT_VERSION = 1 };
 
 #define MANIFEST "checkpoint.json"
 #define STATE "state.json"
-#define MOMENTS "optimizer.safetensors"
+#define MOMENTS "optimizer"
+#define MOMENTS_ENDING ".safetensors"
 
 static bool write_json(const char *folder, const char *name, json_object *owned, Error *error)
 {
@@ -39,10 +45,9 @@ static json_object *model_record(const RunState *state)
     return record;
 }
 
-static bool write_manifest(const char *folder, Error *error)
+static bool add_checksums(const char *folder, json_object *checksums, Error *error)
 {
     AUTO(strings_free) Strings names = {0};
-    AUTO_JSON json_object *checksums = json_object_new_object();
     bool ok = folder_list(folder, &names, error);
     for (size_t i = 0; ok && i < names.count; i++) {
         AUTO_FREE char *path = path_join(folder, names.items[i]);
@@ -50,12 +55,14 @@ static bool write_manifest(const char *folder, Error *error)
         ok = checksum_file(path, &checksum, error);
         json_set_int(checksums, names.items[i], checksum);
     }
-    if (!ok) {
-        return false;
-    }
+    return ok;
+}
+
+static bool write_manifest(const char *folder, json_object *checksums, Error *error)
+{
     json_object *manifest = json_object_new_object();
     json_set_int(manifest, "format", FORMAT_VERSION);
-    json_object_object_add(manifest, "crc32", TAKE(checksums));
+    json_object_object_add(manifest, "crc32", json_object_get(checksums));
     return write_json(folder, MANIFEST, manifest, error);
 }
 
@@ -81,22 +88,100 @@ static bool end_folder(const char *partial, bool whole, const char *folder, Erro
     return false;
 }
 
-bool checkpoint_save(const char *folder, const Model *model, const Optimizer *optimizer,
+static bool has_moments(const RunState *state)
+{
+    return state->updates > state->moments_from;
+}
+
+/* Where a rank writes its moments. It is beside the partial folder, since a machine that has cached
+ * that name over NFS would take it for the checkpoint before. The caller frees the path. */
+static char *share_path(const char *partial, const RunState *state, int rank)
+{
+    return string_format("%s-%" PRId64 "-%d-" MOMENTS MOMENTS_ENDING, partial, state->step, rank);
+}
+
+static bool write_share(const char *partial, const Optimizer *optimizer, const RunState *state,
+                        uint32_t *checksum, Error *error)
+{
+    AUTO_FREE char *parent = path_parent(partial);
+    AUTO_FREE char *path = share_path(partial, state, ranks_own(optimizer->parameters->ranks));
+    return folder_make(parent, error) && moments_save(optimizer, path, error) &&
+           checksum_file(path, checksum, error);
+}
+
+static bool take_shares(const char *partial, const RunState *state, int ranks,
+                        const uint32_t *share_checksums, json_object *checksums, Error *error)
+{
+    for (int rank = 0; rank < ranks; rank++) {
+        AUTO_FREE char *name =
+            ranks == 1 ? string_copy(MOMENTS MOMENTS_ENDING)
+                       : string_format(MOMENTS "-%05d-of-%05d" MOMENTS_ENDING, rank + 1, ranks);
+        AUTO_FREE char *from = share_path(partial, state, rank);
+        AUTO_FREE char *to = path_join(partial, name);
+        if (rename(from, to) != 0) {
+            return FAIL_ERRNO(error, "cannot move %s to %s", from, to);
+        }
+        json_set_int(checksums, name, share_checksums[rank]);
+    }
+    return true;
+}
+
+/* `sound` is false if rank 0 is not to write, but it must still dismiss the others. */
+static bool write_model(const char *partial, bool sound, const Model *model, const RunState *state,
+                        Error *error)
+{
+    if (!ranks_leads(model->parameters.ranks)) {
+        exchange_serve(model->parameters.exchange);
+        return sound;
+    }
+    sound = sound && begin_folder(partial, error) && model->family->save(model, partial, error) &&
+            write_json(partial, MODEL_RECORD, model_record(state), error) &&
+            write_json(partial, STATE, state_to_json(state), error);
+    exchange_dismiss(model->parameters.exchange);
+    return sound;
+}
+
+static bool complete(const char *partial, Ranks *ranks, const RunState *state, uint32_t checksum,
+                     Error *error)
+{
+    AUTO_FREE uint32_t *shares = allocate(ranks_count(ranks), sizeof *shares);
+    ranks_gather(ranks, &checksum, sizeof checksum, shares);
+    AUTO_JSON json_object *checksums = json_object_new_object();
+    return !ranks_leads(ranks) ||
+           (add_checksums(partial, checksums, error) &&
+            (!has_moments(state) ||
+             take_shares(partial, state, ranks_count(ranks), shares, checksums, error)) &&
+            write_manifest(partial, checksums, error));
+}
+
+bool checkpoint_save(const char *folder, Graph *g, const Model *model, const Optimizer *optimizer,
                      const RunState *state, Error *error)
 {
+    Ranks *ranks = g->ranks;
     AUTO_FREE char *partial = partial_beside(folder);
-    AUTO_FREE char *moments = path_join(partial, MOMENTS);
-    bool whole = begin_folder(partial, error) && model->family->save(model, partial, error) &&
-                 write_json(partial, MODEL_RECORD, model_record(state), error) &&
-                 (state->updates == 0 || optimizer_save(optimizer, moments, error)) &&
-                 write_json(partial, STATE, state_to_json(state), error) &&
-                 device_check(model->parameters.device, error) && write_manifest(partial, error);
-    return end_folder(partial, whole, folder, error);
+    uint32_t checksum = 0;
+    bool whole = !has_moments(state) || write_share(partial, optimizer, state, &checksum, error);
+    whole = write_model(partial, whole, model, state, error);
+    bool written = graph_check(g, error) && ranks_agree(ranks, whole, error);
+    whole = written && complete(partial, ranks, state, checksum, error);
+    whole = ranks_leads(ranks) ? end_folder(partial, whole, folder, error) : whole;
+    whole = written && ranks_agree(ranks, whole, error);
+    if (!whole) {
+        AUTO_FREE char *share = share_path(partial, state, ranks_own(ranks));
+        Error ignored;
+        tree_remove(share, &ignored);
+    }
+    return whole;
+}
+
+static bool holds_moments(const char *name)
+{
+    return string_starts_with(name, MOMENTS) && string_ends_with(name, MOMENTS_ENDING);
 }
 
 static bool belongs_to_model(const char *name)
 {
-    return !string_equal(name, STATE) && !string_equal(name, MOMENTS);
+    return !string_equal(name, STATE) && !holds_moments(name);
 }
 
 /* Compares a folder's files with a manifest's checksums. */
@@ -152,8 +237,22 @@ Soundness checkpoint_read(const char *folder, RunState *state, Error *cause)
 bool checkpoint_load_moments(const char *folder, const RunState *state, Optimizer *optimizer,
                              Error *error)
 {
-    AUTO_FREE char *path = path_join(folder, MOMENTS);
-    return state->updates == 0 || optimizer_load(optimizer, path, error);
+    if (!has_moments(state)) {
+        return true;
+    }
+    AUTO_JSON json_object *manifest = read_json(folder, MANIFEST, error);
+    json_object *checksums = checksums_in(manifest, folder, error);
+    if (!checksums) {
+        return false;
+    }
+    AUTO(strings_free) Strings paths = {0};
+    struct json_object_iter file;
+    json_object_object_foreachC (checksums, file) {
+        if (holds_moments(file.key)) {
+            array_push(&paths, path_join(folder, path_name(file.key)));
+        }
+    }
+    return moments_load(optimizer, &paths, error) || FAIL_WITHIN(error, "%s", folder);
 }
 
 bool checkpoint_publish(const char *folder, const char *to, Error *error)

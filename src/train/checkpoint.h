@@ -6,11 +6,13 @@
 #include "train/optimizer.h"
 #include "train/state.h"
 
-/* The name of a folder that is not whole, beside the place that it is meant for. */
+/* The name of a folder that is not whole, beside the place that it is meant for. The names of files
+ * on their way into it begin so too. */
 #define PARTIAL_FOLDER ".partial"
 
-/* The checkpoint appears at `folder` whole or not at all, and replaces one that is there. */
-bool checkpoint_save(const char *folder, const Model *model, const Optimizer *optimizer,
+/* Collective. The checkpoint appears at `folder` whole or not at all, and replaces one that is
+ * there. Rank 0 writes the model, and each rank its share of the moments, if the state has any. */
+bool checkpoint_save(const char *folder, Graph *g, const Model *model, const Optimizer *optimizer,
                      const RunState *state, Error *error);
 
 typedef enum Soundness { CHECKPOINT_SOUND, CHECKPOINT_DAMAGED, CHECKPOINT_TOO_NEW } Soundness;

@@ -170,12 +170,11 @@ void dropped_revoke(Trainer *trainer, int64_t row)
     ledger->tally = whole_tally(trainer);
 }
 
-void dropped_check_duration(Trainer *trainer, const Example *example)
+void dropped_check_duration(Trainer *trainer, const Utterance *utterance, double seconds)
 {
-    const Utterance *utterance = example->utterance;
     Error gap;
     /* The first epoch meets each row once, however often the run is resumed. */
-    if (trainer->state.epoch == 0 && !durations_agree(utterance->seconds, example->seconds, &gap) &&
+    if (trainer->state.epoch == 0 && !durations_agree(utterance->seconds, seconds, &gap) &&
         trainer->ledger.gaps++ < ROWS_TO_NAME) {
         notice("warning: %s:%d: %s; all of it is used", utterance->list, utterance->line,
                gap.message);

@@ -1,3 +1,7 @@
+#include <math.h>
+#include <string.h>
+
+#include "train/heaviest.h"
 #include "train/trainer.h"
 
 typedef struct Loaded {
@@ -6,13 +10,23 @@ typedef struct Loaded {
     bool denied;
 } Loaded;
 
+/* What became of one row. The text of its cause follows it. */
+typedef struct Outcome {
+    size_t position;
+    size_t pass;
+    double seconds;
+    Verdict verdict;
+    bool denied;
+    bool unforeseen;
+} Outcome;
+
 /* The memory plan goes by declared durations. A clip that is longer than that must first be granted
  * the memory, and is otherwise left without features. */
-static void load_example(void *context, size_t position, void *item)
+static void load_example(void *context, size_t index, void *item)
 {
     Trainer *trainer = context;
     const Settings *settings = trainer->settings;
-    size_t row = trainer->plan.order[position];
+    size_t row = trainer->plan.order[trainer->own_positions.items[index]];
     const Utterance *utterance = &trainer->training.corpus.utterances.items[row];
     uint64_t key = plan_utterance_key(&trainer->plan, row);
     ExampleRecipe recipe = {.labels = true,
@@ -35,29 +49,57 @@ static void load_example(void *context, size_t position, void *item)
     }
 }
 
+static Share own_share(const Trainer *trainer, size_t position)
+{
+    Share pass = {position, plan_pass_end(&trainer->rules, &trainer->plan, position)};
+    return plan_share(&trainer->rules, pass, ranks_own(trainer->ranks));
+}
+
 static void start_epoch(Trainer *trainer)
 {
+    const PlanRules *rules = &trainer->rules;
     if (!trainer->plan.order) {
-        trainer->plan = plan_epoch(&trainer->rules, trainer->state.epoch);
+        trainer->plan = plan_epoch(rules, trainer->state.epoch);
+        plan_deal(rules, &trainer->plan, trainer->state.position);
     }
-    size_t batches = plan_batches(&trainer->rules, &trainer->plan, 0);
+    for (size_t position = trainer->state.position; position < rules->utterances;
+         position = plan_pass_end(rules, &trainer->plan, position)) {
+        for (Share share = own_share(trainer, position); share.begin < share.end; share.begin++) {
+            array_push(&trainer->own_positions, share.begin);
+        }
+    }
+    size_t shares = plan_batches(rules, &trainer->plan, 0) * rules->ranks;
     trainer->unusable = 0;
     trainer->loader = loader_start(&(LoaderJob){
         .load = load_example,
         .discard = example_free,
         .context = trainer,
         .item_size = sizeof(Loaded),
-        .begin = trainer->state.position,
-        .end = trainer->rules.utterances,
-        .ahead = CEIL_DIV(trainer->rules.utterances, batches),
+        .end = trainer->own_positions.count,
+        .ahead = CEIL_DIV(rules->utterances, shares),
         .workers = (int)trainer->settings->workers,
     });
+}
+
+void feed_make_stand_in(Trainer *trainer)
+{
+    const Model *model = trainer->model;
+    trainer->silence = trainer->training.corpus.utterances.items[0];
+    trainer->silence.text = "";
+    trainer->silence.seconds = fmin(trainer->silence.seconds, 1);
+    Clip clip = clip_of(model, &trainer->silence, 1);
+    trainer->stand_in =
+        (Example){&trainer->silence, .seconds = trainer->silence.seconds,
+                  .features = allocate(clips_bytes(&clip, 1), 1), .frames = clip.features.frames};
+    model->family->label(model, &trainer->stand_in);
 }
 
 void feed_stop(Trainer *trainer)
 {
     loader_stop(TAKE(trainer->loader));
     plan_free(&trainer->plan);
+    free(TAKE(trainer->own_positions.items));
+    trainer->own_positions.count = trainer->own_positions.capacity = 0;
     dropped_sum_up(trainer);
 }
 
@@ -83,37 +125,72 @@ static Verdict judge(const Trainer *trainer, const Example *example, Error *caus
     return verdict;
 }
 
-static bool take_example(Trainer *trainer, size_t position, Batch *batch, Error *error)
+static void take_example(Trainer *trainer, Outcome outcome, Batch *batch, Buffer *outcomes)
 {
     Loaded loaded;
     loader_take(trainer->loader, &loaded);
-    Example example = loaded.example;
-    if (loaded.denied) {
+    Error cause = {0};
+    outcome.seconds = loaded.example.seconds;
+    outcome.denied = loaded.denied;
+    outcome.unforeseen = loaded.excess > 0;
+    outcome.verdict = judge(trainer, &loaded.example, &cause);
+    buffer_append(outcomes, &outcome, sizeof outcome);
+    buffer_append(outcomes, cause.message, strlen(cause.message) + 1);
+    batch->excess += loaded.denied ? 0 : loaded.excess;
+    if (outcome.verdict == ROW_USABLE) {
+        array_push(&batch->examples, loaded.example);
+    } else {
+        example_free(&loaded.example);
+    }
+}
+
+static bool take_note(Trainer *trainer, const Outcome *outcome, const char *cause, Batch *batch,
+                      Error *error)
+{
+    size_t row = trainer->plan.order[outcome->position];
+    const Utterance *utterance = &trainer->training.corpus.utterances.items[row];
+    if (outcome->denied) {
         return FAIL(error,
                     "%s:%d: it declares %.2f s and lasts %.2f s, and the memory has no room for "
                     "what such rows add; raise --memory, or start again with the real durations "
                     "from stapes check --list",
-                    example.utterance->list, example.utterance->line, example.utterance->seconds,
-                    example.seconds);
+                    utterance->list, utterance->line, utterance->seconds, outcome->seconds);
     }
-    batch->excess += loaded.excess;
-    Error cause;
-    Verdict verdict = judge(trainer, &example, &cause);
-    if (verdict == ROW_USABLE) {
-        dropped_check_duration(trainer, &example);
-        dropped_revoke(trainer, (int64_t)trainer->plan.order[position]);
-        array_push(&batch->examples, example);
+    batch->unforeseen |= outcome->unforeseen;
+    if (outcome->verdict == ROW_USABLE) {
+        dropped_check_duration(trainer, utterance, outcome->seconds);
+        dropped_revoke(trainer, (int64_t)row);
+        array_push(&batch->rows, utterance);
+        batch->seconds += outcome->seconds;
         return true;
     }
-    const Utterance *utterance = example.utterance;
-    example_free(&example);
-    if (!dropped_add(trainer, (int64_t)trainer->plan.order[position], verdict, cause.message,
-                     error)) {
-        return false;
+    return dropped_add(trainer, (int64_t)row, outcome->verdict, cause, error) &&
+           (++trainer->unusable < trainer->rules.utterances ||
+            FAIL(error, "no training row was usable in a whole epoch; the last is %s:%d: %s",
+                 utterance->list, utterance->line, cause));
+}
+
+/* Also takes away the passes in which no rank has a row left. */
+static bool take_notes(Trainer *trainer, const Buffer *outcomes, Batch *batch, Error *error)
+{
+    AUTO_FREE bool *used = allocate(batch->pass_ends.count, sizeof *used);
+    for (size_t at = 0; at < outcomes->length;) {
+        Outcome outcome;
+        memcpy(&outcome, outcomes->data + at, sizeof outcome);
+        const char *cause = outcomes->data + at + sizeof outcome;
+        at += sizeof outcome + strlen(cause) + 1;
+        used[outcome.pass] |= outcome.verdict == ROW_USABLE;
+        if (!take_note(trainer, &outcome, cause, batch, error)) {
+            return false;
+        }
     }
-    return ++trainer->unusable < trainer->rules.utterances ||
-           FAIL(error, "no training row was usable in a whole epoch; the last is %s:%d: %s",
-                utterance->list, utterance->line, cause.message);
+    size_t kept = 0;
+    for (size_t pass = 0; pass < batch->pass_ends.count; pass++) {
+        batch->pass_ends.items[kept] = batch->pass_ends.items[pass];
+        kept += used[pass];
+    }
+    batch->pass_ends.count = kept;
+    return true;
 }
 
 bool feed_next(Trainer *trainer, Batch *batch, Error *error)
@@ -123,18 +200,18 @@ bool feed_next(Trainer *trainer, Batch *batch, Error *error)
     if (!trainer->loader) {
         start_epoch(trainer);
     }
+    AUTO(buffer_free) Buffer outcomes = {0};
     size_t position = state->position;
-    for (size_t pass = 0; pass < rules->accum; pass++) {
-        size_t first = batch->examples.count;
-        for (size_t end = plan_pass_end(rules, &trainer->plan, position); position < end;
-             position++) {
-            if (!take_example(trainer, position, batch, error)) {
-                return false;
-            }
+    for (size_t pass = 0; pass < rules->accum && position < rules->utterances; pass++) {
+        for (Share share = own_share(trainer, position); share.begin < share.end; share.begin++) {
+            take_example(trainer, (Outcome){share.begin, pass}, batch, &outcomes);
         }
-        if (rules->budget > 0 && batch->examples.count > first) {
-            array_push(&batch->pass_ends, (int)batch->examples.count);
-        }
+        array_push(&batch->pass_ends, (int)batch->examples.count);
+        position = plan_pass_end(rules, &trainer->plan, position);
+    }
+    ranks_collect(trainer->ranks, &outcomes);
+    if (!take_notes(trainer, &outcomes, batch, error)) {
+        return false;
     }
     state->position = (int64_t)position;
     if (position == rules->utterances) {
@@ -152,5 +229,6 @@ void batch_free(Batch *batch)
     }
     free(batch->examples.items);
     free(batch->pass_ends.items);
+    free(batch->rows.items);
     *batch = (Batch){0};
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "audio/augment.h"
+#include "tensor/exchange.h"
 
 enum {
     ROWS_TO_FORESEE = 300000, /* no further epoch is begun after so many */
@@ -28,15 +29,35 @@ static Clip training_clip(const Survey *survey, const Plan *plan, size_t positio
     return clip_of(trainer->model, &trainer->training.corpus.utterances.items[row], speed);
 }
 
-static void note_clips(Forecast *forecast, const Model *model, const Clips *held)
+/* So many ranks share the clips, to within the largest. */
+static void note_clips(Forecast *forecast, const Model *model, const Clips *held, size_t ranks)
 {
+    size_t largest = 0;
     double window = (double)model->window_samples / model->sample_rate;
     for (size_t i = 0; i < held->count; i++) {
         forecast->longest =
             fmax(forecast->longest, fmin(held->items[i].utterance->seconds, window));
+        largest = MAX(largest, clips_bytes(&held->items[i], 1));
     }
-    size_t bytes = clips_bytes(held->items, held->count);
+    size_t bytes = clips_bytes(held->items, held->count) / ranks + (ranks > 1 ? largest : 0);
     forecast->feature_bytes = MAX(forecast->feature_bytes, bytes);
+}
+
+/* Every rank looks at the shares of all, so that all make the same plan. */
+static void survey_pass(Survey *survey, Share pass, const Clip *clips)
+{
+    const PlanRules *rules = &survey->trainer->rules;
+    for (size_t rank = 0; rank < rules->ranks; rank++) {
+        Share share = plan_share(rules, pass, rank);
+        const Clip *first = clips + (share.begin - pass.begin);
+        if (share.begin == share.end) {
+            continue;
+        }
+        heaviest_offer(&survey->heaviest, first, share.end - share.begin);
+        if (survey->forecast->ordinary.count < ORDINARY_PASSES) {
+            sketches_add(&survey->forecast->ordinary, first, share.end - share.begin);
+        }
+    }
 }
 
 static void survey_epoch(Survey *survey, const Plan *plan, size_t position)
@@ -55,12 +76,9 @@ static void survey_epoch(Survey *survey, const Plan *plan, size_t position)
                 Clip clip = training_clip(survey, plan, position + held.count);
                 array_push(&held, clip);
             }
-            heaviest_offer(&survey->heaviest, held.items + (first - position), end - first);
-            if (forecast->ordinary.count < ORDINARY_PASSES) {
-                sketches_add(&forecast->ordinary, held.items + (first - position), end - first);
-            }
+            survey_pass(survey, (Share){first, end}, held.items + (first - position));
         }
-        note_clips(forecast, survey->trainer->model, &held);
+        note_clips(forecast, survey->trainer->model, &held, rules->ranks);
         held.count -= end - position;
         for (size_t i = 0; i < held.count; i++) {
             held.items[i] = held.items[i + (end - position)];
@@ -75,8 +93,9 @@ static void survey_validation(const Trainer *trainer, Sketches *heavy, Forecast 
 {
     Heaviest heaviest = {0};
     Clips held = {0};
-    for (size_t set = 0; set < trainer->state.sets.count; set++) {
-        EvaluationJob job = validation_job(trainer, set);
+    size_t ranks = trainer->rules.ranks;
+    for (size_t share = 0; share < trainer->state.sets.count * ranks; share++) {
+        EvaluationJob job = validation_job(trainer, share / ranks, (int)(share % ranks));
         size_t ahead = evaluation_ahead(&job);
         for (size_t first = 0, end = 0; first < job.count; first = end) {
             end = evaluation_batch_end(&job, first);
@@ -86,7 +105,7 @@ static void survey_validation(const Trainer *trainer, Sketches *heavy, Forecast 
             }
             heaviest_offer(&heaviest, held.items, end - first);
             if (forecast) {
-                note_clips(forecast, job.model, &held);
+                note_clips(forecast, job.model, &held, 1);
             }
         }
     }
@@ -107,6 +126,7 @@ Forecast forecast_run(const Trainer *trainer)
     survey_epoch(&survey, &trainer->plan, state->position);
     for (int64_t later = 1; later < epochs && survey.steps_left > 0; later++) {
         AUTO(plan_free) Plan plan = plan_epoch(rules, state->epoch + later);
+        plan_deal(rules, &plan, 0);
         survey_epoch(&survey, &plan, 0);
     }
     heaviest_finish(&survey.heaviest, &forecast.heavy);
@@ -207,8 +227,6 @@ static size_t rehearse_search(const Trainer *trainer, const Clips *clips)
     for (int kind = 0; kind < MAX_LOSSES; kind++) {
         losses[kind] = (Loss){.total = kind};
     }
-    g->training = false;
-    g->recording = false;
     pool_reach(g->device->pool);
     Error kept_by_the_graph;
     model->family->transcribe(model, g, stand_ins.examples, stand_ins.count, losses, transcripts,
@@ -219,7 +237,7 @@ static size_t rehearse_search(const Trainer *trainer, const Clips *clips)
     return pool_reach(g->device->pool);
 }
 
-size_t rehearse_validation(Trainer *trainer, size_t room)
+static size_t fit_validation(Trainer *trainer, size_t room)
 {
     Pool *pool = trainer->graph->device->pool;
     size_t resting = pool_bytes_in_use(pool);
@@ -238,4 +256,13 @@ size_t rehearse_validation(Trainer *trainer, size_t room)
             return reach;
         }
     }
+}
+
+size_t rehearse_validation(Trainer *trainer, size_t room)
+{
+    Exchange *exchange = trainer->state.sets.count ? trainer->model->parameters.exchange : NULL;
+    exchange_gather_all(exchange);
+    size_t reach = fit_validation(trainer, room);
+    exchange_release_all(exchange);
+    return reach;
 }

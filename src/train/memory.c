@@ -14,7 +14,8 @@
 #define CODE_BYTES (12 * MIB) /* the program and its libraries, as far as they are resident */
 #define SPARE_BYTES (16 * MIB)
 #define WORKER_BYTES MIB
-#define SHARE_OF_FREE 0.95 /* the rest is for page tables, unwritten files and ffmpeg */
+#define MPI_BYTES (48 * MIB) /* its code, and its scratch for the pieces that are under way */
+#define SHARE_OF_FREE 0.95   /* the rest is for page tables, unwritten files and ffmpeg */
 
 enum {
     COPIES_OF_A_CLIP = 3, /* as decoded, at another speed, and in the front end */
@@ -54,13 +55,18 @@ static bool on_host(const Trainer *trainer)
     return trainer->graph->device->backend.host_memory;
 }
 
+static size_t share_of_free_memory(const Trainer *trainer)
+{
+    return machine_free_memory("") / ranks_place(trainer->ranks).local_count;
+}
+
 static size_t free_memory(const Trainer *trainer)
 {
     const Backend *backend = &trainer->graph->device->backend;
     if (!on_host(trainer)) {
         return backend->own_bytes + backend->memory_bytes;
     }
-    return machine_own_memory() + (size_t)(SHARE_OF_FREE * (double)machine_free_memory(""));
+    return machine_own_memory() + (size_t)(SHARE_OF_FREE * (double)share_of_free_memory(trainer));
 }
 
 static size_t pool_need(const Need *need)
@@ -120,7 +126,8 @@ static size_t decoding_bytes(const Trainer *trainer, double seconds)
 static Need first_rehearsal(Trainer *trainer, const Forecast *forecast)
 {
     Need need = {0};
-    size_t lasting = machine_own_memory() + CODE_BYTES + forecast->feature_bytes;
+    size_t lasting = ranks_most(trainer->ranks, machine_own_memory()) + CODE_BYTES +
+                     (trainer->ranks ? MPI_BYTES : 0) + forecast->feature_bytes;
     rehearse_loading(trainer, &need);
     rehearse_training(trainer, &forecast->heavy, SIZE_MAX, &need.fit);
     need.host = lasting + trainer->graph->host_peak + decoding_bytes(trainer, forecast->longest);
@@ -132,7 +139,8 @@ static Need first_rehearsal(Trainer *trainer, const Forecast *forecast)
                      SPARE_BYTES;
     if (!on_host(trainer)) {
         need.loading = 0;
-        need.host = need.host_most = trainer->graph->device->backend.own_bytes;
+        need.host = need.host_most =
+            ranks_most(trainer->ranks, trainer->graph->device->backend.own_bytes);
     }
     return need;
 }
@@ -157,6 +165,9 @@ static char *advice_for(const Trainer *trainer, const Need *least)
         return string_copy(". Most goes to the rows and their audio; fewer --workers, a smaller "
                            "batch or a lower --maxdur needs less");
     }
+    if (least->search > fit->reach && trainer->model->parameters.shards > 1) {
+        return string_copy(". Validation gathers all the weights; a run without --val needs less");
+    }
     if (least->search > fit->reach || !fit->heaviest) {
         return string_copy(". Most of the rest goes to validating the longest clip");
     }
@@ -172,7 +183,8 @@ static char *advice_for(const Trainer *trainer, const Need *least)
 static bool refuse(const Trainer *trainer, const Need *least, Allowance allowed, Error *error)
 {
     double needed = ceil(gibibytes(least->host_most + pool_need(least) + 2 * MIB) * 100) / 100;
-    size_t gradients = parameters_count(&trainer->model->parameters, true) * sizeof(float);
+    size_t gradients = parameters_count(&trainer->model->parameters, true) * sizeof(float) /
+                       MAX(trainer->model->parameters.shards, 1);
     AUTO_FREE char *advice = advice_for(trainer, least);
     return FAIL(error,
                 "this run needs at least %.2f GiB of memory, and has %.3g GiB %s. Weights, "
@@ -243,7 +255,7 @@ static void share_the_rest(Trainer *trainer, const Need *need)
         size_t resting = need->weights + need->moments;
         trainer->ample = trainer->state.room == 0 &&
                          resting + AMPLE_FACTOR * (pool_need(need) - resting) <= trainer->room;
-        trainer->slack = (long long)(machine_free_memory("") / 2);
+        trainer->slack = (long long)(share_of_free_memory(trainer) / 2);
         return;
     }
     size_t share = (pool_limit(pool) - kept) / 2;
@@ -259,11 +271,11 @@ static char *describe(const Trainer *trainer, const Need *need, Allowance allowe
     Buffer text = {0};
     buffer_printf(
         &text,
-        "memory: %.3g GiB at the peak, of %.3g GiB %s. In MiB: weights %.0f, moments %.0f, "
+        "memory%s: %.3g GiB at the peak, of %.3g GiB %s. In MiB: weights %.0f, moments %.0f, "
         "gradients and activations %.0f, %s %.0f",
-        gibibytes(pool + need->host), gibibytes(allowed.bytes), allowed.source,
-        mebibytes(need->weights), mebibytes(need->moments),
-        mebibytes(pool - need->weights - need->moments),
+        trainer->ranks ? " of each rank" : "", gibibytes(pool + need->host),
+        gibibytes(allowed.bytes), allowed.source, mebibytes(need->weights),
+        mebibytes(need->moments), mebibytes(pool - need->weights - need->moments),
         on_host(trainer) ? "data and program" : "scratch", mebibytes(need->host));
     const char *measures[] = {
         need->fit.splits ? "large passes are split" : NULL,
@@ -289,11 +301,13 @@ bool memory_plan(Trainer *trainer, MemoryPlan *plan, Error *error)
     }
     Device *device = trainer->graph->device;
     /* Even a rehearsal of such a model would take long. */
-    if (!model_check_size(trainer->model, device, error)) {
+    if (!ranks_agree(trainer->ranks, model_check_size(trainer->model, device, error), error)) {
         return false;
     }
+    /* All ranks plan with the figures of the one that is worst off. */
+    pool_lower_limit(device->pool, ranks_least(trainer->ranks, pool_limit(device->pool)));
     double asked = trainer->settings->memory;
-    size_t free_now = free_memory(trainer);
+    size_t free_now = ranks_least(trainer->ranks, free_memory(trainer));
     Allowance allowed = asked > 0 ? (Allowance){(size_t)fmin(asked * GIB, 1e18), "by --memory"}
                                   : (Allowance){free_now, "free"};
     Need need;
@@ -302,7 +316,7 @@ bool memory_plan(Trainer *trainer, MemoryPlan *plan, Error *error)
     optimizer_free(TAKE(trainer->optimizer));
     parameters_release(&trainer->model->parameters);
     device_rehearse(device, false);
-    if (!ok) {
+    if (!ranks_agree(trainer->ranks, ok, error)) {
         return false;
     }
     if (trainer->state.room > 0 || need.fit.splits || trainer->validation_parts > 1) {

@@ -164,6 +164,9 @@ static bool append_line(Metrics *metrics, const char *text, Error *error)
 bool metrics_write(Metrics *metrics, json_object *line, Error *error)
 {
     AUTO_JSON json_object *owned = line;
+    if (!metrics) {
+        return true;
+    }
     json_set_real(owned, "elapsed", round((clock_seconds() - metrics->origin) * 1000) / 1000);
     AUTO_FREE char *text = json_line(owned);
     if (!append_line(metrics, text, error)) {

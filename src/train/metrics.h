@@ -3,6 +3,7 @@
 
 #include "train/run_folder.h"
 
+/* Only rank 0 has them. NULL takes lines, and keeps none. */
 typedef struct Metrics Metrics;
 
 /* Keeps the lines that lie within the state, so that a resumed run repeats no step, and writes the

@@ -2,52 +2,46 @@
 
 #include <math.h>
 
-#include "models/weights.h"
-
 enum { MOMENTS = 2 };
 
-/* The shape of NovoGrad's second moments. */
-static const Parameter ONE_NUMBER = {.tensor = {.rows = 1, .cols = 1}, .spec.shape = {1}};
-
-struct Optimizer {
-    Parameters *parameters;
-    const Settings *settings;
-    bool novograd;
-    float **moments; /* MOMENTS buffers for each block, laid out like its gradients */
-    float *numbers;  /* for NovoGrad, one for each parameter in place of the second buffers */
-    ARRAY(NamedValues) values; /* MOMENTS in a row for each trained parameter */
-};
-
-static float *take_zeros(Graph *g, size_t count)
+static void *take_zeros(Optimizer *optimizer, Graph *g, size_t bytes)
 {
-    float *buffer = graph_take(g, count * sizeof *buffer);
-    graph_zero(g, buffer, count * sizeof *buffer);
+    void *buffer = graph_take(g, bytes);
+    graph_zero(g, buffer, bytes);
+    array_push(&optimizer->buffers, buffer);
     return buffer;
+}
+
+static void add_block(Optimizer *optimizer, Graph *g, const Block *block, float *numbers)
+{
+    size_t bytes = block_own_count(block, ROLE_TRAINED) * sizeof(float);
+    float *first = take_zeros(optimizer, g, bytes);
+    float *second = optimizer->novograd ? NULL : take_zeros(optimizer, g, bytes);
+    for (size_t i = block->first; i < block->first + block->count && !g->failed; i++) {
+        const Parameter *parameter = block->set->list.items[i];
+        if (parameter->tensor.trains) {
+            array_push(&optimizer->moments,
+                       (Moment){string_format("%s.exp_avg", parameter->name), parameter, first});
+            array_push(&optimizer->moments,
+                       (Moment){string_format("%s.exp_avg_sq", parameter->name), parameter,
+                                optimizer->novograd ? numbers + i : second, optimizer->novograd});
+        }
+    }
 }
 
 Optimizer *optimizer_new(Graph *g, Parameters *parameters, const Settings *settings)
 {
     Optimizer *optimizer = allocate(1, sizeof *optimizer);
-    bool novograd = string_equal(settings->opt, "novograd");
-    *optimizer = (Optimizer){parameters, settings, novograd,
-                             allocate(MOMENTS * parameters->blocks.count, sizeof(float *))};
-    for (size_t i = 0; i < MOMENTS * parameters->blocks.count; i += novograd ? MOMENTS : 1) {
-        optimizer->moments[i] = take_zeros(g, parameters->blocks.items[i / MOMENTS]->trained_count);
+    *optimizer = (Optimizer){parameters, settings, string_equal(settings->opt, "novograd")};
+    float *numbers = NULL;
+    if (optimizer->novograd) {
+        numbers = take_zeros(optimizer, g, parameters->list.count * sizeof *numbers);
+        optimizer->squares = take_zeros(optimizer, g, parameters->list.count * sizeof(double));
     }
-    optimizer->numbers = novograd ? take_zeros(g, parameters->list.count) : NULL;
-    for (size_t i = 0; i < parameters->list.count && !g->failed; i++) {
-        const Parameter *parameter = parameters->list.items[i];
-        if (!parameter->tensor.trains) {
-            continue;
+    for (size_t i = 0; i < parameters->blocks.count; i++) {
+        if (parameters->blocks.items[i]->trains) {
+            add_block(optimizer, g, parameters->blocks.items[i], numbers);
         }
-        float **buffers = &optimizer->moments[(size_t)MOMENTS * parameter->block->index];
-        char *first = string_format("%s.exp_avg", parameter->name);
-        char *second = string_format("%s.exp_avg_sq", parameter->name);
-        size_t offset = parameter->trained_offset;
-        array_push(&optimizer->values, (NamedValues){first, parameter, buffers[0] + offset});
-        array_push(&optimizer->values,
-                   novograd ? (NamedValues){second, &ONE_NUMBER, optimizer->numbers + i}
-                            : (NamedValues){second, parameter, buffers[1] + offset});
     }
     return optimizer;
 }
@@ -57,38 +51,74 @@ void optimizer_free(Optimizer *optimizer)
     if (!optimizer) {
         return;
     }
-    for (size_t i = 0; i < MOMENTS * optimizer->parameters->blocks.count; i++) {
-        pool_return(optimizer->parameters->device->pool, optimizer->moments[i]);
+    for (size_t i = 0; i < optimizer->buffers.count; i++) {
+        pool_return(optimizer->parameters->device->pool, optimizer->buffers.items[i]);
     }
-    pool_return(optimizer->parameters->device->pool, optimizer->numbers);
-    for (size_t i = 0; i < optimizer->values.count; i++) {
-        free(optimizer->values.items[i].name);
+    for (size_t i = 0; i < optimizer->moments.count; i++) {
+        free(optimizer->moments.items[i].name);
     }
-    free(optimizer->values.items);
-    free(optimizer->moments);
+    free(optimizer->moments.items);
+    free(optimizer->buffers.items);
     free(optimizer);
+}
+
+static size_t trained_count(const Optimizer *optimizer)
+{
+    return optimizer->moments.count / MOMENTS;
+}
+
+static ReduceKind norm_kind(const Optimizer *optimizer)
+{
+    const char *norm = optimizer->settings->clip_norm;
+    return string_equal(norm, "inf") ? LARGEST_MAGNITUDE
+           : string_equal(norm, "1") ? SUM_OF_MAGNITUDES
+                                     : SUM_OF_SQUARES;
 }
 
 void optimizer_measure(const Optimizer *optimizer, Graph *g, int total)
 {
-    for (size_t i = 0; i < optimizer->values.count; i += MOMENTS) {
-        const Tensor *tensor = &optimizer->values.items[i].parameter->tensor;
-        if (tensor->gradient) {
-            ReduceArgs args = {tensor->gradient, tensor_elements(tensor), true, g->totals + total};
+    if (optimizer->novograd) {
+        graph_zero(g, optimizer->squares, trained_count(optimizer) * sizeof(double));
+    }
+    for (size_t i = 0; i < trained_count(optimizer) && !g->failed; i++) {
+        const Parameter *parameter = optimizer->moments.items[MOMENTS * i].parameter;
+        Portion share = parameter_share(parameter);
+        if (!parameter->reached || share.count == 0) {
+            continue;
+        }
+        const float *gradients = block_own_gradients(parameter->block) + share.offset;
+        ReduceArgs args = {gradients, share.count, norm_kind(optimizer), g->totals + total};
+        LAUNCH(g, reduce, &args);
+        if (optimizer->novograd) {
+            args = (ReduceArgs){gradients, share.count, SUM_OF_SQUARES, optimizer->squares + i};
             LAUNCH(g, reduce, &args);
         }
     }
 }
 
+double optimizer_norm(const Optimizer *optimizer, double total)
+{
+    Ranks *ranks = optimizer->parameters->ranks;
+    ReduceKind kind = norm_kind(optimizer);
+    AUTO_FREE double *totals = allocate(ranks_count(ranks), sizeof *totals);
+    ranks_gather(ranks, &total, sizeof total, totals);
+    double all = 0;
+    for (int rank = 0; rank < ranks_count(ranks); rank++) {
+        all = reduce_join(kind, all, totals[rank]);
+    }
+    return kind == SUM_OF_SQUARES ? sqrt(all) : all;
+}
+
 /* NovoGrad takes what AdamW does, but corrects no bias. */
-static NovogradArgs as_novograd(const AdamwArgs *args)
+static NovogradArgs as_novograd(const AdamwArgs *args, float *second_moment, double squares)
 {
     return (NovogradArgs){
         .weights = args->weights,
         .gradients = args->gradients,
         .first_moments = args->first_moments,
-        .second_moment = args->second_moments,
+        .second_moment = second_moment,
         .count = args->count,
+        .squares = squares,
         .gradient_scale = args->gradient_scale,
         .rate = args->rate,
         .beta1 = args->beta1,
@@ -111,35 +141,29 @@ void optimizer_update(Optimizer *optimizer, Graph *g, int64_t update, double rat
         .correction1 = 1 - pow(settings->betas[0], (double)update),
         .correction2 = 1 - pow(settings->betas[1], (double)update),
     };
-    for (size_t i = 0; i < optimizer->values.count; i += MOMENTS) {
-        const NamedValues *moments = &optimizer->values.items[i];
+    AUTO_FREE double *squares = allocate(trained_count(optimizer), sizeof *squares);
+    if (optimizer->novograd) {
+        graph_download(g, squares, optimizer->squares, trained_count(optimizer) * sizeof *squares);
+        ranks_sum(g->ranks, squares, trained_count(optimizer));
+    }
+    for (size_t i = 0; i < trained_count(optimizer); i++) {
+        const Moment *moments = &optimizer->moments.items[MOMENTS * i];
         const Parameter *parameter = moments->parameter;
-        if (!parameter->tensor.gradient) {
+        if (!parameter->reached) {
             continue;
         }
-        args.weights = parameter->tensor.data;
-        args.gradients = parameter->tensor.gradient;
-        args.first_moments = moments[0].values;
-        args.second_moments = moments[1].values;
-        args.count = tensor_elements(&parameter->tensor);
+        Portion own = parameter_own(parameter);
+        args.weights = parameter->block->weights[ROLE_TRAINED].own + own.offset;
+        args.gradients = block_own_gradients(parameter->block) + own.offset;
+        args.first_moments = moments[0].buffer + own.offset;
+        args.count = own.count;
         args.decay = parameter->spec.no_decay ? 0 : settings->weight_decay;
         if (optimizer->novograd) {
-            NovogradArgs novograd = as_novograd(&args);
+            NovogradArgs novograd = as_novograd(&args, moments[1].buffer, squares[i]);
             LAUNCH(g, novograd, &novograd);
-        } else {
+        } else if (own.count > 0) {
+            args.second_moments = moments[1].buffer + own.offset;
             LAUNCH(g, adamw, &args);
         }
     }
-}
-
-bool optimizer_save(const Optimizer *optimizer, const char *path, Error *error)
-{
-    return values_save(optimizer->parameters->device, optimizer->values.items,
-                       optimizer->values.count, path, error);
-}
-
-bool optimizer_load(Optimizer *optimizer, const char *path, Error *error)
-{
-    return values_load(optimizer->parameters->device, optimizer->values.items,
-                       optimizer->values.count, path, error);
 }

@@ -61,13 +61,39 @@ static bool has_changed(const RunState *state, const char *option, double value)
     return json_object_get_double(json_member(state->settings, option)) != value;
 }
 
+int64_t resume_batch_ranks(const Trainer *trainer)
+{
+    const Settings *settings = trainer->settings;
+    const RunState *state = &trainer->state;
+    bool kept = trainer->resumed && !has_changed(state, "bd", settings->bd) &&
+                !has_changed(state, "batch-size", (double)settings->batch_size);
+    return kept ? state->batch_ranks : ranks_count(trainer->ranks);
+}
+
+void resume_restart_parts(Trainer *trainer)
+{
+    const Settings *settings = trainer->settings;
+    RunState *state = &trainer->state;
+    if (state->updates > 0 && (settings->no_load_optim || state->moments_from == state->updates)) {
+        notice("warning: the optimiser's moments start afresh, because %s",
+               settings->no_load_optim ? "of --no-load-optim" : "the checkpoint has none");
+        state->moments_from = state->updates;
+    }
+    if (settings->no_load_rng || state->redraw == REDRAW_UNSAVED) {
+        notice("dropout and augmentation are drawn afresh, because %s",
+               settings->no_load_rng ? "of --no-load-rng" : "the checkpoint has no random state");
+        state->redraw = state->step + 1;
+    }
+}
+
 /* Buckets decide an epoch's order, and a position in one order means nothing in another. */
 static bool check_order(const Trainer *trainer, Error *error)
 {
     const Settings *settings = trainer->settings;
     const RunState *state = &trainer->state;
     const char *changed = NULL;
-    if (has_changed(state, "bd", settings->bd)) {
+    double before = json_object_get_double(json_member(state->settings, "bd"));
+    if (trainer->rules.budget != before * (double)state->batch_ranks) {
         changed = "--bd";
     } else if (settings->bd > 0 && has_changed(state, "buckets", (double)settings->buckets)) {
         changed = "--buckets";
@@ -89,6 +115,12 @@ bool resume_check_settings(const Trainer *trainer, Error *error)
     if (!check_order(trainer, error) ||
         !config_compare(trainer->settings, state->settings, error)) {
         return refuse(trainer, error);
+    }
+    if (resume_batch_ranks(trainer) != ranks_count(trainer->ranks)) {
+        notice("the global batch stays as it was on %" PRId64 " rank%s; another %s would "
+               "count for each of the present ranks",
+               state->batch_ranks, state->batch_ranks == 1 ? "" : "s",
+               trainer->settings->bd > 0 ? "--bd" : "--batch-size");
     }
     if (state->schedule_length != trainer->schedule.length && state->step < trainer->last_step) {
         Schedule old = schedule_from(trainer->settings, trainer->model, state->schedule_length);

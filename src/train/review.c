@@ -9,12 +9,6 @@
 
 bool review_request(const Settings *settings, Error *error)
 {
-    if (settings->devices > 1) {
-        return FAIL_USAGE(error,
-                          "--devices %" PRId64 ": this version trains on one device; --accum gives "
-                          "the same global batch",
-                          settings->devices);
-    }
     if (settings_given(settings, &settings->bd) &&
         settings_given(settings, &settings->batch_size)) {
         return FAIL_USAGE(error, "--bd and --batch-size both set the size of a pass; give one");
@@ -133,9 +127,12 @@ static char *batch_text(const Trainer *trainer)
     if (rules->budget == 0) {
         return string_format("%zu utterances", rules->pass_size * rules->accum);
     }
+    double bd = trainer->settings->bd;
     double steps = (double)plan_batches(rules, &trainer->plan, 0);
-    return string_format("%zu %s within --bd %g, on average %.1f utterances and %.1f s of audio",
-                         rules->accum, rules->accum == 1 ? "pass" : "passes", rules->budget,
+    return string_format("%zu %s within %s%g%s, on average %.1f utterances and %.1f s of audio",
+                         rules->accum, rules->accum == 1 ? "pass" : "passes",
+                         rules->budget == bd ? "--bd " : "", rules->budget,
+                         rules->budget == bd ? "" : " s for all ranks",
                          (double)rules->utterances / steps, trainer->training.seconds / steps);
 }
 
@@ -158,6 +155,18 @@ static void warn_of_rates(const Trainer *trainer)
     }
 }
 
+static void describe_ranks(const Trainer *trainer)
+{
+    if (trainer->ranks) {
+        notice("ranks: %d, of which %d on this machine; each holds %s the weights, gradients and "
+               "moments",
+               ranks_count(trainer->ranks), ranks_place(trainer->ranks).local_count,
+               trainer->settings->shard ? "a share of" : "all");
+    } else if (trainer->settings->shard) {
+        notice("--shard has no effect on one rank");
+    }
+}
+
 void describe_run(const Trainer *trainer, const char *memory)
 {
     const Parameters *parameters = &trainer->model->parameters;
@@ -167,6 +176,7 @@ void describe_run(const Trainer *trainer, const char *memory)
            trainer->model->family->name, (double)parameters_count(parameters, false) / 1e6,
            (double)parameters_count(parameters, true) / 1e6,
            trainer->graph->device->backend.description);
+    describe_ranks(trainer);
     AUTO_FREE char *batch = batch_text(trainer);
     AUTO_FREE char *rate =
         schedule->shape == SCHEDULE_NOAM

@@ -109,13 +109,18 @@ static bool mend(const RunFolder *folder, Error *error)
     return folder_mend(folder->path, error) && folder_mend(checkpoints, error);
 }
 
+void run_folder_name(RunFolder *folder, const Settings *settings)
+{
+    folder->path =
+        settings->name ? path_join(settings->exp, settings->name) : string_copy(settings->exp);
+    folder->lock = -1;
+}
+
 bool run_folder_open(RunFolder *folder, const Settings *settings, Error *error)
 {
     static const char *const outputs[] = {"best", "last", "config.yaml", "metrics.jsonl",
                                           "dropped.jsonl"};
-    folder->path =
-        settings->name ? path_join(settings->exp, settings->name) : string_copy(settings->exp);
-    folder->lock = -1;
+    run_folder_name(folder, settings);
     bool marked = folder_has(folder->path, LOCK);
     AUTO(steps_free) Steps steps = {0};
     if (!check_writable(folder->path, error) ||
@@ -205,8 +210,14 @@ static bool remove_checkpoint(const RunFolder *folder, int64_t step, Error *erro
 static bool remove_leftovers(const RunFolder *folder, Error *error)
 {
     AUTO_FREE char *model = run_folder_file(folder, PARTIAL_FOLDER);
-    AUTO_FREE char *checkpoint = run_folder_file(folder, CHECKPOINTS "/" PARTIAL_FOLDER);
-    return tree_remove(model, error) && tree_remove(checkpoint, error);
+    AUTO_FREE char *checkpoints = run_folder_file(folder, CHECKPOINTS);
+    AUTO(strings_free) Strings names = {0};
+    bool ok = tree_remove(model, error) && folder_list(checkpoints, &names, error);
+    for (size_t i = 0; ok && i < names.count; i++) {
+        AUTO_FREE char *path = path_join(checkpoints, names.items[i]);
+        ok = !strstr(names.items[i], PARTIAL_FOLDER) || tree_remove(path, error);
+    }
+    return ok;
 }
 
 bool run_folder_settle(const RunFolder *folder, const RunState *state, const Settings *settings,

@@ -9,6 +9,9 @@ typedef struct RunFolder {
     int lock; /* a descriptor, or -1 */
 } RunFolder;
 
+/* All that a rank other than 0 does with it: that one opens, claims and settles it. */
+void run_folder_name(RunFolder *folder, const Settings *settings);
+
 /* Makes nothing. If the folder holds a run, locks it and undoes a move that a kill cut short.
  * Refuses one whose files a run would overwrite. Close it even after a failure. */
 bool run_folder_open(RunFolder *folder, const Settings *settings, Error *error);

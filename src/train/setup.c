@@ -33,15 +33,38 @@ static bool starts_untrained(const Model *model)
     return untrained;
 }
 
+/* Rank 0 finds where the run stands, and tells the others. */
+static bool find_state(Trainer *trainer, Error *error)
+{
+    Ranks *ranks = trainer->ranks;
+    bool ok = true;
+    if (ranks_leads(ranks)) {
+        ok = run_folder_open(&trainer->folder, trainer->settings, error) &&
+             review_request(trainer->settings, error) &&
+             run_folder_find_newest(&trainer->folder, &trainer->state, &trainer->resumed, error) &&
+             (!trainer->resumed || resume_check_base(trainer, error));
+    } else {
+        run_folder_name(&trainer->folder, trainer->settings);
+    }
+    AUTO(buffer_free) Buffer text = {0};
+    if (ok && trainer->resumed && ranks) {
+        AUTO_JSON json_object *json = state_to_json(&trainer->state);
+        AUTO_FREE char *line = json_line(json);
+        buffer_append_string(&text, line);
+    }
+    ranks_collect(ranks, &text);
+    if (text.length > 0 && !ranks_leads(ranks)) {
+        AUTO_JSON json_object *json = json_parse(text.data, text.length, error);
+        ok = json && state_from_json(&trainer->state, json, error);
+        trainer->resumed = true;
+    }
+    return ok;
+}
+
 /* The weights of a resumed run are its checkpoint's. */
 static bool open_model(Trainer *trainer, Error *error)
 {
     Settings *settings = trainer->settings;
-    if (!run_folder_open(&trainer->folder, settings, error) || !review_request(settings, error) ||
-        !run_folder_find_newest(&trainer->folder, &trainer->state, &trainer->resumed, error) ||
-        (trainer->resumed && !resume_check_base(trainer, error))) {
-        return false;
-    }
     AUTO_FREE char *checkpoint = run_folder_checkpoint(&trainer->folder, trainer->state.step);
     settings->resuming = trainer->resumed;
     trainer->model = model_open(trainer->resumed ? checkpoint : settings->base, settings, error);
@@ -49,6 +72,7 @@ static bool open_model(Trainer *trainer, Error *error)
         !freeze(&trainer->model->parameters, &settings->freeze, error)) {
         return false;
     }
+    trainer->model->parameters.shards = settings->shard ? ranks_count(trainer->ranks) : 1;
     trainer->state.starts_untrained |= starts_untrained(trainer->model);
     trainer->normalizer = normalizer_new(settings->normalizer, trainer->model->text_folder, error);
     return trainer->normalizer &&
@@ -110,17 +134,45 @@ static bool read_data(Trainer *trainer, Error *error)
     return true;
 }
 
+/* Whatever decides the collectives or their result. Paths may differ between machines. */
+static bool check_ranks_alike(const Trainer *trainer, Error *error)
+{
+    const RunState *state = &trainer->state;
+    const Settings *settings = trainer->settings;
+    const Backend *backend = &trainer->graph->device->backend;
+    AUTO_JSON json_object *options = config_for_ranks(settings);
+    const char *what[] = {"options", "weights in --base", "--train rows", "--val rows",
+                          "kind of device"};
+    char *texts[] = {
+        json_line(options),
+        string_format("%" PRIu32, state->base_checksum),
+        string_format("%" PRIu32, trainer->training.checksum),
+        string_format("%" PRIu32, state->val_checksum),
+        string_format("%d %d %d", backend->host_memory, backend->precision, backend->fused),
+    };
+    bool ok = true;
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        int other = ranks_first_to_differ(trainer->ranks, texts[i]);
+        ok = ok && (other == 0 || FAIL(error, "ranks 0 and %d differ in their %s", other, what[i]));
+        free(texts[i]);
+    }
+    return ok;
+}
+
 static bool load_model(Trainer *trainer, Error *error)
 {
     Settings *settings = trainer->settings;
     Model *model = trainer->model;
-    if (!model_load(model, trainer->graph, settings->seed, error) ||
+    if (!ranks_agree(trainer->ranks, model_load(model, trainer->graph, settings->seed, error),
+                     error) ||
         !model->family->adapt(model, trainer->graph, &trainer->training.corpus, settings, error)) {
         return false;
     }
+    if (trainer->ranks) {
+        feed_make_stand_in(trainer);
+    }
     trainer->optimizer = optimizer_new(trainer->graph, &model->parameters, settings);
-    return graph_check(trainer->graph, error) &&
-           checkpoint_load_moments(model->path, &trainer->state, trainer->optimizer, error);
+    return graph_check(trainer->graph, error);
 }
 
 static void make_rules(Trainer *trainer)
@@ -132,13 +184,16 @@ static void make_rules(Trainer *trainer)
     for (size_t i = 0; i < corpus->utterances.count; i++) {
         trainer->seconds[i] = round(corpus->utterances.items[i].seconds * 1000) / 1000;
     }
+    int64_t batch_ranks = resume_batch_ranks(trainer);
     trainer->rules = (PlanRules){
         .utterances = corpus->utterances.count,
-        .pass_size = settings->batch_size,
+        .pass_size = settings->batch_size * batch_ranks,
         .accum = settings->accum,
         .shuffle = !settings->no_shuffle,
         .seed = settings->seed,
-        .budget = settings->bd,
+        .redraw = trainer->state.redraw,
+        .ranks = ranks_count(trainer->ranks),
+        .budget = settings->bd * (double)batch_ranks,
         .quadratic = settings->quadratic_duration,
         .buckets = settings->buckets,
         .seconds = trainer->seconds,
@@ -151,6 +206,7 @@ static void plan_run(Trainer *trainer)
     RunState *state = &trainer->state;
     make_rules(trainer);
     trainer->plan = plan_epoch(&trainer->rules, state->epoch);
+    plan_deal(&trainer->rules, &trainer->plan, state->position);
     int64_t epoch_steps = (int64_t)plan_batches(&trainer->rules, &trainer->plan, 0);
     trainer->last_step = settings->max_steps;
     if (!settings->max_steps) {
@@ -192,9 +248,13 @@ static void choose_monitor(Trainer *trainer)
 static bool begin_writing(Trainer *trainer, Error *error)
 {
     RunState *state = &trainer->state;
+    state->batch_ranks = resume_batch_ranks(trainer);
     json_object_put(state->settings);
     state->settings = config_for_checkpoint(trainer->settings);
     state->schedule_length = trainer->schedule.length;
+    if (!ranks_leads(trainer->ranks)) {
+        return true;
+    }
 
     AUTO_JSON json_object *config = config_document(trainer->settings);
     AUTO_FREE char *config_path = run_folder_file(&trainer->folder, "config.yaml");
@@ -208,28 +268,50 @@ static bool begin_writing(Trainer *trainer, Error *error)
                                                                        trainer->settings, error));
 }
 
+/* The settings come first, since others would explain why the moments do not fit. */
+static bool resume_optimizer(Trainer *trainer, Error *error)
+{
+    return resume_check_settings(trainer, error) &&
+           checkpoint_load_moments(trainer->model->path, &trainer->state, trainer->optimizer,
+                                   error);
+}
+
+static bool check_folder_is_shared(const Trainer *trainer, Error *error)
+{
+    return folder_has(trainer->folder.path, "config.yaml") ||
+           FAIL(error, "%s is not on a file system that all ranks share", trainer->folder.path);
+}
+
 bool trainer_set_up(Trainer *trainer, Device *device, Error *error)
 {
-    if (!open_model(trainer, error) || !read_data(trainer, error)) {
+    Ranks *ranks = trainer->ranks;
+    if (!ranks_agree(ranks, find_state(trainer, error), error) ||
+        !ranks_agree(ranks, open_model(trainer, error) && read_data(trainer, error), error)) {
         return false;
+    }
+    if (trainer->resumed) {
+        resume_restart_parts(trainer);
     }
     plan_run(trainer);
     trainer->graph = graph_new(device);
+    trainer->graph->ranks = ranks;
     trainer->graph->recompute = trainer->settings->recompute;
     AUTO(memory_plan_free) MemoryPlan memory = {0};
-    if (!review_schedule(trainer, error) || !memory_plan(trainer, &memory, error) ||
-        !load_model(trainer, error)) {
+    if (!check_ranks_alike(trainer, error) || !review_schedule(trainer, error) ||
+        !memory_plan(trainer, &memory, error) ||
+        !trainer_agree(trainer, load_model(trainer, error), error)) {
         return false;
     }
     choose_monitor(trainer);
-    if (trainer->resumed && !resume_check_settings(trainer, error)) {
+    if (trainer->resumed && !trainer_agree(trainer, resume_optimizer(trainer, error), error)) {
         return false;
     }
     describe_run(trainer, memory.description);
     if (trainer->state.step < trainer->last_step) {
         memory_claim(trainer, &memory);
     }
-    return begin_writing(trainer, error);
+    return ranks_agree(ranks, begin_writing(trainer, error), error) &&
+           ranks_agree(ranks, check_folder_is_shared(trainer, error), error);
 }
 
 void trainer_free(Trainer *trainer)
@@ -241,6 +323,8 @@ void trainer_free(Trainer *trainer)
     free(trainer->validation);
     dataset_free(&trainer->training);
     free(trainer->seconds);
+    example_free(&trainer->stand_in);
+    profiler_free(trainer->profiler);
     normalizer_free(trainer->normalizer);
     optimizer_free(trainer->optimizer);
     model_close(trainer->model);

@@ -56,6 +56,9 @@ json_object *state_to_json(const RunState *state)
     json_set_int(json, "position", state->position);
     json_set_int(json, "schedule_length", state->schedule_length);
     json_set_int(json, "room", state->room);
+    json_set_int(json, "batch_ranks", MAX(state->batch_ranks, 1));
+    json_set_int(json, "moments_from", state->moments_from);
+    json_set_int(json, "redraw", state->redraw);
     json_set_bool(json, "starts_untrained", state->starts_untrained);
     json_set_int(json, "base_checksum", state->base_checksum);
     json_set_int(json, "train_checksum", state->train_checksum);
@@ -154,6 +157,18 @@ static bool read_late_drop(RunState *state, json_object *item, Error *error)
     return true;
 }
 
+static bool read_optional_counts(RunState *state, json_object *json, Error *error)
+{
+    enum { MOST_RANKS = 1 << 20 };
+    state->batch_ranks = 1;
+    return json_get_int64(json, "batch_ranks", &state->batch_ranks, error) &&
+           json_get_int64(json, "moments_from", &state->moments_from, error) &&
+           json_get_int64(json, "redraw", &state->redraw, error) &&
+           ((state->batch_ranks >= 1 && state->batch_ranks <= MOST_RANKS &&
+             state->moments_from >= 0 && state->moments_from <= state->updates) ||
+            FAIL(error, "batch_ranks or moments_from is out of range"));
+}
+
 bool state_from_json(RunState *state, json_object *json, Error *error)
 {
     state->settings = json_object_get(json_member(json, "settings"));
@@ -163,6 +178,7 @@ bool state_from_json(RunState *state, json_object *json, Error *error)
            read_count(json, "position", &state->position, error) &&
            read_count(json, "schedule_length", &state->schedule_length, error) &&
            read_count(json, "room", &state->room, error) &&
+           read_optional_counts(state, json, error) &&
            json_get_bool(json, "starts_untrained", &state->starts_untrained, error) &&
            read_checksum(json, "base_checksum", &state->base_checksum, error) &&
            read_checksum(json, "train_checksum", &state->train_checksum, error) &&

@@ -1,5 +1,5 @@
-/* Where a run stands: all that a checkpoint holds besides weights and moments. It has no times and
- * no random state, so that equal runs write equal bytes. */
+/* Where a run stands: all that a checkpoint holds besides weights and moments. It has no times,
+ * so that equal runs write equal bytes. */
 #pragma once
 
 #include "data/verdict.h"
@@ -26,6 +26,8 @@ typedef struct LateDrop {
     char *cause;
 } LateDrop;
 
+enum { REDRAW_UNSAVED = -1 };
+
 /* All zeros is a run that has not begun. */
 typedef struct RunState {
     int64_t step;     /* batches taken */
@@ -33,7 +35,10 @@ typedef struct RunState {
     int64_t epoch;    /* these two place the next batch */
     int64_t position; /* utterances of the epoch's plan that lie behind */
     int64_t schedule_length;
-    int64_t room; /* the bytes that batches are split to fit; 0 while none has been */
+    int64_t room;         /* the bytes that batches are split to fit; 0 while none has been */
+    int64_t batch_ranks;  /* a pass is so many times --batch-size or --bd, on any number of ranks */
+    int64_t moments_from; /* the updates that were made before the moments last started from zero */
+    int64_t redraw;       /* all the random state: 0, or when it last started afresh, from step 1 */
 
     uint32_t base_checksum;
     uint32_t train_checksum;

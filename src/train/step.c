@@ -2,10 +2,8 @@
 
 #include <math.h>
 
+#include "tensor/exchange.h"
 #include "train/passes.h"
-
-enum { SQUARED_NORM = MAX_LOSSES, SQUARED_STATISTICS };
-_Static_assert((int)SQUARED_STATISTICS < (int)GRAPH_TOTALS, "the totals hold all of a step's sums");
 
 typedef enum Direction { INTO_SNAPSHOT, OUT_OF_SNAPSHOT } Direction;
 
@@ -44,22 +42,73 @@ static void measure_statistics(Graph *g, const Parameters *set)
     for (size_t i = 0; i < set->list.count; i++) {
         const Tensor *tensor = &set->list.items[i]->tensor;
         if (set->list.items[i]->spec.statistic) {
-            ReduceArgs args = {tensor->data, tensor_elements(tensor), true,
-                               g->totals + SQUARED_STATISTICS};
+            ReduceArgs args = {tensor->data, tensor_elements(tensor), SUM_OF_SQUARES,
+                               g->totals + TOTAL_OF_STATISTICS};
             LAUNCH(g, reduce, &args);
         }
     }
+}
+
+/* Returns the snapshot, for end_step. */
+static float *begin_step(const StepJob *job)
+{
+    exchange_begin_step(job->model->parameters.exchange);
+    return take_snapshot(job->graph, &job->model->parameters);
+}
+
+static void end_step(const StepJob *job, float *snapshot)
+{
+    pool_return(job->graph->device->pool, snapshot);
+    parameters_drop_gradients(&job->model->parameters);
+    exchange_end_step(job->model->parameters.exchange);
 }
 
 Fit rehearse_step(const StepJob *job)
 {
     Device *device = job->graph->device;
     bool was_rehearsing = device_rehearse(device, true);
-    float *snapshot = take_snapshot(job->graph, &job->model->parameters);
-    AUTO(passes_free) Passes passes = passes_choose(job);
-    pool_return(device->pool, snapshot);
+    float *snapshot = begin_step(job);
+    AUTO(passes_free) Passes passes = passes_choose(job, NULL);
+    end_step(job, snapshot);
     device_rehearse(device, was_rehearsing);
     return passes.fit;
+}
+
+/* Each loss's denominator is that of the whole batch, so no split of it changes the gradient. */
+static void weigh_losses(const StepJob *job, double *counts, Loss *losses)
+{
+    const Model *model = job->model;
+    for (int kind = 0; kind < model->loss_count; kind++) {
+        for (int i = 0; i < job->count; i++) {
+            counts[kind] += job->examples[i].counts[kind];
+        }
+    }
+    ranks_sum(job->graph->ranks, counts, MAX_LOSSES);
+    for (int kind = 0; kind < model->loss_count; kind++) {
+        losses[kind] = (Loss){kind, (float)(model->losses[kind].share / fmax(counts[kind], 1))};
+    }
+}
+
+/* Fills the result with figures that are the same on every rank, so all update or none does. */
+static void measure(const StepJob *job, const double *counts, StepResult *result)
+{
+    const Model *model = job->model;
+    Graph *g = job->graph;
+    optimizer_measure(job->optimizer, g, TOTAL_OF_GRADIENTS);
+    measure_statistics(g, &model->parameters);
+    double totals[GRAPH_TOTALS];
+    graph_collect(g, totals);
+    if (!graph_in_step(g)) {
+        return;
+    }
+    result->gradient_norm = optimizer_norm(job->optimizer, totals[TOTAL_OF_GRADIENTS]);
+    ranks_sum(g->ranks, totals, GRAPH_TOTALS);
+    result->loss = model_objective(model, totals, counts);
+    for (int kind = 0; kind < model->loss_count; kind++) {
+        result->losses[kind] = counts[kind] > 0 ? totals[kind] / counts[kind] : NAN;
+    }
+    result->updated = isfinite(result->loss) && isfinite(result->gradient_norm) &&
+                      isfinite(totals[TOTAL_OF_STATISTICS]);
 }
 
 bool train_step(const StepJob *job, StepResult *result, Error *error)
@@ -68,33 +117,18 @@ bool train_step(const StepJob *job, StepResult *result, Error *error)
     Graph *g = job->graph;
     double counts[MAX_LOSSES] = {0};
     Loss losses[MAX_LOSSES];
-    for (int kind = 0; kind < model->loss_count; kind++) {
-        for (int i = 0; i < job->count; i++) {
-            counts[kind] += job->examples[i].counts[kind];
-        }
-        losses[kind] = (Loss){kind, (float)(model->losses[kind].share / fmax(counts[kind], 1))};
-    }
+    weigh_losses(job, counts, losses);
 
-    float *snapshot = take_snapshot(g, &model->parameters);
-    AUTO(passes_free) Passes passes = passes_choose(job);
-    result->fit = passes.fit;
-    if (passes.fit.reach > pool_limit(g->device->pool)) {
-        pool_return(g->device->pool, snapshot);
+    float *snapshot = begin_step(job);
+    AUTO(passes_free) Passes passes = passes_choose(job, g->ranks);
+    *result = (StepResult){.fit = passes.fit};
+    if (ranks_any(g->ranks, passes.fit.reach > pool_limit(g->device->pool))) {
+        end_step(job, snapshot);
         return FAIL(error, "out of memory");
     }
     passes_run(job, passes.list.items, passes.list.count, losses);
-    optimizer_measure(job->optimizer, g, SQUARED_NORM);
-    measure_statistics(g, &model->parameters);
-
-    double totals[GRAPH_TOTALS];
-    graph_collect(g, totals);
-    result->loss = model_objective(model, totals, counts);
-    for (int kind = 0; kind < model->loss_count; kind++) {
-        result->losses[kind] = counts[kind] > 0 ? totals[kind] / counts[kind] : NAN;
-    }
-    result->gradient_norm = sqrt(totals[SQUARED_NORM]);
-    result->updated = job->count > 0 && isfinite(result->loss) && isfinite(result->gradient_norm) &&
-                      isfinite(totals[SQUARED_STATISTICS]);
+    exchange_sum_up(model->parameters.exchange);
+    measure(job, counts, result);
     if (result->updated) {
         double scale = job->clip > 0 ? fmin(job->clip / (result->gradient_norm + 1e-6), 1) : 1;
         optimizer_update(job->optimizer, g, job->update, job->rate, scale);
@@ -102,7 +136,6 @@ bool train_step(const StepJob *job, StepResult *result, Error *error)
     } else {
         copy_statistics(g, &model->parameters, snapshot, OUT_OF_SNAPSHOT);
     }
-    pool_return(g->device->pool, snapshot);
-    parameters_drop_gradients(&model->parameters);
+    end_step(job, snapshot);
     return graph_check(g, error);
 }

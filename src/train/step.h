@@ -8,14 +8,18 @@ typedef struct StepJob {
     Model *model;
     Graph *graph;
     Optimizer *optimizer;
-    const Example *examples;
+    const Example *examples; /* this rank's */
     int count;
     int pass_size;  /* examples in one pass; only batch norm can tell */
     uint64_t key;   /* for draws that are made once a step */
     int64_t update; /* the number of this one, from 1 */
     double rate;
-    double clip;          /* 0 for none */
-    const int *pass_ends; /* optional, in place of pass_size: rising, and the last is `count` */
+    double clip; /* 0 for none */
+    const int
+        *pass_ends; /* optional, in place of pass_size: they never fall, and the last is `count` */
+    int pass_count;
+    const Example
+        *stand_in; /* with other ranks: what this one runs in a pass that it has none of */
 
     size_t room;               /* optional: how far up the pool the passes are fitted to reach */
     bool may_split_batch_norm; /* where nothing else fits */
@@ -40,8 +44,9 @@ typedef struct StepResult {
     Fit fit;
 } StepResult;
 
-/* Computes nothing, and reads neither weights nor features. */
+/* On a device that is rehearsing, and for this rank alone. It reads neither weights nor features.
+ */
 Fit rehearse_step(const StepJob *job);
 
-/* A step that cannot be fitted fails with nothing changed. */
+/* Collective. A step that cannot be fitted fails on all ranks, with nothing changed. */
 bool train_step(const StepJob *job, StepResult *result, Error *error);

@@ -24,6 +24,20 @@ typedef struct Loop {
     int64_t steps;
 } Loop;
 
+bool trainer_agree(const Trainer *trainer, bool ok, Error *error)
+{
+    if (!trainer->graph || graph_in_step(trainer->graph)) {
+        return ranks_agree(trainer->ranks, ok, error);
+    }
+    if (ok) {
+        *error = trainer->graph->error;
+    }
+    if (trainer->ranks) {
+        trainer->hooks.abandon(trainer->ranks, error);
+    }
+    return false;
+}
+
 bool trainer_should_stop(const Trainer *trainer)
 {
     /* The limit waits for one piece of work, so that a run that is restarted again and again ends.
@@ -56,17 +70,17 @@ static bool report_skip(Trainer *trainer, Loop *loop, const Batch *batch, Error 
     json_object *rows = json_object_new_array();
     json_object_object_add(line, "rows", rows);
     AUTO(buffer_free) Buffer names = {0};
-    for (size_t i = 0; i < batch->examples.count; i++) {
-        const Utterance *utterance = batch->examples.items[i].utterance;
+    for (size_t i = 0; i < batch->rows.count; i++) {
+        const Utterance *utterance = batch->rows.items[i];
         AUTO_FREE char *name = string_format("%s:%d", utterance->list, utterance->line);
         json_object_array_add(rows, json_object_new_string(name));
         buffer_printf(&names, " %s", name);
     }
     notice("warning: step %" PRId64 " changes nothing, because %s%s", trainer->state.step,
-           batch->examples.count ? "the loss, the gradient or a statistic is not finite on"
-                                 : "none of its rows is usable",
-           batch->examples.count ? names.data : "");
-    loop->skips_in_a_row += batch->examples.count > 0;
+           batch->rows.count ? "the loss, the gradient or a statistic is not finite on"
+                             : "none of its rows is usable",
+           batch->rows.count ? names.data : "");
+    loop->skips_in_a_row += batch->rows.count > 0;
     return metrics_write(trainer->metrics, line, error) &&
            (loop->skips_in_a_row < MOST_SKIPS_IN_A_ROW ||
             FAIL(error,
@@ -75,16 +89,7 @@ static bool report_skip(Trainer *trainer, Loop *loop, const Batch *batch, Error 
                  MOST_SKIPS_IN_A_ROW));
 }
 
-static double seconds_heard(const StepJob *job)
-{
-    double seconds = 0;
-    for (int i = 0; i < job->count; i++) {
-        seconds += job->examples[i].seconds;
-    }
-    return seconds;
-}
-
-static bool log_step(Trainer *trainer, const StepJob *job, const StepResult *result, int64_t epoch,
+static bool log_step(Trainer *trainer, const Batch *batch, const StepResult *result, int64_t epoch,
                      double seconds, Error *error)
 {
     const Model *model = trainer->model;
@@ -94,17 +99,41 @@ static bool log_step(Trainer *trainer, const StepJob *job, const StepResult *res
     for (int kind = 0; model->loss_count > 1 && kind < model->loss_count; kind++) {
         metrics_add_part(line, model->losses[kind].name, MEASURE_LOSS, result->losses[kind]);
     }
-    json_set_real(line, "lr", job->rate);
+    json_set_real(line, "lr", schedule_rate(&trainer->schedule, trainer->state.step - 1));
     json_set_real(line, "grad_norm", result->gradient_norm);
-    json_set_int(line, "utterances", job->count);
-    json_set_real(line, "audio_seconds", round(seconds_heard(job) * 1e3) / 1e3);
+    json_set_int(line, "utterances", (int64_t)batch->rows.count);
+    json_set_real(line, "audio_seconds", round(batch->seconds * 1e3) / 1e3);
     json_set_real(line, "step_seconds", round(seconds * 1e6) / 1e6);
+    if (trainer->ranks) {
+        json_set_int(line, "bytes_sent", (int64_t)ranks_take_bytes_sent(trainer->ranks));
+    }
     return metrics_write(trainer->metrics, line, error);
+}
+
+static StepJob job_for(const Trainer *trainer, const Batch *batch)
+{
+    const RunState *state = &trainer->state;
+    uint64_t key = random_key(trainer->settings->seed, RANDOM_STEP, state->step);
+    return (StepJob){
+        .model = trainer->model,
+        .graph = trainer->graph,
+        .optimizer = trainer->optimizer,
+        .examples = batch->examples.items,
+        .count = (int)batch->examples.count,
+        .pass_ends = batch->pass_ends.items,
+        .pass_count = (int)batch->pass_ends.count,
+        .stand_in = &trainer->stand_in,
+        .key = random_redrawn(key, state->redraw),
+        .update = state->updates - state->moments_from + 1,
+        .rate = schedule_rate(&trainer->schedule, state->step),
+        .clip = trainer->settings->clip,
+        .room = trainer->ample && !batch->unforeseen ? 0 : trainer->room,
+        .may_split_batch_norm = true,
+    };
 }
 
 static bool take_step(Trainer *trainer, Loop *loop, Error *error)
 {
-    const Settings *settings = trainer->settings;
     RunState *state = &trainer->state;
     double began = clock_seconds();
     int64_t epoch = state->epoch;
@@ -113,25 +142,14 @@ static bool take_step(Trainer *trainer, Loop *loop, Error *error)
     if (!feed_next(trainer, &batch, error)) {
         return false;
     }
-    StepJob job = {
-        .model = trainer->model,
-        .graph = trainer->graph,
-        .optimizer = trainer->optimizer,
-        .examples = batch.examples.items,
-        .count = (int)batch.examples.count,
-        .pass_size = (int)settings->batch_size,
-        .pass_ends = batch.pass_ends.items,
-        .key = random_key(settings->seed, RANDOM_STEP, state->step),
-        .update = state->updates + 1,
-        .rate = schedule_rate(&trainer->schedule, state->step),
-        .clip = settings->clip,
-        .room = trainer->ample && batch.excess == 0 ? 0 : trainer->room,
-        .may_split_batch_norm = true,
-    };
+    profiler_note(trainer->profiler, "waiting for data", began);
+    ranks_take_bytes_sent(trainer->ranks);
+    StepJob job = job_for(trainer, &batch);
     StepResult result;
     bool stepped = train_step(&job, &result, error);
     memory_repay(trainer, batch.excess);
-    if (!memory_review_step(trainer, &result.fit, error) || !stepped) {
+    if (!trainer_agree(trainer, memory_review_step(trainer, &result.fit, error), error) ||
+        !stepped) {
         /* The batch was not taken, and a checkpoint must not say otherwise. */
         state->epoch = epoch;
         state->position = position;
@@ -147,9 +165,26 @@ static bool take_step(Trainer *trainer, Loop *loop, Error *error)
     loop->skips_in_a_row = 0;
 
     double seconds = clock_seconds() - began;
-    show_progress(trainer, loop, result.loss, seconds, seconds_heard(&job));
-    return state->step % settings->log_interval != 0 ||
-           log_step(trainer, &job, &result, epoch, seconds, error);
+    show_progress(trainer, loop, result.loss, seconds, batch.seconds);
+    return state->step % trainer->settings->log_interval != 0 ||
+           log_step(trainer, &batch, &result, epoch, seconds, error);
+}
+
+static bool take_profiled_step(Trainer *trainer, Loop *loop, Error *error)
+{
+    profiler_begin_step(trainer->profiler);
+    bool ok = take_step(trainer, loop, error);
+    profiler_end_step(trainer->profiler);
+    return trainer_agree(trainer, ok && profiler_write_if_full(trainer->profiler, error), error);
+}
+
+/* The state as a checkpoint has it. It borrows all that it points to. */
+static RunState state_to_save(const Trainer *trainer)
+{
+    RunState state = trainer->state;
+    state.moments_from = trainer->settings->no_save_optim ? state.updates : state.moments_from;
+    state.redraw = trainer->settings->no_save_rng ? REDRAW_UNSAVED : state.redraw;
+    return state;
 }
 
 static bool save(Trainer *trainer, Loop *loop, Error *error)
@@ -157,13 +192,21 @@ static bool save(Trainer *trainer, Loop *loop, Error *error)
     if (loop->saved) {
         return true;
     }
-    AUTO_FREE char *folder = run_folder_checkpoint(&trainer->folder, trainer->state.step);
-    loop->saved =
-        metrics_sync(trainer->metrics, error) && dropped_write(trainer, error) &&
-        checkpoint_save(folder, trainer->model, trainer->optimizer, &trainer->state, error) &&
-        run_folder_settle(&trainer->folder, &trainer->state, trainer->settings, error);
-    loop->save_failed = !loop->saved;
-    return loop->saved;
+    Ranks *ranks = trainer->ranks;
+    bool follows = !ranks_leads(ranks);
+    RunState state = state_to_save(trainer);
+    AUTO_FREE char *folder = run_folder_checkpoint(&trainer->folder, state.step);
+    bool ok = follows || (metrics_sync(trainer->metrics, error) && dropped_write(trainer, error));
+    ok = ranks_agree(ranks, ok, error) &&
+         checkpoint_save(folder, trainer->graph, trainer->model, trainer->optimizer, &state,
+                         error) &&
+         ranks_agree(ranks,
+                     follows ||
+                         run_folder_settle(&trainer->folder, &state, trainer->settings, error),
+                     error);
+    loop->saved = ok;
+    loop->save_failed = !ok;
+    return ok;
 }
 
 static bool is_due(const RunState *state, int64_t interval)
@@ -185,7 +228,7 @@ static bool pause_between_steps(Trainer *trainer, Loop *loop, Error *error)
     const RunState *state = &trainer->state;
     double began = clock_seconds();
     bool worth_saving = state->step > 0 && is_due(state, trainer->settings->save_interval);
-    if (awaits_validation(trainer) && !trainer->hooks.stop_requested()) {
+    if (awaits_validation(trainer) && !ranks_any(trainer->ranks, trainer->hooks.stop_requested())) {
         if (!validate(trainer, error)) {
             return false;
         }
@@ -215,20 +258,25 @@ static bool has_ended(const Trainer *trainer, Ending *ending)
                    settings->patience) {
         *ending = ENDED_WITHOUT_GAIN;
     }
-    return *ending != ENDED_ON_REQUEST || trainer_should_stop(trainer);
+    return *ending != ENDED_ON_REQUEST || ranks_any(trainer->ranks, trainer_should_stop(trainer));
 }
 
 static bool run(Trainer *trainer, Ending *ending, Error *error)
 {
     Loop loop = {.saved = trainer->resumed};
+    if (trainer->settings->profile) {
+        trainer->profiler = profiler_new(trainer->graph, trainer->folder.path,
+                                         trainer->last_step - trainer->state.step);
+    }
     trainer->hooks.begin();
     while (pause_between_steps(trainer, &loop, error)) {
         if (has_ended(trainer, ending)) {
             return save(trainer, &loop, error) &&
+                   ranks_agree(trainer->ranks, profiler_finish(trainer->profiler, error), error) &&
                    (trainer->state.updates > 0 || *ending == ENDED_ON_REQUEST ||
                     FAIL(error, "every step was skipped, so the model has not changed"));
         }
-        if (!take_step(trainer, &loop, error)) {
+        if (!take_profiled_step(trainer, &loop, error)) {
             break;
         }
     }
@@ -242,10 +290,12 @@ static bool run(Trainer *trainer, Ending *ending, Error *error)
     return false;
 }
 
-bool train(Settings *settings, Device *device, TrainHooks hooks, TrainResult *result, Error *error)
+bool train(Settings *settings, Device *device, Ranks *ranks, TrainHooks hooks, TrainResult *result,
+           Error *error)
 {
-    Trainer trainer = {.settings = settings, .hooks = hooks, .started = clock_seconds()};
+    Trainer trainer = {settings, ranks, hooks, clock_seconds()};
     bool ok = trainer_set_up(&trainer, device, error) && run(&trainer, &result->ending, error);
+    ok = trainer_agree(&trainer, ok, error);
     progress_end();
     if (ok) {
         result->folder = string_copy(trainer.folder.path);

@@ -1,4 +1,8 @@
-/* What the parts of the trainer share. */
+/* What the parts of the trainer share.
+ *
+ * All ranks go through the same calls with the same state. Where one may fail alone, they next
+ * agree on it, and so can still save and end together. Only a rank whose graph has failed is out of
+ * step. */
 #pragma once
 
 #include <stdatomic.h>
@@ -8,14 +12,20 @@
 #include "eval/evaluate.h"
 #include "train/metrics.h"
 #include "train/optimizer.h"
+#include "train/profiler.h"
 #include "train/schedule.h"
 #include "train/step.h"
 #include "train/train.h"
 
 typedef struct Batch {
-    ARRAY(Example) examples;
-    ARRAY(int) pass_ends; /* with --bd */
-    size_t excess;        /* to be repaid when it is freed */
+    ARRAY(Example) examples; /* this rank's */
+    ARRAY(int) pass_ends;
+    size_t excess; /* to be repaid when it is freed */
+
+    /* Of all ranks: */
+    ARRAY(const Utterance *) rows;
+    double seconds;
+    bool unforeseen; /* a clip is longer than the memory plan took it for */
 } Batch;
 
 /* What dropped.c keeps while one loader runs. All zeros is a fresh one. */
@@ -29,6 +39,7 @@ typedef struct Ledger {
 
 typedef struct Trainer {
     Settings *settings;
+    Ranks *ranks;
     TrainHooks hooks;
     double started; /* by clock_seconds */
 
@@ -36,6 +47,7 @@ typedef struct Trainer {
     RunState state;
     bool resumed;
     Metrics *metrics;
+    Profiler *profiler;
 
     Graph *graph;
     Model *model;
@@ -50,10 +62,13 @@ typedef struct Trainer {
     Dataset training;
     double *seconds; /* of its rows, for the rules */
     PlanRules rules;
-    Plan plan;       /* of the epoch in hand */
-    Loader *loader;  /* over the rest of it; NULL between epochs */
-    size_t unusable; /* the rows that this loader gave in vain */
+    Plan plan;                   /* of the epoch in hand */
+    ARRAY(size_t) own_positions; /* this rank's, in the rest of it */
+    Loader *loader;              /* over those; NULL between epochs */
+    size_t unusable;             /* the rows that this loader gave in vain */
     Ledger ledger;
+    Utterance silence;
+    Example stand_in; /* of that, if there are other ranks */
 
     Dataset *validation; /* one for each of the state's sets */
     Normalizer *normalizer;
@@ -113,9 +128,16 @@ bool resume_check_data(const Trainer *trainer, uint32_t train_checksum, uint32_t
                        Error *error);
 bool resume_check_settings(const Trainer *trainer, Error *error);
 
-/* feed.c: the batch at the state's position, which it then moves on. Rows that turn out to be
- * unusable are left out, so the batch may be empty; a whole epoch of them is an error. */
+/* On resuming: gives up the moments or the random state where the options or the checkpoint say. */
+void resume_restart_parts(Trainer *trainer);
+/* How many times --batch-size or --bd a pass is. */
+int64_t resume_batch_ranks(const Trainer *trainer);
 
+/* feed.c: the batch at the state's position, which it then moves on. Rows that turn out to be
+ * unusable are left out, so the batch may be empty; a whole epoch of them is an error. Each rank
+ * loads its share, and all learn what became of every row, so they fail together. */
+
+void feed_make_stand_in(Trainer *trainer);
 bool feed_next(Trainer *trainer, Batch *batch, Error *error);
 void feed_stop(Trainer *trainer);
 void batch_free(Batch *batch);
@@ -129,17 +151,21 @@ bool dropped_add(Trainer *trainer, int64_t row, Verdict verdict, const char *cau
 /* For a row that is used, in case it could not be before. */
 void dropped_revoke(Trainer *trainer, int64_t row);
 /* Warns of a row in use that declared a duration far from its audio's. */
-void dropped_check_duration(Trainer *trainer, const Example *example);
+void dropped_check_duration(Trainer *trainer, const Utterance *utterance, double seconds);
 /* When a loader stops: gives the totals if they have changed, and empties the ledger. */
 void dropped_sum_up(Trainer *trainer);
 
 /* validate.c */
 
-/* Without its label and its hooks. */
-EvaluationJob validation_job(const Trainer *trainer, size_t set);
+/* A rank's share of a set, without its label and its hooks. */
+EvaluationJob validation_job(const Trainer *trainer, size_t set, int rank);
 /* Scores every set at the state's step. One that is stopped records nothing. */
 bool validate(Trainer *trainer, Error *error);
 
 /* train.c */
 
+/* Whether all ranks are `ok`, for after work that may have failed the graph. */
+bool trainer_agree(const Trainer *trainer, bool ok, Error *error);
+
+/* This rank's own wish. */
 bool trainer_should_stop(const Trainer *trainer);

@@ -1,7 +1,9 @@
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "base/log.h"
+#include "tensor/exchange.h"
 #include "train/trainer.h"
 
 enum { SAMPLES_TO_SHOW = 3, SAMPLE_BYTES = 160 };
@@ -10,7 +12,7 @@ enum { SAMPLES_TO_SHOW = 3, SAMPLE_BYTES = 160 };
 typedef struct Watch {
     const Trainer *trainer;
     const Corpus *corpus;
-    Strings lines;
+    Buffer lines; /* each with its terminator */
 } Watch;
 
 static void add_line(Watch *watch, const char *label, const char *text)
@@ -19,8 +21,8 @@ static void add_line(Watch *watch, const char *label, const char *text)
     while (text[length] && (length < SAMPLE_BYTES || (text[length] & 0xC0) == 0x80)) {
         length++;
     }
-    array_push(&watch->lines,
-               string_format("  %s %.*s%s", label, length, text, text[length] ? "..." : ""));
+    buffer_printf(&watch->lines, "  %s %.*s%s", label, length, text, text[length] ? "..." : "");
+    buffer_append(&watch->lines, "", 1);
 }
 
 static void take_sample(void *context, const Utterance *utterance, const Transcript *transcript)
@@ -36,7 +38,8 @@ static void take_sample(void *context, const Utterance *utterance, const Transcr
 
 static bool should_stop(void *context)
 {
-    return trainer_should_stop(((const Watch *)context)->trainer);
+    const Trainer *trainer = ((const Watch *)context)->trainer;
+    return ranks_ask_around(trainer->ranks, trainer_should_stop(trainer));
 }
 
 static Scores scores_of(double loss, const Score *score)
@@ -48,8 +51,9 @@ static Scores head_scores(const Model *model, const Evaluation *result, int head
 {
     double loss = NAN;
     for (int kind = 0; kind < model->loss_count; kind++) {
-        if (string_equal(model->losses[kind].name, model->heads[head])) {
-            loss = result->losses[kind];
+        if (string_equal(model->losses[kind].name, model->heads[head]) &&
+            result->loss_counts[kind] > 0) {
+            loss = result->loss_sums[kind] / result->loss_counts[kind];
         }
     }
     return scores_of(loss, &result->scores[head]);
@@ -65,12 +69,12 @@ static void show(const Trainer *trainer, const char *name, const Evaluation *res
                "rates, but not in the loss",
                name, result->misfits, count);
     }
-    Scores scores = scores_of(result->loss, &result->scores[0]);
+    Scores scores = scores_of(evaluation_loss(model, result), &result->scores[0]);
     AUTO_FREE char *cut =
         result->cut ? string_format("; %zu of %zu ran to the token limit", result->cut, count)
                     : NULL;
     notice("step %" PRId64 ", %s: loss %.4f, WER %.2f%%, CER %.2f%%%s", trainer->state.step, name,
-           result->loss, 100 * scores.of[MEASURE_WER], 100 * scores.of[MEASURE_CER],
+           scores.of[MEASURE_LOSS], 100 * scores.of[MEASURE_WER], 100 * scores.of[MEASURE_CER],
            cut ? cut : "");
     for (int head = 0; model->head_count > 1 && head < model->head_count; head++) {
         scores = head_scores(model, result, head);
@@ -79,22 +83,42 @@ static void show(const Trainer *trainer, const char *name, const Evaluation *res
                isnan(scores.of[MEASURE_LOSS]) ? "" : loss, 100 * scores.of[MEASURE_WER],
                100 * scores.of[MEASURE_CER]);
     }
-    for (size_t i = 0; i < watch->lines.count; i++) {
-        notice("%s", watch->lines.items[i]);
+    for (size_t at = 0; at < watch->lines.length; at += strlen(watch->lines.data + at) + 1) {
+        notice("%s", watch->lines.data + at);
     }
 }
 
-EvaluationJob validation_job(const Trainer *trainer, size_t set)
+/* The first row of a rank's share. Some models' work goes by the rows and some by the seconds, so
+ * the two count alike. */
+static size_t share_start(const Dataset *set, int rank, int ranks)
+{
+    const Corpus *corpus = &set->corpus;
+    double mean = set->seconds / (double)corpus->utterances.count;
+    double wanted = 2 * set->seconds * rank / ranks;
+    size_t row = 0;
+    for (double passed = 0; row < corpus->utterances.count; row++) {
+        double work = mean + corpus->utterances.items[row].seconds;
+        if (rank < ranks && passed + work / 2 >= wanted) {
+            break;
+        }
+        passed += work;
+    }
+    return row;
+}
+
+EvaluationJob validation_job(const Trainer *trainer, size_t set, int rank)
 {
     const Settings *settings = trainer->settings;
     const Corpus *corpus = &trainer->validation[set].corpus;
+    size_t first = share_start(&trainer->validation[set], rank, ranks_count(trainer->ranks));
+    size_t end = share_start(&trainer->validation[set], rank + 1, ranks_count(trainer->ranks));
     /* Without a tape, twice the training batch still takes less memory. */
     double scale = (settings->recompute ? 1.0 : 2.0) / MAX(trainer->validation_parts, 1);
     return (EvaluationJob){
         .model = trainer->model,
         .graph = trainer->graph,
-        .utterances = corpus->utterances.items,
-        .count = corpus->utterances.count,
+        .utterances = corpus->utterances.items + first,
+        .count = end - first,
         .batch_size = (int)ceil((double)settings->batch_size * scale),
         .budget = settings->bd * scale,
         .quadratic = settings->quadratic_duration,
@@ -104,21 +128,40 @@ EvaluationJob validation_job(const Trainer *trainer, size_t set)
     };
 }
 
+static Evaluation of_all_ranks(Ranks *ranks, const Evaluation *own)
+{
+    AUTO_FREE Evaluation *parts = allocate(ranks_count(ranks), sizeof *parts);
+    ranks_gather(ranks, own, sizeof *own, parts);
+    Evaluation total = {0};
+    for (int rank = 0; rank < ranks_count(ranks); rank++) {
+        evaluation_add(&total, &parts[rank]);
+    }
+    return total;
+}
+
 static bool validate_set(const Trainer *trainer, size_t set, Evaluation *result, Error *error)
 {
     const char *name = trainer->state.sets.items[set];
     Watch watch = {trainer, &trainer->validation[set].corpus};
     AUTO_FREE char *label = string_format("validating %s", name);
-    EvaluationJob job = validation_job(trainer, set);
+    EvaluationJob job = validation_job(trainer, set, ranks_own(trainer->ranks));
     job.label = label;
     job.take = take_sample;
     job.should_stop = should_stop;
     job.context = &watch;
     bool ok = evaluate(&job, result, error);
+    if (!graph_in_step(trainer->graph)) {
+        ok = graph_check(trainer->graph, error);
+    } else {
+        result->stopped = ranks_finish_asking(trainer->ranks, !ok || result->stopped);
+        ok = ranks_agree(trainer->ranks, ok, error);
+    }
     if (ok && !result->stopped) {
+        *result = of_all_ranks(trainer->ranks, result);
+        ranks_collect(trainer->ranks, &watch.lines);
         show(trainer, name, result, &watch);
     }
-    strings_free(&watch.lines);
+    buffer_free(&watch.lines);
     return ok;
 }
 
@@ -132,7 +175,7 @@ static void add_heads(const Model *model, const Evaluation *result, json_object 
     }
 }
 
-bool validate(Trainer *trainer, Error *error)
+static bool validate_sets(Trainer *trainer, Error *error)
 {
     RunState *state = &trainer->state;
     AUTO_FREE Evaluation *results = allocate(state->sets.count, sizeof *results);
@@ -144,7 +187,8 @@ bool validate(Trainer *trainer, Error *error)
         if (results[set].stopped) {
             return true;
         }
-        scores[set] = scores_of(results[set].loss, &results[set].scores[0]);
+        scores[set] =
+            scores_of(evaluation_loss(trainer->model, &results[set]), &results[set].scores[0]);
     }
     if (state->step == 0 && isnan(scores[0].of[state->monitor])) {
         return FAIL(error, "no row of %s fits the model whole, so it has no loss to monitor",
@@ -155,11 +199,19 @@ bool validate(Trainer *trainer, Error *error)
         json_set_string(line, "set", state->sets.items[set]);
         scores_add_to_json(&scores[set], line);
         add_heads(trainer->model, &results[set], line);
-        if (!metrics_write(trainer->metrics, line, error)) {
+        if (!ranks_agree(trainer->ranks, metrics_write(trainer->metrics, line, error), error)) {
             return false;
         }
     }
     array_push(&state->validations, (Validation){state->step, TAKE(scores)});
     trainer->validated = true;
     return true;
+}
+
+bool validate(Trainer *trainer, Error *error)
+{
+    exchange_gather_all(trainer->model->parameters.exchange);
+    bool ok = validate_sets(trainer, error);
+    exchange_release_all(trainer->model->parameters.exchange);
+    return ok;
 }

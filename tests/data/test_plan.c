@@ -240,6 +240,72 @@ static void a_budget_cuts_the_files_order_where_the_next_clip_would_not_fit(void
     assert_memory_equal(plan.pass_ends, ends, sizeof ends);
 }
 
+typedef struct Load {
+    size_t clips;
+    double seconds;
+} Load;
+
+static void check_shares(const PlanRules *rules, const Plan *plan, Share pass, Load *loads)
+{
+    size_t dealt = 0;
+    for (size_t rank = 0; rank < rules->ranks; rank++) {
+        Share share = plan_share(rules, pass, rank);
+        size_t count = share.end - share.begin;
+        assert_in_range(count - (pass.end - pass.begin) / rules->ranks, 0, 1);
+        dealt += count;
+        loads[rank].clips += count;
+        for (size_t i = share.begin; i < share.end; i++) {
+            loads[rank].seconds += rules->seconds[plan->order[i]];
+        }
+    }
+    assert_int_equal(dealt, pass.end - pass.begin);
+}
+
+static void ranks_get_like_shares_of_the_same_passes(void **state)
+{
+    (void)state;
+    enum { RANKS = 3 };
+    for (int by_count = 0; by_count < 2; by_count++) {
+        PlanRules rules = bucket_rules(CLIPS, by_count ? 0 : 200, 4);
+        rules.pass_size = 20;
+        rules.ranks = RANKS;
+        AUTO(plan_free) Plan plain = plan_epoch(&rules, 1);
+        AUTO(plan_free) Plan dealt = plan_epoch(&rules, 1);
+        plan_deal(&rules, &dealt, 0);
+        Load loads[RANKS] = {{0}};
+        int marks[CLIPS] = {0};
+        for (Share pass = {0}; pass.end < CLIPS;) {
+            pass = (Share){pass.end, plan_pass_end(&rules, &dealt, pass.end)};
+            check_shares(&rules, &dealt, pass, loads);
+            for (size_t i = pass.begin; i < pass.end; i++) {
+                marks[plain.order[i]] = (int)pass.end;
+            }
+            for (size_t i = pass.begin; i < pass.end; i++) {
+                assert_int_equal(marks[dealt.order[i]], pass.end);
+                marks[dealt.order[i]] = 0;
+            }
+        }
+        for (int rank = 1; rank < RANKS; rank++) {
+            assert_near((double)loads[rank].clips / (double)loads[0].clips, 1, 0.02);
+            assert_near(loads[rank].seconds / loads[0].seconds, 1, 0.02);
+        }
+    }
+}
+
+static void the_long_clips_of_a_pass_go_to_different_ranks(void **state)
+{
+    (void)state;
+    const double seconds[] = {9, 8, 7, 1, 2, 3};
+    PlanRules rules = {6, 6, 1, .seconds = seconds, .ranks = 3};
+    AUTO(plan_free) Plan plan = plan_epoch(&rules, 0);
+    plan_deal(&rules, &plan, 0);
+    Load loads[3] = {{0}};
+    check_shares(&rules, &plan, (Share){0, 6}, loads);
+    for (int rank = 0; rank < 3; rank++) {
+        assert_near(loads[rank].seconds, 10, 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -254,6 +320,8 @@ int main(void)
         cmocka_unit_test(each_epoch_has_new_company_and_a_new_order_of_passes),
         cmocka_unit_test(clips_of_one_length_all_meet),
         cmocka_unit_test(a_budget_cuts_the_files_order_where_the_next_clip_would_not_fit),
+        cmocka_unit_test(ranks_get_like_shares_of_the_same_passes),
+        cmocka_unit_test(the_long_clips_of_a_pass_go_to_different_ranks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -12,6 +12,11 @@ add_compile_options(-fno-strict-aliasing)
 
 add_library(emulator OBJECT cublas.cc device_memory.cc instructions.cc runtime.cc threads.cc
                             ${host_sources})
+find_path(NCCL_HEADERS nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+if(NCCL_HEADERS)
+  target_sources(emulator PRIVATE nccl.cc)
+  target_include_directories(emulator SYSTEM PRIVATE ${NCCL_HEADERS})
+endif()
 set_source_files_properties(device_memory.cc instructions.cc threads.cc PROPERTIES
                             COMPILE_OPTIONS "-O3;-fno-sanitize=all;-U_FORTIFY_SOURCE")
 

@@ -27,6 +27,8 @@ bool has_fault(const char *name);
 
 /* runtime.cc */
 
+extern int chosen_device;
+
 void enqueue(cudaStream_t queue, std::function<void()> work);
 void launch(cudaStream_t queue, const void *kernel, dim3 blocks, dim3 threads, size_t shared_bytes,
             std::function<void()> body);

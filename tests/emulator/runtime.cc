@@ -1,9 +1,11 @@
 /* Stand-ins for the calls of CUDA's runtime that the plug-in makes. */
+#include <chrono>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
 #include <map>
+#include <memory>
 
 #include "device_memory.h"
 
@@ -27,6 +29,7 @@ struct CUstream_st {
 struct CUevent_st {
     cudaStream_t queue;
     size_t issued;
+    std::shared_ptr<std::chrono::steady_clock::time_point> time; /* if it is timed */
 };
 
 namespace emulator
@@ -35,6 +38,7 @@ namespace emulator
 static std::map<const void *, size_t> shared_allowed;
 static std::map<const char *, size_t> pinned;
 static cudaError_t lasting_error;
+int chosen_device;
 
 void refuse(const char *format, ...)
 {
@@ -125,6 +129,9 @@ cudaError_t cudaGetDeviceCount(int *count)
 {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     *count = visible && !*visible ? 0 : 1;
+    for (const char *next = visible; next && *next; next++) {
+        *count += *next == ',';
+    }
     return *count ? cudaSuccess : cudaErrorNoDevice;
 }
 
@@ -144,8 +151,9 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *card, int)
     return cudaSuccess;
 }
 
-cudaError_t cudaSetDevice(int)
+cudaError_t cudaSetDevice(int number)
 {
+    chosen_device = number;
     return cudaSuccess;
 }
 
@@ -163,6 +171,11 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *queue, unsigned)
 {
     *queue = new CUstream_st;
     return cudaSuccess;
+}
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t *queue, unsigned flags, int)
+{
+    return cudaStreamCreateWithFlags(queue, flags);
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t queue)
@@ -183,9 +196,12 @@ cudaError_t cudaStreamSynchronize(cudaStream_t queue)
     return lasting_error;
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned)
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags)
 {
     *event = new CUevent_st{};
+    if (!(flags & cudaEventDisableTiming)) {
+        (*event)->time = std::make_shared<std::chrono::steady_clock::time_point>();
+    }
     return cudaSuccess;
 }
 
@@ -197,7 +213,22 @@ cudaError_t cudaEventDestroy(cudaEvent_t event)
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t queue)
 {
-    *event = {queue, queue->issued()};
+    if (event->time) {
+        enqueue(queue, [time = event->time] { *time = std::chrono::steady_clock::now(); });
+    }
+    event->queue = queue;
+    event->issued = queue->issued();
+    return cudaSuccess;
+}
+
+cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end)
+{
+    for (cudaEvent_t event : {start, end}) {
+        if (!event->time || !event->queue || event->queue->done < event->issued) {
+            refuse("the time of an event that is not timed, or has not come");
+        }
+    }
+    *milliseconds = std::chrono::duration<float, std::milli>(*end->time - *start->time).count();
     return cudaSuccess;
 }
 

@@ -1,10 +1,11 @@
 """Speech and models that are made once, by the program itself, and never changed by a test."""
 
+import array
 import signal
 
 import pytest
 from end_to_end.archives import FIXTURES, fixture
-from end_to_end.program import Stapes
+from end_to_end.program import Stapes, tensor_places
 from end_to_end.tones import speak, write_architecture, write_csv, write_manifest
 
 # Under nohup, the program would inherit the ignoring of a signal that tests send. A handler is not
@@ -91,3 +92,19 @@ def nemo(build, tmp_path):
 def run(tmp_path):
     """The folder that `stapes.train` fills."""
     return tmp_path / "run"
+
+
+@pytest.fixture
+def poisoned(stapes, tmp_path):
+    """A model with finite weights, in which the embeddings of "q" and of the last position add up
+    to infinity."""
+    untied = write_architecture(tmp_path / "untied", tie_word_embeddings=False)
+    stapes.train(base=untied, exp="poisoned", val=None, max_steps=1)
+    path = tmp_path / "poisoned/best/model.safetensors"
+    content = bytearray(path.read_bytes())
+    huge = array.array("f", [3e38]).tobytes()
+    for name, row in [("tokens", ord("q") - ord("!")), ("positions", 15)]:
+        start = tensor_places(content)[f"model.decoder.embed_{name}.weight"].start + row * 32 * 4
+        content[start : start + 4] = huge
+    path.write_bytes(content)
+    return {"base": path.parent, "val": None, "batch_size": 1, "no_shuffle": True}

@@ -4,7 +4,10 @@ import json
 import shutil
 
 import pytest
-from end_to_end.program import Stapes, checkpoints, column, complaint
+from end_to_end.archives import FIXTURES, fixture
+from end_to_end.profiles import assert_profile_adds_up
+from end_to_end.program import Stapes, checkpoints, column, complaint, finish
+from end_to_end.ranks import assert_same_steps, on_ranks, write_clips
 
 TESTING = "testing the kernels"
 
@@ -118,3 +121,49 @@ def test_a_card_that_cannot_be_used_is_named(stapes, build, tmp_path):
 
     gpu.environment["CUDA_VISIBLE_DEVICES"] = ""
     assert "warning: using" not in gpu.train(exp="hidden").stderr
+
+
+@pytest.fixture
+def gpus(gpu, build):
+    """Three emulated cards, and a stand-in for NCCL."""
+    plugin = gpu.environment["STAPES_CUDA_PLUGIN"]
+    if b"Duplicate GPU" not in (build / "tests/emulator/emulated.so").read_bytes():
+        pytest.skip("the stand-in needs NCCL's header")
+    gpu.environment |= {"STAPES_NCCL": plugin, "CUDA_VISIBLE_DEVICES": "0,1,2"}
+    return gpu
+
+
+def test_several_gpus_take_the_steps_of_one_cpu(gpus, tmp_path):
+    clips = write_clips(tmp_path / "clips.json", 13)
+    gpus.training = {"base": fixture("hybrid"), "train": clips, "dropout": 0.1, "lr": 1e-4}
+    gpus.training |= {"max_steps": 20, "precision": "fp32", "val": FIXTURES / "clips.json"}
+    gpus.training |= {"val_interval": 20}
+    gpus.train(device="cpu", threads=1, **on_ranks(1))
+    gpus.train(**on_ranks(1) | {"exp": "self-test", "max_steps": 1, "val": None})
+    for form in (on_ranks(2), on_ranks(3, True)):
+        assert "on cuda (emulator, fp32)" in gpus.train(**form).stderr
+        assert_same_steps(tmp_path / form["exp"], tmp_path / "1")
+    flags = {"max_steps": 2, "batch_size": 2, "devices": 2, "shard": True}
+    assert "on cuda" in gpus.train(exp="bf16", **flags | {"precision": None}).stderr
+
+
+def test_too_few_gpus_or_no_nccl(gpus, run):
+    assert "4 ranks, and only 3 GPUs" in complaint(gpus.train(status=1, devices=4))
+    gpus.environment["CUDA_VISIBLE_DEVICES"] = "0"
+    assert "Duplicate GPU" in complaint(gpus.train(status=1, devices=2))
+    gpus.environment["STAPES_NCCL"] = "missing.so"
+    assert "loading NCCL" in complaint(gpus.train(status=1, devices=2))
+    assert not run.exists()
+
+
+def test_a_failure_of_one_card_ends_all_ranks(gpus, run):
+    rank = gpus.training_command(val=None, max_steps=8, save_interval=1, shard=True)
+    command = ["mpiexec.mpich", "-n", "1", *rank, ":", "-env", "EMULATOR_FAIL_AT", "500", *rank]
+    said = finish(gpus.start(command), 1).stderr
+    assert "stapes: rank 1: cuda (emulator, bf16) failed while" in said
+    assert "resuming" in gpus.train(val=None, max_steps=8, save_interval=1).stderr
+
+
+def test_a_profile_of_the_card(gpu, run):
+    gpu.train(profile=True, val=None)
+    assert_profile_adds_up(run / "profile", "cuda (emulator")

@@ -1,11 +1,10 @@
 """What a run learns, and what the optimiser's options do to it."""
 
-import array
 import math
 
 import pytest
-from end_to_end.program import column, digests, events, record, tensor_places, tensors
-from end_to_end.tones import write_architecture, write_csv
+from end_to_end.program import column, digests, events, record, tensors
+from end_to_end.tones import write_csv
 
 WEIGHTS = "model.safetensors"
 
@@ -137,22 +136,6 @@ def test_early_stopping_waits_for_a_gain_of_min_delta(stapes, run):
     assert "Stopped early after step 3" in stapes.train(min_delta=5, **flags).stdout
     assert record(run / "last")["step"] == 3
     assert "Finished after step 12" in stapes.train(exp="gaining", **flags).stdout
-
-
-@pytest.fixture
-def poisoned(stapes, tmp_path):
-    """A model with finite weights, in which the embeddings of "q" and of the last position add up
-    to infinity."""
-    untied = write_architecture(tmp_path / "untied", tie_word_embeddings=False)
-    stapes.train(base=untied, exp="poisoned", val=None, max_steps=1)
-    path = tmp_path / "poisoned/best" / WEIGHTS
-    content = bytearray(path.read_bytes())
-    huge = array.array("f", [3e38]).tobytes()
-    for name, row in [("tokens", ord("q") - ord("!")), ("positions", 15)]:
-        start = tensor_places(content)[f"model.decoder.embed_{name}.weight"].start + row * 32 * 4
-        content[start : start + 4] = huge
-    path.write_bytes(content)
-    return {"base": path.parent, "val": None, "batch_size": 1, "no_shuffle": True}
 
 
 def test_a_step_that_is_not_finite_is_skipped_and_named(stapes, run, poisoned, tmp_path, english):

@@ -216,7 +216,7 @@ def test_every_flag_of_the_fastconformer_script(nemo, run):
     assert "--fuse is not needed" in result.stderr and "--ddp-find-unused is not" in result.stderr
     assert column(run / "a", "lr") == pytest.approx([5e-4, 1e-3, 5.05e-4])
     assert column(run / "a", "step", "val") == [0, 2, 3] and dropped(run / "a").keys() == {1}
-    assert "--devices 8" in nemo.train(2, **flags | {"devices": 8}).stderr
+    assert "ranks: 2" in nemo.train(**flags | {"devices": 2}).stderr
 
 
 @pytest.mark.parametrize("path", sorted(RECIPES.rglob("*.yaml")), ids=lambda path: path.stem)

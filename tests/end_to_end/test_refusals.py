@@ -77,7 +77,6 @@ def faults(tmp_path, model, english):
         ({"min_lr": 1}, 2, "--min-lr 1 is above"),
         ({"sched": "noam", "lr": 1, "warmup": 2, "min_lr": 0.2}, 2, "above 0.125, the peak"),
         ({"bd": 1, "batch_size": 2}, 2, "--bd and --batch-size both"),
-        ({"devices": 2}, 2, "this version trains on one device"),
         ({"max_tokens": 99}, 2, "16 positions"),
         ({"patience": 2, "val": None}, 2, "--patience needs --val"),
     ],

@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "settings/options.h"
+#include "train/moments.h"
 
 static void set_options(Settings *settings, const char *options)
 {
@@ -134,7 +135,7 @@ const char *rig_save_gradients(const Rig *rig, const char *name)
 {
     Error error;
     const char *path = scratch_path(name);
-    assert_ok(optimizer_save(rig->optimizer, path, &error), &error);
+    assert_ok(moments_save(rig->optimizer, path, &error), &error);
     return path;
 }
 

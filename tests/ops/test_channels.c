@@ -86,7 +86,7 @@ static void neither_remaking_nor_recomputing_moves_the_statistics_again(void **s
     for (int recompute = 0; recompute < 2; recompute++) {
         g->recompute = recompute;
         Problem problem = problem_of(g, 3, 2, 2);
-        Block block = {.trains = true};
+        Block block = {&(Parameters){.shards = 1}, .trains = true};
         Tensor *y =
             block_run(g, (BlockCall){&block, norm_block, &problem, sizeof problem, problem.x});
         assert_moved_once(&problem.norm);

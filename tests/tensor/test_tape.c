@@ -100,14 +100,16 @@ static void a_recomputed_block_keeps_only_its_input(void **state)
     size_t empty = pool_bytes_in_use(g->device->pool);
     Tensor *x = variable(g, 1, 1, (float[]){3});
     size_t one_tensor = pool_bytes_in_use(g->device->pool) - empty;
-    Tensor *y = block_run(g, (BlockCall){&(Block){0}, fourth_power, &context, sizeof context, x});
+    Tensor *y = block_run(g, (BlockCall){&(Block){&(Parameters){.shards = 1}}, fourth_power,
+                                         &context, sizeof context, x});
     assert_int_equal(pool_bytes_in_use(g->device->pool), empty + 2 * one_tensor);
     backward_from(g, y, (float[]){1});
     assert_floats(x->gradient, 4 * 27);
     assert_int_equal(runs, 4);
 
     x->trains = false;
-    block_run(g, (BlockCall){&(Block){0}, fourth_power, &context, sizeof context, x});
+    block_run(g, (BlockCall){&(Block){&(Parameters){.shards = 1}}, fourth_power, &context,
+                             sizeof context, x});
     assert_int_equal(g->tape.count, 0);
 }
 

@@ -32,6 +32,7 @@ static bool optimise(Graph *g, Model *model, const Settings *settings)
     for (int64_t step = 0; ok && step < settings->max_steps; step++) {
         double rate = schedule_rate(&schedule, step);
         ok = fwrite(&rate, sizeof rate, 1, stdout) == 1 && read_tensors(g, set, true);
+        optimizer_measure(optimizer, g, 0);
         optimizer_update(optimizer, g, step + 1, rate, 1);
     }
     for (size_t i = 0; ok && i < set->list.count; i++) {

@@ -2,6 +2,7 @@
 
 #include "backends/backends.h"
 #include "support/support.h"
+#include "train/moments.h"
 #include "train/toy.h"
 
 static void set_gradient(Graph *g, Tensor *tensor, const float *values)
@@ -45,14 +46,17 @@ static void novograd_is_nemos(void **state)
     const char *path = scratch_path("moments.safetensors");
     for (size_t step = 0; step < COUNT_OF(weight_gradients); step++) {
         Optimizer *optimizer = optimizer_new(g, &set, &settings);
-        assert_ok(step == 0 || optimizer_load(optimizer, path, &error), &error);
+        assert_ok(step == 0 ||
+                      moments_load(optimizer, &(Strings){&(char *){(char *)path}, 1}, &error),
+                  &error);
         set_gradient(g, weight, weight_gradients[step]);
         if (step != 2) {
             set_gradient(g, bias, bias_gradients[step]);
         }
+        optimizer_measure(optimizer, g, 0);
         optimizer_update(optimizer, g, (int64_t)step + 1, 0.05, 0.5);
         parameters_drop_gradients(&set);
-        assert_ok(optimizer_save(optimizer, path, &error), &error);
+        assert_ok(moments_save(optimizer, path, &error), &error);
         optimizer_free(optimizer);
     }
     check_values(device, weight, (const double[]){0.5032230164, -1.0943815705, 1.9539659568});

@@ -76,7 +76,7 @@ static bool run(const char *name, const char *training, const char *validation, 
     set_options(&settings, all);
     Device *device = cpu();
     TrainResult result;
-    bool ok = train(&settings, device, (TrainHooks){begin, never}, &result, error);
+    bool ok = train(&settings, device, NULL, (TrainHooks){begin, never}, &result, error);
     if (ok) {
         train_result_free(&result);
     }

@@ -28,6 +28,7 @@ extern const KernelCases adamw_cases;
 extern const KernelCases depthwise_cases;
 extern const KernelCases depthwise_backward_cases;
 extern const KernelCases channel_statistics_cases;
+extern const KernelCases join_statistics_cases;
 extern const KernelCases scale_channels_cases;
 extern const KernelCases scale_channels_backward_cases;
 extern const KernelCases sequence_means_cases;

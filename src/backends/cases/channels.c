@@ -76,6 +76,39 @@ static void channel_statistics_case(Trial *trial, int number)
 const KernelCases channel_statistics_cases = {"channel_statistics", channel_statistics_case,
                                               COUNT_OF(shapes) * 8};
 
+static const int32_t part_rows[][3] = {{5, 9, 2}, {0, 700, 1}, {0, 1, 0}};
+
+static void join_statistics_case(Trial *trial, int number)
+{
+    bool moves = pick(&number, 2);
+    int cols = pick(&number, 2) ? 300 : 3;
+    const int32_t *rows = part_rows[number];
+    int parts = COUNT_OF(part_rows[0]);
+    describe(trial, "%d, %d and %d rows of %d", rows[0], rows[1], rows[2], cols);
+    JoinStatisticsArgs args = {.epsilon = 1e-3f, .momentum = 0.1f};
+    args.means = input(trial, parts, cols, 3);
+    args.scales = input(trial, parts, cols, 1);
+    shift(trial, args.scales, cols, 1.5f);
+    for (int part = 0; part < parts; part++) {
+        if (rows[part] == 0) {
+            poke(trial, args.means, part, 0, NAN);
+            poke(trial, args.scales, part, 1, NAN);
+        }
+    }
+    args.rows = constant(trial, rows, sizeof part_rows[0]);
+    Tolerance within = {1e-7, 2 * FLT_EPSILON};
+    args.mean = output(trial, "mean", 1, cols, within);
+    args.scale = output(trial, "scale", 1, cols, within);
+    if (moves) {
+        args.running_mean = updated(trial, "running mean", 1, cols, 1, within).data;
+        args.running_variance = updated(trial, "running variance", 1, cols, 1, within).data;
+    }
+    trial->kernels->join_statistics(trial->stream, &args);
+}
+
+const KernelCases join_statistics_cases = {"join_statistics", join_statistics_case,
+                                           COUNT_OF(part_rows) * 4};
+
 typedef struct Form {
     Pooling pooling;
     Activation activation;

@@ -23,6 +23,7 @@ const KernelCases *const all_kernel_cases[] = {
     &depthwise_cases,
     &depthwise_backward_cases,
     &channel_statistics_cases,
+    &join_statistics_cases,
     &scale_channels_cases,
     &scale_channels_backward_cases,
     &sequence_means_cases,

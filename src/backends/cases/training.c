@@ -83,18 +83,23 @@ static const int reduce_counts[] = {0, 1, 31, 4097, 1100003};
 
 static void reduce_case(Trial *trial, int number)
 {
-    ReduceArgs args = {.squares = pick(&number, 2)};
+    ReduceArgs args = {.kind = pick(&number, 4)};
+    bool poisoned = pick(&number, 2);
     int count = reduce_counts[number];
-    describe(trial, "%d%s", count, args.squares ? " squares" : "");
+    describe(trial, "%d, kind %d%s", count, args.kind, poisoned ? ", with NaN" : "");
     /* The larger values' squares overflow a float. */
     float spread = number % 2 ? 1e25f : 1;
-    args.values = input(trial, 1, count, spread).data;
+    Matrix values = input(trial, 1, count, spread);
+    if (poisoned && count > 0) {
+        poke(trial, values, 0, count / 2, NAN);
+    }
+    args.values = values.data;
     args.count = count;
     args.total = records(trial, "total", "d", 1, &(double){2.5}, (Tolerance){0, 1e-11});
     trial->kernels->reduce(trial->stream, &args);
 }
 
-const KernelCases reduce_cases = {"reduce", reduce_case, COUNT_OF(reduce_counts) * 2};
+const KernelCases reduce_cases = {"reduce", reduce_case, COUNT_OF(reduce_counts) * 8};
 
 static const int adamw_counts[] = {0, 1, 19, 4096, 30011};
 
@@ -143,6 +148,7 @@ static void novograd_case(Trial *trial, int number)
     args.beta2 = 0.25;
     args.decay = number % 2 ? 0 : 0.1;
     args.gradients = input(trial, 1, count, spread).data;
+    args.squares = (count + 1.0) * spread * spread;
     args.weights = updated(trial, "weights", 1, count, 1, (Tolerance){3e-8, 2 * FLT_EPSILON}).data;
     args.first_moments =
         updated(trial, "first_moments", 1, count, first_step ? 0 : 1, (Tolerance){2e-7, 2e-7}).data;

@@ -33,9 +33,14 @@ int quota_cores(const char *root)
     return cores;
 }
 
-int usable_cores(void)
+int usable_cores(int core_sharers, int quota_sharers)
 {
     int cores = omp_get_max_threads();
     const char *chosen = getenv("OMP_NUM_THREADS");
-    return chosen && *chosen ? cores : tighter(cores, quota_cores(""));
+    if (chosen && *chosen) {
+        return cores;
+    }
+    int quota = quota_cores("");
+    return tighter(MAX(cores / MAX(core_sharers, 1), 1),
+                   quota > 0 ? MAX(quota / MAX(quota_sharers, 1), 1) : 0);
 }

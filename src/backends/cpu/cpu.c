@@ -92,7 +92,8 @@ bool cpu_open(const BackendRequest *request, Backend *backend, Error *error)
         return FAIL_USAGE(error, "cannot use %d threads: choose 1 to %d", request->threads,
                           MOST_THREADS);
     }
-    int threads = request->threads > 0 ? request->threads : usable_cores();
+    int threads = request->threads > 0 ? request->threads
+                                       : usable_cores(request->core_sharers, request->local_count);
     threads = MIN(threads, MOST_THREADS);
     float *scratch = host_reserve(NULL, scratch_bytes(threads));
     if (!scratch) {

@@ -1,5 +1,5 @@
 # The plug-in, which is a program of its own in all but name: it links nothing of the rest.
-set(host_sources blas.c memory.c open.c)
+set(host_sources blas.c memory.c nccl.c open.c stamps.c)
 set(kernel_sources attention.cu attention_fused.cu attention_fused_backward.cu attention_plain.cu
                    channels.cu convolution.cu ctc.cu gemm.cu joint.cu logits.cu pointwise.cu
                    recurrent.cu rows.cu transducer.cu update.cu)
@@ -20,7 +20,7 @@ if(STAPES_WERROR)
   list(APPEND nvcc_options --Werror=all-warnings -Xptxas=--warning-as-error)
 endif()
 target_compile_options(stapes_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
-target_link_libraries(stapes_cuda PRIVATE CUDA::cudart_static CUDA::cublas)
+target_link_libraries(stapes_cuda PRIVATE CUDA::cudart_static CUDA::cublas ${CMAKE_DL_LIBS})
 set_target_properties(stapes_cuda PROPERTIES
   PREFIX "" OUTPUT_NAME stapes-cuda LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   CUDA_ARCHITECTURES OFF CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Static

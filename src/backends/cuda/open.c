@@ -34,6 +34,7 @@ static void close_stream(Stream *stream)
     if (stream->queue) {
         cudaStreamSynchronize(stream->queue);
     }
+    stamps_close(stream);
     blas_close(stream);
     memory_close(stream);
     if (stream->scratch) {
@@ -116,11 +117,18 @@ CudaOpening stapes_cuda_open_1(const CudaRequest *request, Backend *backend, cha
                  cudaGetErrorString(status ? status : cudaErrorNoDevice));
         return status == cudaSuccess || status == cudaErrorNoDevice ? CUDA_NO_GPU : CUDA_FAILED;
     }
+    /* A launcher may show each rank its own GPU alone. If not, NCCL refuses the shared one. */
+    if (count > 1 && request->local_count > count) {
+        snprintf(reason, reason_size, "this machine has %d ranks, and only %d GPUs",
+                 request->local_count, count);
+        return CUDA_FAILED;
+    }
     Stream *stream = calloc(1, sizeof *stream);
     if (!stream) {
         snprintf(reason, reason_size, "out of memory");
         return CUDA_FAILED;
     }
+    stream->device = request->local_rank % count;
     stream->precision = request->precision;
     stream->fused = request->precision == DTYPE_BF16 && !request->plain;
     *backend = (Backend){.stream = stream};
@@ -133,5 +141,7 @@ CudaOpening stapes_cuda_open_1(const CudaRequest *request, Backend *backend, cha
     }
     describe(stream, &card, backend);
     install(&backend->kernels);
+    install_links(&backend->links);
+    stamps_open(backend);
     return CUDA_OPENED;
 }

@@ -14,9 +14,11 @@ typedef struct CudaRequest {
 
     DType precision; /* of the operands of products: f32 or bf16 */
     bool plain;      /* without the fused kernels */
+    int local_rank;
+    int local_count;
 } CudaRequest;
 
-/* Opens the first GPU that CUDA shows, or else says why not. */
+/* Opens the local rank's GPU among those that CUDA shows, or else says why not. */
 typedef CudaOpening CudaOpen(const CudaRequest *request, Backend *backend, char *reason,
                              size_t reason_size);
 

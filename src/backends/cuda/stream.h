@@ -10,11 +10,19 @@
 extern "C" {
 #endif
 
+typedef struct Stamps {
+    cudaEvent_t *events;
+    size_t made;
+    size_t used;
+} Stamps;
+
 struct Stream {
     int device;
     cudaStream_t queue;
     struct cublasContext *blas;
     struct Memory *memory;
+    struct Nccl *nccl;
+    Stamps stamps;
 
     DType precision;
     bool fused;
@@ -39,6 +47,13 @@ static inline bool stream_sound(const Stream *stream)
 /* memory.c */
 bool memory_open(Stream *stream, Backend *backend);
 void memory_close(Stream *stream);
+
+/* nccl.c */
+void install_links(Links *links);
+
+/* stamps.c */
+void stamps_open(Backend *backend);
+void stamps_close(Stream *stream);
 
 /* blas.c */
 

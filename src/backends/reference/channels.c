@@ -62,6 +62,35 @@ static void channel_statistics(Stream *stream, const ChannelStatisticsArgs *args
     }
 }
 
+static void join_statistics(Stream *stream, const JoinStatisticsArgs *args)
+{
+    (void)stream;
+    double rows = 0;
+    for (int part = 0; part < args->means.rows; part++) {
+        rows += args->rows[part];
+    }
+    for (int col = 0; col < args->means.cols; col++) {
+        double mean = 0;
+        double variance = 0;
+        for (int part = 0; part < args->means.rows; part++) {
+            mean += args->rows[part] ? args->rows[part] / rows * get(args->means, part, col) : 0;
+        }
+        for (int part = 0; part < args->means.rows; part++) {
+            double within = pow(get(args->scales, part, col), -2) - args->epsilon;
+            double between = pow(get(args->means, part, col) - mean, 2);
+            variance += args->rows[part] ? args->rows[part] / rows * (within + between) : 0;
+        }
+        variance = variance < 0 ? 0 : variance;
+        set(args->mean, 0, col, mean);
+        set(args->scale, 0, col, 1 / sqrt(variance + args->epsilon));
+        if (args->running_mean) {
+            double unbiased = rows > 1 ? variance * rows / (rows - 1) : NAN;
+            move_towards(&args->running_mean[col], mean, args->momentum);
+            move_towards(&args->running_variance[col], unbiased, args->momentum);
+        }
+    }
+}
+
 /* From a matrix with one row, or with one for each sequence. */
 static double for_sequence(Matrix matrix, int sequence, int col)
 {
@@ -235,6 +264,7 @@ static void glu_backward(Stream *stream, const GluBackwardArgs *args)
 void reference_install_channels(Kernels *kernels)
 {
     kernels->channel_statistics = channel_statistics;
+    kernels->join_statistics = join_statistics;
     kernels->scale_channels = scale_channels;
     kernels->scale_channels_backward = scale_channels_backward;
     kernels->sequence_means = sequence_means;

@@ -70,7 +70,20 @@ static void reduce(Stream *stream, const ReduceArgs *args)
     double sum = 0;
     for (size_t i = 0; i < args->count; i++) {
         double value = args->values[i];
-        sum += args->squares ? value * value : value;
+        switch (args->kind) {
+        case SUM_OF_VALUES:
+            sum += value;
+            break;
+        case SUM_OF_SQUARES:
+            sum += value * value;
+            break;
+        case SUM_OF_MAGNITUDES:
+            sum += fabs(value);
+            break;
+        case LARGEST_MAGNITUDE:
+            *args->total = fmax(*args->total, isnan(value) ? INFINITY : fabs(value));
+            break;
+        }
     }
     *args->total += sum;
 }
@@ -92,9 +105,8 @@ static void adamw(Stream *stream, const AdamwArgs *args)
 
 static void novograd(Stream *stream, const NovogradArgs *args)
 {
-    double squares = 0;
-    reduce(stream, &(ReduceArgs){args->gradients, args->count, true, &squares});
-    squares *= args->gradient_scale * args->gradient_scale;
+    (void)stream;
+    double squares = args->squares * args->gradient_scale * args->gradient_scale;
     double v = *args->second_moment;
     v = v == 0 ? squares : args->beta2 * v + (1 - args->beta2) * squares;
     *args->second_moment = (float)v;

@@ -38,6 +38,42 @@ typedef struct ChannelStatisticsArgs {
     void *workspace;
 } ChannelStatisticsArgs;
 
+/* The statistics of a batch from those of its parts, as POOLING_BATCH gives and moves them. Row i
+ * of the parts' means and scales is of rows[i] rows, and is not read if those are none. At least
+ * one part has some. */
+typedef struct JoinStatisticsArgs {
+    Matrix means;
+    Matrix scales;
+    const int32_t *rows;
+    float epsilon;
+    Matrix mean;
+    Matrix scale;
+    float *running_mean; /* both optional */
+    float *running_variance;
+    float momentum;
+} JoinStatisticsArgs;
+
+/* Pools the parts of one channel in turn (Chan et al., 1979). All zeros has seen none. */
+typedef struct PooledMoments {
+    double rows;
+    double mean;
+    double squares; /* of the distances from the mean */
+} PooledMoments;
+
+HOST_DEVICE static inline void pool_part(PooledMoments *pooled, int rows, double mean, double scale,
+                                         float epsilon)
+{
+    if (rows > 0) {
+        double step = mean - pooled->mean;
+        double share = rows / (pooled->rows + rows);
+        pooled->squares +=
+            rows * (1 / (scale * scale) - epsilon) + step * step * pooled->rows * share;
+        pooled->squares = pooled->squares < 0 ? 0 : pooled->squares;
+        pooled->mean += step * share;
+        pooled->rows += rows;
+    }
+}
+
 /* y = dropout(activation((x - mean) * scale * weight + bias + residual)) */
 typedef struct ScaleChannelsArgs {
     Matrix x;

@@ -1,13 +1,36 @@
 /* The optimisers' kernels. */
 #pragma once
 
+#include <math.h>
+
 #include "device/kernels/operands.h"
 
-/* *total += the sum of the values, or of their squares. */
+typedef enum ReduceKind {
+    SUM_OF_VALUES,
+    SUM_OF_SQUARES,
+    SUM_OF_MAGNITUDES,
+    LARGEST_MAGNITUDE, /* in which NaN counts as infinity */
+} ReduceKind;
+
+/* What a value brings to a reduction, and how two such terms or totals are joined. */
+HOST_DEVICE static inline double reduce_term(ReduceKind kind, double value)
+{
+    return kind == SUM_OF_VALUES                         ? value
+           : kind == SUM_OF_SQUARES                      ? value * value
+           : kind == LARGEST_MAGNITUDE && value != value ? INFINITY
+                                                         : fabs(value);
+}
+
+HOST_DEVICE static inline double reduce_join(ReduceKind kind, double a, double b)
+{
+    return kind != LARGEST_MAGNITUDE ? a + b : a > b ? a : b;
+}
+
+/* Takes the values into *total. */
 typedef struct ReduceArgs {
     const float *values;
     size_t count;
-    bool squares;
+    ReduceKind kind;
     double *total;
 } ReduceArgs;
 
@@ -30,15 +53,16 @@ typedef struct AdamwArgs {
     double correction2;
 } AdamwArgs;
 
-/* One step of NovoGrad on one tensor, whose second moment is one number. With g as above:
- *   v = beta2 v + (1 - beta2) |g|^2, or just |g|^2 while v is 0
- *   m = beta1 m + g / (sqrt(v) + epsilon) + decay w          w = w - rate m */
+/* One step of NovoGrad on a tensor or a part of one. Its second moment is one number. With g as
+ * above: v = beta2 v + (1 - beta2) |g|^2, or just |g|^2 while v is 0 m = beta1 m + g / (sqrt(v) +
+ * epsilon) + decay w          w = w - rate m */
 typedef struct NovogradArgs {
     float *weights;
     const float *gradients;
     float *first_moments;
     float *second_moment;
     size_t count;
+    double squares; /* the sum over the whole tensor's gradient, without its scale */
     double gradient_scale;
     double rate;
     double beta1;

@@ -33,7 +33,7 @@ static void declare_subsampling(Nemo *nemo, const Section *section, int width)
     s->bins = nemo->features.bins;
     s->factor = 1 << halvings;
     s->causal = section_flag(section, "causal_downsampling", false);
-    s->block = block_declare(&nemo->model.parameters);
+    s->block = layer_declare(&nemo->model.parameters);
 
     Module module = nemo_module(nemo, "encoder.pre_encode");
     /* With PyTorch's variance the biases drown the signal, and alignments take far longer to form.
@@ -153,6 +153,7 @@ static Tensor *declare_position_bias(Model *model, const Module *module, const c
     }
     AUTO_FREE char *whole = string_format("%s.%s", module->prefix, name);
     weights_add_twin(model, whole, shared->parameter);
+    shared->parameter->block->passing = false;
     return shared;
 }
 
@@ -186,7 +187,7 @@ static void declare_layers(Nemo *nemo, const LayerForm *form, int count)
     for (int i = 0; i < count; i++) {
         Module module = module_within(&encoder, "layers.%d", i);
         ConformerLayer *layer = &stack->layers[i];
-        layer->block = block_declare(module.set);
+        layer->block = layer_declare(module.set);
         layer->first_norm = declare_layer_norm(&module, "norm_feed_forward1", form->width);
         layer->first = declare_feed_forward(&module, "feed_forward1", form);
         layer->attention_norm = declare_layer_norm(&module, "norm_self_att", form->width);

@@ -105,7 +105,7 @@ static int declare_block(JasperBlock *block, const Section *section, const Modul
     Axis time = read_filter(section);
     bool separable = section_flag(section, "separable", false);
     bool stride_last = section_flag(section, "stride_last", false);
-    block->block = block_declare(module->set);
+    block->block = layer_declare(module->set);
     block->activation = setting->activation;
     block->dropout = nemo_dropout(section, "dropout", 0, true, setting->settings);
     block->repeat_count = section_int(section, "repeat", REQUIRED, 1, 64);

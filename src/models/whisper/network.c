@@ -27,7 +27,7 @@ static Transformer declare_stack(const Module *side, const WhisperConfig *config
     for (int i = 0; i < sizes->layers; i++) {
         Module module = module_within(side, "layers.%d", i);
         TransformerLayer *layer = &stack.layers[i];
-        layer->block = block_declare(module.set);
+        layer->block = layer_declare(module.set);
         layer->self_norm = declare_layer_norm(&module, "self_attn_layer_norm", width);
         layer->self = declare_attention(&module, "self_attn", config, sizes->heads);
         if (sizes == &config->decoder) {
@@ -53,7 +53,7 @@ void whisper_network_declare(WhisperNetwork *network, const WhisperConfig *confi
     network->dropout = config->dropout;
 
     Module encoder = {set, "model.encoder"};
-    network->stem = block_declare(set);
+    network->stem = layer_declare(set);
     Conv keeping = {.time = axis_centred(3, 1, 1)};
     Conv halving = {.time = axis_centred(3, 2, 1)};
     network->conv1 = declare_conv(&encoder, "conv1", keeping, config->mel_bins, width, true);
@@ -64,7 +64,7 @@ void whisper_network_declare(WhisperNetwork *network, const WhisperConfig *confi
         parameter_declare(set, sinusoids, "model.encoder.embed_positions.weight");
     network->encoder = declare_stack(&encoder, config, &config->encoder);
 
-    block_declare(set);
+    layer_declare(set);
     ParameterSpec table = {{config->vocabulary, width},
                            .alias = config->tied ? "proj_out.weight" : NULL};
     ParameterSpec positions = {{config->decoder.positions, width}};
@@ -147,6 +147,7 @@ Tensor *whisper_decode(Graph *g, const WhisperNetwork *network, const int32_t *t
 {
     const Sequences *sequences = inputs->sequences;
     Scope scope = scope_open(g);
+    block_use(network->embedding->parameter->block);
     Tensor *x = gather_rows(g, network->embedding, tokens, sequences->rows);
     x = add_positions(g, x, network->text_positions, sequences, inputs->cache_sequences);
     x = dropout(g, x, network->dropout, sequences);

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "models/whisper/decode.h"
+#include "tensor/exchange.h"
 #include "text/languages.h"
 
 enum { CLIPS_TO_DETECT_FROM = 8 };
@@ -185,6 +186,7 @@ static bool detect_language(Whisper *whisper, Graph *g, const Corpus *corpus, Er
     size_t voters = MIN(rows, (size_t)CLIPS_TO_DETECT_FROM);
     int32_t votes[CLIPS_TO_DETECT_FROM];
     size_t most = 0;
+    exchange_gather_all(whisper->model.parameters.exchange);
     for (size_t v = 0; v < voters; v++) {
         const Utterance *longest = &corpus->utterances.items[v * rows / voters];
         for (size_t i = v * rows / voters; i < (v + 1) * rows / voters; i++) {
@@ -201,8 +203,9 @@ static bool detect_language(Whisper *whisper, Graph *g, const Corpus *corpus, Er
             whisper->prompt.language = votes[v];
         }
     }
+    exchange_release_all(whisper->model.parameters.exchange);
     if (!graph_check(g, error)) {
-        return false;
+        return FAIL_WITHIN(error, "detecting the language, which --language spares");
     }
     if (most == 0) {
         return FAIL(error,

@@ -100,6 +100,25 @@ static void channel_statistics(Stream *stream, const ChannelStatisticsArgs *args
     }
 }
 
+static void join_statistics(Stream *stream, const JoinStatisticsArgs *args)
+{
+    (void)stream;
+    for (int col = 0; col < args->means.cols; col++) {
+        PooledMoments all = {0};
+        for (int part = 0; part < args->means.rows; part++) {
+            pool_part(&all, args->rows[part], row_of(args->means, part)[col],
+                      row_of(args->scales, part)[col], args->epsilon);
+        }
+        row_of(args->mean, 0)[col] = (float)all.mean;
+        row_of(args->scale, 0)[col] = (float)(1 / sqrt(all.squares / all.rows + args->epsilon));
+        if (args->running_mean) {
+            move_towards(&args->running_mean[col], all.mean, args->momentum);
+            move_towards(&args->running_variance[col], all.squares / (all.rows - 1),
+                         args->momentum);
+        }
+    }
+}
+
 static void sequence_means(Stream *stream, const SequenceMeansArgs *args)
 {
     const Totals *totals = moments_of(stream, args->x, &args->spans, args->workspace);
@@ -178,6 +197,7 @@ static void glu_backward(Stream *stream, const GluBackwardArgs *args)
 void LEVELED(install_channels)(Kernels *kernels)
 {
     kernels->channel_statistics = channel_statistics;
+    kernels->join_statistics = join_statistics;
     kernels->scale_channels = LEVELED(scale_channels);
     kernels->scale_channels_backward = LEVELED(scale_channels_backward);
     kernels->sequence_means = sequence_means;

@@ -13,25 +13,23 @@ typedef struct Reduction {
     double *partials;
 } Reduction;
 
-/* `squares` is a constant. The inner loop compiles to vectors of doubles. */
-INLINE double reduce_chunk(const float *values, size_t count, bool squares)
+/* Where `kind` is a constant, the inner loop compiles to vectors of doubles. */
+INLINE double reduce_chunk(const float *values, size_t count, ReduceKind kind)
 {
     double chains[REDUCE_CHAINS] = {0};
     size_t i = 0;
     for (; i + REDUCE_CHAINS <= count; i += REDUCE_CHAINS) {
         UNROLLED
         for (int chain = 0; chain < REDUCE_CHAINS; chain++) {
-            double value = values[i + chain];
-            chains[chain] += squares ? value * value : value;
+            chains[chain] = reduce_join(kind, chains[chain], reduce_term(kind, values[i + chain]));
         }
     }
     double sum = 0;
     for (; i < count; i++) {
-        double value = values[i];
-        sum += squares ? value * value : value;
+        sum = reduce_join(kind, sum, reduce_term(kind, values[i]));
     }
     for (int chain = 0; chain < REDUCE_CHAINS; chain++) {
-        sum += chains[chain];
+        sum = reduce_join(kind, sum, chains[chain]);
     }
     return sum;
 }
@@ -43,9 +41,10 @@ static void reduce_chunks(const void *context, int begin, int end)
     for (int chunk = begin; chunk < end; chunk++) {
         size_t start = chunk * reduction->chunk_floats;
         size_t count = MIN(reduction->chunk_floats, args->count - start);
-        reduction->partials[chunk] = args->squares
-                                         ? reduce_chunk(args->values + start, count, true)
-                                         : reduce_chunk(args->values + start, count, false);
+        const float *values = args->values + start;
+        reduction->partials[chunk] = args->kind == SUM_OF_SQUARES
+                                         ? reduce_chunk(values, count, SUM_OF_SQUARES)
+                                         : reduce_chunk(values, count, args->kind);
     }
 }
 
@@ -58,9 +57,9 @@ static void reduce(Stream *stream, const ReduceArgs *args)
     run_ranges(stream, chunks, chunk_floats / 4.0, reduce_chunks, &reduction);
     double sum = 0;
     for (int chunk = 0; chunk < chunks; chunk++) {
-        sum += partials[chunk];
+        sum = reduce_join(args->kind, sum, partials[chunk]);
     }
-    *args->total += sum;
+    *args->total = reduce_join(args->kind, *args->total, sum);
 }
 
 static void adamw_chunks(const void *context, int begin, int end)
@@ -121,9 +120,7 @@ static void novograd_chunks(const void *context, int begin, int end)
 
 static void novograd(Stream *stream, const NovogradArgs *args)
 {
-    double squares = 0;
-    reduce(stream, &(ReduceArgs){args->gradients, args->count, true, &squares});
-    squares *= args->gradient_scale * args->gradient_scale;
+    double squares = args->squares * args->gradient_scale * args->gradient_scale;
     double v = *args->second_moment;
     v = v == 0 ? squares : args->beta2 * v + (1 - args->beta2) * squares;
     *args->second_moment = (float)v;

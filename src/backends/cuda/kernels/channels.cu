@@ -162,6 +162,25 @@ static void channel_statistics(Stream *stream, const ChannelStatisticsArgs *args
            sets, sums, width);
 }
 
+KERNEL join_statistics_kernel(const __grid_constant__ JoinStatisticsArgs args)
+{
+    int col = (int)my_item();
+    if (col >= args.means.cols) {
+        return;
+    }
+    PooledMoments all = {};
+    for (int part = 0; part < args.means.rows; part++) {
+        pool_part(&all, args.rows[part], get(args.means, part, col), get(args.scales, part, col),
+                  args.epsilon);
+    }
+    set(args.mean, 0, col, (float)all.mean);
+    set(args.scale, 0, col, (float)(1 / sqrt(all.squares / all.rows + args.epsilon)));
+    if (args.running_mean) {
+        move_towards(args.running_mean + col, all.mean, args.momentum);
+        move_towards(args.running_variance + col, all.squares / (all.rows - 1), args.momentum);
+    }
+}
+
 KERNEL scale_channels_kernel(const __grid_constant__ ScaleChannelsArgs args)
 {
     Place place;
@@ -294,6 +313,9 @@ KERNEL means_backward_kernel(const __grid_constant__ SequenceMeansBackwardArgs a
 void install_channels(Kernels *kernels)
 {
     kernels->channel_statistics = channel_statistics;
+    kernels->join_statistics = [](Stream *stream, const JoinStatisticsArgs *args) {
+        launch(stream, join_statistics_kernel, over_items(args->means.cols), *args);
+    };
     kernels->scale_channels = [](Stream *stream, const ScaleChannelsArgs *args) {
         launch(stream, scale_channels_kernel, over_packs(args->x.rows, args->x.cols), *args);
     };

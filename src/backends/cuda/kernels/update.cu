@@ -10,35 +10,44 @@ DEVICE Place flat_place(size_t first, size_t count)
     return {0, 0, (int)MIN(count - first, (size_t)PACK)};
 }
 
+struct Join {
+    ReduceKind kind;
+
+    DEVICE double operator()(double a, double b) const
+    {
+        return reduce_join(kind, a, b);
+    }
+};
+
 /* One block adds its sum to the total at once; several leave theirs in `parts`. */
 KERNEL reduce_kernel(ReduceArgs args, double *parts)
 {
+    Join join = {args.kind};
     double sum = 0;
     for (size_t first = my_item() * PACK; first < args.count;
          first += (size_t)gridDim.x * THREADS * PACK) {
         Pack values = load(as_row(args.values + first), flat_place(first, args.count));
         EACH (i) {
-            double value = values[i];
-            sum += args.squares ? value * value : value;
+            sum = join(sum, reduce_term(args.kind, values[i]));
         }
     }
-    sum = BlockTeam::join(sum, Sum());
+    sum = BlockTeam::join(sum, join);
     if (threadIdx.x == 0 && gridDim.x == 1) {
-        *args.total += sum;
+        *args.total = join(*args.total, sum);
     } else if (threadIdx.x == 0) {
         parts[blockIdx.x] = sum;
     }
 }
 
-KERNEL add_parts_kernel(const double *parts, int count, double *total)
+KERNEL add_parts_kernel(const double *parts, int count, Join join, double *total)
 {
     double sum = 0;
     for (int i = threadIdx.x; i < count; i += THREADS) {
-        sum += parts[i];
+        sum = join(sum, parts[i]);
     }
-    sum = BlockTeam::join(sum, Sum());
+    sum = BlockTeam::join(sum, join);
     if (threadIdx.x == 0) {
-        *total += sum;
+        *total = join(*total, sum);
     }
 }
 
@@ -49,7 +58,8 @@ static void reduce(Stream *stream, const ReduceArgs *args)
     double *parts = (double *)stream->scratch;
     launch(stream, reduce_kernel, BlockTeam::grid(count), *args, parts);
     if (count > 1) {
-        launch(stream, add_parts_kernel, BlockTeam::grid(1), parts, count, args->total);
+        launch(stream, add_parts_kernel, BlockTeam::grid(1), parts, count, Join{args->kind},
+               args->total);
     }
 }
 
@@ -98,10 +108,10 @@ static void adamw(Stream *stream, const AdamwArgs *args)
     launch(stream, adamw_kernel, over_items(CEIL_DIV(args->count, PACK)), *args, by);
 }
 
-/* Replaces the sum of squares by the factor on the gradients. */
+/* Also gives the factor on the gradients. */
 KERNEL novograd_moment_kernel(const __grid_constant__ NovogradArgs args, double *number)
 {
-    double squares = *number * args.gradient_scale * args.gradient_scale;
+    double squares = args.squares * args.gradient_scale * args.gradient_scale;
     double v = *args.second_moment;
     v = v == 0 ? squares : args.beta2 * v + (1 - args.beta2) * squares;
     *args.second_moment = (float)v;
@@ -126,11 +136,7 @@ KERNEL novograd_kernel(const __grid_constant__ NovogradArgs args, const double *
 
 static void novograd(Stream *stream, const NovogradArgs *args)
 {
-    double *number = (double *)stream->scratch + MOST_PARTS;
-    stream_check(stream, "clearing memory",
-                 cudaMemsetAsync(number, 0, sizeof *number, stream->queue));
-    ReduceArgs squares = {args->gradients, args->count, true, number};
-    reduce(stream, &squares);
+    double *number = (double *)stream->scratch;
     launch(stream, novograd_moment_kernel, Grid{dim3(1), dim3(1), 0}, *args, number);
     launch(stream, novograd_kernel, over_items(CEIL_DIV(args->count, PACK)), *args, number);
 }

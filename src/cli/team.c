@@ -1,0 +1,188 @@
+#include "cli/team.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "cli/launch.h"
+#include "cli/terminal.h"
+
+/* What a launcher leaves in the environment. */
+typedef struct Launcher {
+    const char *count;
+    const char *rank;
+    const char *mark; /* optional: without it, the other two are not this launcher's */
+    const MpiLibrary *library;
+    const char *advice; /* in place of a library */
+} Launcher;
+
+/* One that is started within another's job comes before it. */
+static const Launcher LAUNCHERS[] = {
+    {"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", .library = &OPEN_MPI},
+    {"PMI_SIZE", "PMI_RANK", .library = &MPICH},
+    {"WORLD_SIZE", "RANK", "LOCAL_RANK",
+     .advice = "torchrun's ranks cannot find each other; use --devices, mpiexec or srun"},
+    {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "PMIX_RANK", &OPEN_MPI},
+    {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID",
+     .advice = "give srun --mpi=pmi2 for MPICH, or --mpi=pmix for Open MPI"},
+};
+
+static int64_t number_in(const char *variable)
+{
+    const char *text = getenv(variable);
+    int64_t number = 0;
+    return text && parse_integer(text, &number) ? number : 0;
+}
+
+/* NULL unless one has started several ranks. */
+static const Launcher *find_launcher(void)
+{
+    for (size_t i = 0; i < COUNT_OF(LAUNCHERS); i++) {
+        const Launcher *launcher = &LAUNCHERS[i];
+        if (number_in(launcher->count) > 1 && (!launcher->mark || getenv(launcher->mark))) {
+            return launcher;
+        }
+    }
+    return NULL;
+}
+
+bool team_follows(void)
+{
+    const Launcher *launcher = find_launcher();
+    return launcher && number_in(launcher->rank) > 0;
+}
+
+/* The plug-in stays loaded. Open MPI's own plug-ins look for its symbols in the global scope. */
+static const Mpi *load_plugin(const MpiLibrary **library, Error *error)
+{
+    AUTO_FREE char *path = mpi_find_plugin(library, error);
+    void *plugin = path ? dlopen(path, RTLD_NOW | RTLD_GLOBAL) : NULL;
+    const Mpi *mpi = plugin ? dlsym(plugin, MPI_PLUGIN_ENTRY) : NULL;
+    if (path && !mpi) {
+        error_set(error, "cannot load the MPI plug-in: %s", dlerror());
+    } else if (mpi && !string_equal(mpi->version, STAPES_VERSION)) {
+        error_set(error, "%s is from another build of Stapes", path);
+        return NULL;
+    }
+    return mpi;
+}
+
+static void take_place(const Ranks *ranks)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL); /* a rank that outlived its launcher would wait for ever */
+    const char *terminal = getenv(TERMINAL_VARIABLE);
+    if (!ranks_leads(ranks)) {
+        log_set_sink((LogSink){0});
+    } else if (terminal && *terminal) { /* past the launcher's pipe, for the progress bar */
+        dup2(open(terminal, O_WRONLY | O_NOCTTY | O_CLOEXEC), STDERR_FILENO);
+        terminal_open();
+    }
+}
+
+bool team_join(const Settings *settings, Ranks **ranks, Error *error)
+{
+    const Launcher *launcher = find_launcher();
+    int64_t started = launcher ? number_in(launcher->count) : number_in(RANKS_VARIABLE);
+    if (started <= 1) {
+        return true;
+    }
+    if (launcher && launcher->advice) {
+        return FAIL_USAGE(error, "%s=%" PRId64 ", but %s", launcher->count, started,
+                          launcher->advice);
+    }
+    const MpiLibrary *library = launcher ? launcher->library : NULL;
+    const Mpi *mpi = load_plugin(&library, error);
+    if (!mpi) {
+        return false;
+    }
+    *ranks = ranks_join(mpi);
+    take_place(*ranks);
+    RankPlace place = ranks_place(*ranks);
+    if (place.count != started) {
+        return FAIL_USAGE(error,
+                          "%" PRId64
+                          " ranks were started, but %s finds %d: the launcher is another "
+                          "MPI's. Use %s's own, or set " MPI_VARIABLE " to the launcher's MPI",
+                          started, library->name, place.count, library->name);
+    }
+    bool fits = settings_source(settings, &settings->devices) != SOURCE_FLAG ||
+                settings->devices == place.count || settings->devices == place.local_count ||
+                FAIL_USAGE(error,
+                           "--devices %" PRId64 ", but the launcher has started %d ranks, of which "
+                           "%d on this machine",
+                           settings->devices, place.count, place.local_count);
+    return ranks_agree(*ranks, fits, error);
+}
+
+typedef struct Cores {
+    int machine;
+    cpu_set_t allowed;
+} Cores;
+
+int team_core_sharers(Ranks *ranks)
+{
+    Cores own = {ranks_place(ranks).machine};
+    sched_getaffinity(0, sizeof own.allowed, &own.allowed);
+    AUTO_FREE Cores *all = allocate(ranks_count(ranks), sizeof *all);
+    ranks_gather(ranks, &own, sizeof own, all);
+    int sharers = 0;
+    for (Cores *other = all; other < all + ranks_count(ranks); other++) {
+        CPU_AND(&other->allowed, &other->allowed, &own.allowed);
+        sharers += other->machine == own.machine && CPU_COUNT(&other->allowed) > 0;
+    }
+    return sharers;
+}
+
+bool team_connect(Ranks *ranks, Device *device, Error *error)
+{
+    int other = ranks_first_to_differ(ranks, device->backend.host_memory ? "cpu" : "gpu");
+    if (other > 0) {
+        return FAIL(error, "of ranks 0 and %d, only one has a GPU; give --device cuda to learn why",
+                    other);
+    }
+    if (!ranks_connect(ranks, device, error)) {
+        return false;
+    }
+    if (ranks && !device_check(device, error)) {
+        team_abandon(ranks, error); /* the others may be waiting within NCCL */
+    }
+    return true;
+}
+
+void team_abandon(Ranks *ranks, const Error *error)
+{
+    /* Where all fail alike, rank 0 has then ended the others before they repeat it. */
+    nanosleep(&(struct timespec){.tv_sec = !ranks_leads(ranks)}, NULL);
+    terminal_open();
+    notice("stapes: rank %d: %s", ranks_own(ranks), error->message);
+    launch_report(EXIT_FAILED);
+    /* Time for the launcher to pass that on. MPI's own words about the abort would add nothing. */
+    nanosleep(&(struct timespec){.tv_nsec = 200000000}, NULL);
+    dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+    ranks_abort(ranks, EXIT_FAILED);
+}
+
+ExitStatus team_leave(Ranks *ranks, ExitStatus status, Error *error)
+{
+    if (!team_follows()) {
+        launch_report(status == EXIT_FAILED && error->usage ? EXIT_USAGE : status);
+    }
+    if (!ranks) {
+        return status;
+    }
+    /* Before any rank ends, since Open MPI then kills the others. */
+    if (status == EXIT_FAILED && !team_follows()) {
+        notice("stapes: %s", error->message);
+    }
+    error->message[0] = '\0';
+    fflush(stdout);
+    ranks_leave(ranks);
+    /* The parent has the status, and Open MPI would take any other for a crash. */
+    return launch_has_parent() ? EXIT_DONE : status;
+}

@@ -1,0 +1,24 @@
+/* This process as one of the ranks that a launcher has started. */
+#pragma once
+
+#include "cli/commands.h"
+#include "comm/ranks.h"
+
+/* Leaves `*ranks` NULL for a process that is alone, which loads no MPI. From here on only rank 0
+ * gives notices. */
+bool team_join(const Settings *settings, Ranks **ranks, Error *error);
+
+/* Collective. How many of this machine's ranks may run on the same cores as this one. */
+int team_core_sharers(Ranks *ranks);
+
+/* Collective. */
+bool team_connect(Ranks *ranks, Device *device, Error *error);
+
+/* Names the cause and ends all ranks. */
+void team_abandon(Ranks *ranks, const Error *error);
+
+/* Collective, with the same status on all. Names the cause of a failure, and empties the error. */
+ExitStatus team_leave(Ranks *ranks, ExitStatus status, Error *error);
+
+/* Whether a launcher has started this process as a rank other than 0. */
+bool team_follows(void);
