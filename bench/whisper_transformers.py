@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ import torch
 from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
 RATE = 16000
+RANK = int(os.environ.get("RANK", "0"))
+RANKS = int(os.environ.get("WORLD_SIZE", "1"))
 
 
 def load(options: argparse.Namespace) -> tuple[Any, Any]:
@@ -41,14 +44,17 @@ def collate(processor: Any, rows: list[Any]) -> dict[str, Any]:
 
 
 def train(options: argparse.Namespace, batches: list[list[Any]]) -> dict[str, Any]:
-    """A Trainer's step, without its bookkeeping."""
+    """A Trainer's step, without its bookkeeping. Under torchrun, it is DDP's."""
     model, processor = load(options)
     model.train()
     model.model.encoder.embed_positions.requires_grad_(False)
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     optimizer = torch.optim.AdamW(weights, lr=options.lr, weight_decay=0, fused=True)
+    if RANKS > 1:
+        torch.distributed.init_process_group("gloo")
+        model = torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
     steps = []
-    for batch in [collate(processor, rows) for rows in batches]:
+    for batch in [collate(processor, rows) for rows in batches[RANK::RANKS]]:
         began = time.perf_counter()
         loss = model(**batch, use_cache=False).loss
         loss.backward()
@@ -89,7 +95,8 @@ def main() -> None:
     size = options.batch_size
     batches = [rows[first : first + size] for first in range(0, len(rows), size)]
     result = train(options, batches) if options.work == "train" else decode(options, batches)
-    options.out.write_text(json.dumps(result))
+    if RANK == 0:
+        options.out.write_text(json.dumps(result))
 
 
 if __name__ == "__main__":
