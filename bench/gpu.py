@@ -1,6 +1,7 @@
 """The parts of scripts/gpu-check that train. They need no network and no corpus.
 
 losses  trains each of the tests' tiny models on the GPU and on the CPU, and compares the losses.
+        With --devices, it does so on that many GPUs, sharded.
 times   times a step of Whisper, with random weights, beside transformers' under bf16 autocast.
 """
 
@@ -31,6 +32,7 @@ def train(stapes: list[str], folder: Path, **flags: object) -> list[Any]:
     """The steps of a new run."""
     run = Path(tempfile.mkdtemp(dir=folder)) / "run"
     words = [f"--{key.replace('_', '-')}={value}" for key, value in flags.items()]
+    words += ["--shard"] if flags.get("devices", 1) != 1 else []
     done = subprocess.run([*stapes, "train", f"--exp={run}", *words], capture_output=True)
     if done.returncode != 0:
         sys.exit(done.stderr.decode(errors="replace"))
@@ -46,7 +48,9 @@ def compare_losses(options: argparse.Namespace, folder: Path) -> bool:
     passed = True
     for name, flags in runs.items():
         flags |= {"max_steps": options.steps, "lr": 1e-5, "dropout": 0.1, "val": flags["train"]}
+        flags["batch_size"] = 8  # all of the clips, on any number of ranks
         expected = train(options.stapes, folder, device="cpu", **flags)
+        flags["devices"] = options.devices
         for precision, limit in LIMITS.items():
             # Its enlarged weights meet features that are not normalised, and magnify any rounding.
             if (name, precision) == ("streaming", "bf16"):
@@ -139,6 +143,7 @@ def main() -> int:
     parser.add_argument("stapes", nargs="+", help="the command that runs the program")
     parser.add_argument("--steps", type=int, default=8)
     parser.add_argument("--batch-size", type=int, default=16)
+    parser.add_argument("--devices", type=int, default=1, help="for losses")
     parser.add_argument("--device", default="cuda", help="for times")
     options = parser.parse_intermixed_args()
     if options.part == "peer":

@@ -16,7 +16,7 @@ min-lr: 1.0e-5
 sched-steps: 50000
 epochs: 500
 
-# The rate was meant for 8 devices, and so for 1,024 clips a step (--accum 64).
+# The rate was meant for 8 devices, and so for 1,024 clips a step (--devices 8, or --accum 64 on one).
 batch-size: 16
 accum: 8
 trim-silence: on
