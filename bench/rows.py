@@ -134,6 +134,7 @@ def measure(options: argparse.Namespace, folder: Path) -> None:
     }
     for name, flags in models.items():
         command = [stapes, "train", "--warmup", 0, "--base", *flags]
+        command += ["--data-splits", options.data_splits]
         baseline = start_and_resume(command, folder, BASELINE_ROWS)
         for rows in options.rows:
             start, resumed = map(added, start_and_resume(command, folder, rows), baseline)
@@ -147,6 +148,7 @@ def main() -> None:
     add = parser.add_argument
     add("corpus", type=Path, help="a NeMo manifest with durations, of 16 rows or more")
     add("--rows", type=int, nargs="+", default=[100_000, 1_000_000], help="(%(default)s)")
+    add("--data-splits", type=int, default=1, help="(%(default)s)")
     add("--whisper", default="openai/whisper-tiny", help="(%(default)s)")
     add("--language", default="en", help="of the corpus (%(default)s)")
     add("--nemo", default=SMALL_NEMO, help="(a small hybrid from the tests)")

@@ -61,7 +61,7 @@ static void survey_set(SetSurvey *survey, Model *model, const Settings *settings
         notice("%s:%d: %s", row->list, row->line, row->cause);
     }
     Error refusal;
-    if (model && !model_admit_set(model, &survey->dataset, &refusal)) {
+    if (model && !model_admit_set(model, &refusal)) {
         survey->refusal = string_copy(refusal.message);
         notice("train would refuse %s: %s", survey->name, refusal.message);
     }

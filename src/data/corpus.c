@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/log.h"
 #include "base/path.h"
 #include "data/members.h"
 #include "data/readers/folder.h"
@@ -35,7 +34,7 @@ static bool read_list(List *list, Error *error)
 
 static size_t rows_in(const Corpus *corpus)
 {
-    return corpus->utterances.count + corpus->bad_rows.count;
+    return corpus->utterances.count + corpus->bad_rows.count + corpus->passed;
 }
 
 static bool read_file(Reading *reading, Tarred *tarred, const char *path, Error *error)
@@ -50,17 +49,19 @@ static bool read_file(Reading *reading, Tarred *tarred, const char *path, Error 
     return list_close(&list, error) && ok && tarred_resolve(tarred, reading->corpus, first, error);
 }
 
-static bool read_by_kind(Reading *reading, Tarred *tarred, const char *path, Error *error)
+/* Reads the formats whose rows are put together from several files. For any other, it gives the
+ * path of the list, which the caller frees. */
+static bool read_scattered(Reading *reading, const char *path, char **list, Error *error)
 {
-    AUTO_FREE char *list = NULL;
+    AUTO_FREE char *found = NULL;
     if (path_is_folder(path)) {
-        if (!folder_read(reading, path, &list, error)) {
+        if (!folder_read(reading, path, &found, error)) {
             return false;
         }
-        if (!list) {
+        if (!found) {
             return true;
         }
-        path = list;
+        path = found;
     }
     AUTO_FREE char *wav_scp = kaldi_recordings_of(path);
     if (wav_scp) {
@@ -69,7 +70,49 @@ static bool read_by_kind(Reading *reading, Tarred *tarred, const char *path, Err
     if (names_librispeech_list(path)) {
         return side_file_read(reading, path, error);
     }
-    return read_file(reading, tarred, path, error);
+    *list = string_copy(path);
+    return true;
+}
+
+static void note_scratch(Corpus *corpus, size_t bytes)
+{
+    corpus->scratch = MAX(corpus->scratch, bytes);
+}
+
+/* Only once all its files are read is it known which rows such a corpus has. */
+static bool sift_scattered(Reading *reading, const char *path, char **list, Error *error)
+{
+    AUTO(corpus_free) Corpus table = {0};
+    Reading whole = *reading;
+    whole.corpus = &table;
+    whole.split = (Sieve){0};
+    if (!read_scattered(&whole, path, list, error)) {
+        return false;
+    }
+    Corpus *corpus = reading->corpus;
+    for (size_t i = 0; i < table.utterances.count; i++) {
+        if (reading_takes_row(reading)) {
+            array_push(&corpus->utterances, corpus_keep_row(corpus, &table.utterances.items[i]));
+        }
+    }
+    for (size_t i = 0; i < table.bad_rows.count; i++) {
+        const BadRow *row = &table.bad_rows.items[i];
+        if (reading_takes_row(reading)) {
+            array_push(&corpus->bad_rows, (BadRow){corpus_keep_label(corpus, row->list), row->line,
+                                                   corpus_keep_text(corpus, row->cause)});
+        }
+    }
+    reading->noticed_rate = whole.noticed_rate;
+    note_scratch(corpus, 2 * corpus_bytes(&table)); /* half of it for the ids and the listings */
+    return true;
+}
+
+static bool read_by_kind(Reading *reading, Tarred *tarred, const char *path, Error *error)
+{
+    AUTO_FREE char *list = NULL;
+    bool ok = reading_is_split(reading) ? sift_scattered(reading, path, &list, error)
+                                        : read_scattered(reading, path, &list, error);
+    return ok && (!list || read_file(reading, tarred, list, error));
 }
 
 static bool read_path(Reading *reading, Tarred *tarred, const char *path, Error *error)
@@ -139,7 +182,7 @@ static bool expand_all(char *const *patterns, size_t count, Strings *names, Erro
 
 static bool read_all(Reading *reading, const Strings *names, const Strings *given, Error *error)
 {
-    AUTO(tarred_free) Tarred tarred = {0};
+    AUTO(tarred_free) Tarred tarred = {.reading = reading};
     if (!tarred_set(&tarred, &tarred.given, given, error)) {
         return false;
     }
@@ -151,7 +194,11 @@ static bool read_all(Reading *reading, const Strings *names, const Strings *give
         }
         i += MAX(tars.count, 1);
     }
-    tarred_notice_unused(&tarred);
+    if (reading_is_split(reading)) {
+        note_scratch(reading->corpus, shards_bytes(&tarred.shards));
+    } else {
+        tarred_notice_unused(&tarred);
+    }
     return true;
 }
 
@@ -174,8 +221,10 @@ bool corpus_read_all(Corpus *corpus, char *const *paths, size_t count, const Cor
         corpus->utterances.count = before.utterances.count;
         corpus->bad_rows.count = before.bad_rows.count;
         corpus->skipped = before.skipped;
-    } else if (corpus->skipped > before.skipped) {
-        notice("\"_skipme\" leaves out %zu of the rows", corpus->skipped - before.skipped);
+        corpus->passed = before.passed;
+    } else if (corpus->skipped > before.skipped && !reading_is_split(&reading)) {
+        reading_notice(&reading, "\"_skipme\" leaves out %zu of the rows",
+                       corpus->skipped - before.skipped);
     }
     return ok;
 }
@@ -184,6 +233,37 @@ bool corpus_read(Corpus *corpus, const char *path, Error *error)
 {
     AUTO_FREE char *copy = string_copy(path);
     return corpus_read_all(corpus, &copy, 1, &(CorpusOptions){0}, error);
+}
+
+const char *corpus_keep_text(Corpus *corpus, const char *text)
+{
+    return arena_string(&corpus->strings, text, strlen(text));
+}
+
+const char *corpus_keep_label(Corpus *corpus, const char *label)
+{
+    return label ? string_map_set(&corpus->labels, label, strlen(label), 0) : NULL;
+}
+
+Utterance corpus_keep_row(Corpus *corpus, const Utterance *row)
+{
+    Utterance copy = *row;
+    copy.audio.path = corpus_keep_text(corpus, row->audio.path);
+    if (row->audio.member.name) {
+        copy.audio.member.name = corpus_keep_text(corpus, row->audio.member.name);
+    }
+    copy.written = corpus_keep_text(corpus, row->written);
+    copy.text = corpus_keep_text(corpus, row->text);
+    copy.language = corpus_keep_label(corpus, row->language);
+    copy.speaker = corpus_keep_label(corpus, row->speaker);
+    copy.list = corpus_keep_label(corpus, row->list);
+    return copy;
+}
+
+size_t corpus_bytes(const Corpus *corpus)
+{
+    return corpus->utterances.count * sizeof(Utterance) + corpus->bad_rows.count * sizeof(BadRow) +
+           corpus->strings.bytes + corpus->labels.keys.bytes;
 }
 
 void corpus_free(Corpus *corpus)

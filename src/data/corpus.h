@@ -34,9 +34,17 @@ typedef struct Corpus {
     ARRAY(Utterance) utterances;
     ARRAY(BadRow) bad_rows;
     size_t skipped; /* rows that "_skipme" marks */
+    size_t passed;  /* rows of other splits */
+    size_t scratch; /* about the most bytes that reading a split took beside its rows */
     Arena strings;
     StringMap labels; /* each speaker and language, once */
 } Corpus;
+
+/* Every `count`th row of all the lists, from row `index` on. Fewer than two splits take all. */
+typedef struct Sieve {
+    size_t index;
+    size_t count;
+} Sieve;
 
 /* What the user says about lists, where their content cannot. All zeros says nothing. */
 typedef struct CorpusOptions {
@@ -47,6 +55,9 @@ typedef struct CorpusOptions {
     char *encoding;  /* by iconv's name */
     char *audio_root;
     char *channel; /* for rows that name none, written as a row would */
+
+    Sieve split; /* with one, a list that cannot be read twice is refused */
+    bool quiet;  /* another reading gives the notices */
 } CorpusOptions;
 
 /* Appends the rows of a list or a folder, whose format is recognised by content. Each row becomes
@@ -61,4 +72,13 @@ bool corpus_read(Corpus *corpus, const char *path, Error *error);
 /* The same for several. */
 bool corpus_read_all(Corpus *corpus, char *const *paths, size_t count, const CorpusOptions *options,
                      Error *error);
+
+/* Copies of what belongs to another corpus, which last as long as this one. No row is added. */
+Utterance corpus_keep_row(Corpus *corpus, const Utterance *row);
+const char *corpus_keep_text(Corpus *corpus, const char *text);
+/* The same for what many rows share, such as the name of their list. NULL gives NULL. */
+const char *corpus_keep_label(Corpus *corpus, const char *label);
+
+/* About how much memory it holds. */
+size_t corpus_bytes(const Corpus *corpus);
 void corpus_free(Corpus *corpus);

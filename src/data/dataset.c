@@ -151,9 +151,15 @@ static uint32_t checksum_row(uint32_t checksum, const Utterance *utterance)
     return checksum_bytes(checksum, &clip->channel, clip->one_channel ? sizeof clip->channel : 0);
 }
 
-static const char *keep(Dataset *dataset, const char *text)
+uint32_t corpus_checksum(const Corpus *corpus)
 {
-    return arena_string(&dataset->corpus.strings, text, strlen(text));
+    size_t counts[] = {corpus->utterances.count, corpus->bad_rows.count, corpus->skipped,
+                       corpus->passed};
+    uint32_t checksum = checksum_bytes(0, counts, sizeof counts);
+    for (size_t i = 0; i < corpus->utterances.count; i++) {
+        checksum = checksum_row(checksum, &corpus->utterances.items[i]);
+    }
+    return checksum;
 }
 
 static void note_gap(Dataset *dataset, const Utterance *utterance, double declared)
@@ -161,7 +167,7 @@ static void note_gap(Dataset *dataset, const Utterance *utterance, double declar
     Error gap;
     if (!durations_agree(declared, utterance->seconds, &gap) && dataset->gaps.count++ == 0) {
         error_prefix(&gap, "%s:%d", utterance->list, utterance->line);
-        dataset->gaps.first = keep(dataset, gap.message);
+        dataset->gaps.first = corpus_keep_text(&dataset->corpus, gap.message);
     }
 }
 
@@ -188,8 +194,9 @@ static void settle_row(Judging *judging, Utterance utterance, Hearing hearing)
         dataset->corpus.utterances.items[dataset->tally.of[ROW_USABLE].rows] = utterance;
     } else {
         array_push(&dataset->dropped,
-                   (DroppedRow){utterance.list, utterance.line, keep(dataset, cause.message),
-                                verdict, utterance.seconds});
+                   (DroppedRow){utterance.list, utterance.line,
+                                corpus_keep_text(&dataset->corpus, cause.message), verdict,
+                                utterance.seconds});
     }
     tally_add(&dataset->tally, verdict, utterance.seconds);
     free(hearing.problem);
@@ -236,6 +243,13 @@ static int by_place(const void *a, const void *b)
     return order ? order : first->line - second->line;
 }
 
+static void sort_dropped(Dataset *dataset)
+{
+    if (dataset->dropped.count) {
+        qsort(dataset->dropped.items, dataset->dropped.count, sizeof(DroppedRow), by_place);
+    }
+}
+
 void dataset_judge(Dataset *dataset, const RowRules *rules)
 {
     Corpus *corpus = &dataset->corpus;
@@ -251,9 +265,29 @@ void dataset_judge(Dataset *dataset, const RowRules *rules)
     corpus->utterances.count = tally->of[ROW_USABLE].rows;
     dataset->seconds = tally->of[ROW_USABLE].seconds;
     dataset->rows_read = tally_total(tally).rows;
-    if (dataset->dropped.count) {
-        qsort(dataset->dropped.items, dataset->dropped.count, sizeof(DroppedRow), by_place);
+    sort_dropped(dataset);
+}
+
+void dataset_absorb(Dataset *whole, const Dataset *part, Corpus *keeper)
+{
+    for (size_t i = 0; i < part->dropped.count; i++) {
+        DroppedRow row = part->dropped.items[i];
+        row.list = corpus_keep_label(keeper, row.list);
+        row.cause = corpus_keep_text(keeper, row.cause);
+        array_push(&whole->dropped, row);
     }
+    sort_dropped(whole);
+    for (Verdict verdict = 0; verdict < VERDICT_COUNT; verdict++) {
+        whole->tally.of[verdict].rows += part->tally.of[verdict].rows;
+        whole->tally.of[verdict].seconds += part->tally.of[verdict].seconds;
+    }
+    if (!whole->gaps.first && part->gaps.first) {
+        whole->gaps.first = corpus_keep_text(keeper, part->gaps.first);
+    }
+    whole->gaps.count += part->gaps.count;
+    whole->rows_read += part->rows_read;
+    whole->seconds += part->seconds;
+    whole->checksum = checksum_bytes(whole->checksum, &part->checksum, sizeof part->checksum);
 }
 
 bool dataset_open(Dataset *dataset, char *const *lists, size_t list_count,

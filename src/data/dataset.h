@@ -86,7 +86,12 @@ void dataset_judge(Dataset *dataset, const RowRules *rules);
 /* Does both. */
 bool dataset_read(Dataset *dataset, char *const *lists, size_t list_count, const RowRules *rules,
                   Error *error);
+/* Adds all but the corpus of a part to the whole. `keeper` takes the texts. */
+void dataset_absorb(Dataset *whole, const Dataset *part, Corpus *keeper);
 void dataset_free(Dataset *dataset);
+
+/* Of the rows as they were read, before any judging. */
+uint32_t corpus_checksum(const Corpus *corpus);
 
 /* Whether a clip of this length is within the rules' limits. */
 Verdict judge_length(const RowRules *rules, double seconds, Error *cause);

@@ -164,9 +164,9 @@ RowRules model_row_rules(Model *model, const Settings *settings, bool training)
     };
 }
 
-bool model_admit_set(Model *model, const Dataset *training, Error *error)
+bool model_admit_set(Model *model, Error *error)
 {
-    return !model->family->admit_set || model->family->admit_set(model, &training->corpus, error);
+    return !model->family->admit_set || model->family->admit_set(model, error);
 }
 
 bool model_read_dataset(Model *model, const Settings *settings, char *const *lists,
@@ -176,7 +176,7 @@ bool model_read_dataset(Model *model, const Settings *settings, char *const *lis
     /* A score over some of a set's rows would pass for the score of the set. */
     return dataset_read(dataset, lists, list_count, &rules, error) &&
            dataset_limit_bad_rows(dataset, training ? settings->max_bad_share : 0, error) &&
-           (!training || model_admit_set(model, dataset, error));
+           (!training || model_admit_set(model, error));
 }
 
 double model_objective(const Model *model, const double *sums, const double *counts)

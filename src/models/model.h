@@ -99,8 +99,9 @@ typedef struct Family {
     /* Judges a row before any work starts, and takes note of what a training row needs. */
     Verdict (*admit)(Model *model, const Utterance *utterance, Admission *admission, Error *cause);
     /* Optional. Judges as a whole the training rows that it admitted since it last did. */
-    bool (*admit_set)(Model *model, const Corpus *training, Error *error);
-    /* Fits the loaded model, and the settings that are still open, to the rows that it admitted. */
+    bool (*admit_set)(Model *model, Error *error);
+    /* Fits the loaded model, and the settings that are still open, to the rows that it admitted.
+     * `training` is all of them, or a fair sample. */
     bool (*adapt)(Model *model, Graph *g, const Corpus *training, Settings *settings, Error *error);
 
     /* What `featurize` makes of so many samples. */
@@ -143,8 +144,9 @@ bool model_checksum(const Model *model, uint32_t *checksum, Error *error);
 /* The rules by which the model judges rows, with the limits in the settings if `training`. Without
  * a model, only those limits hold. */
 RowRules model_row_rules(Model *model, const Settings *settings, bool training);
-/* Fails if the model cannot be trained on the set that those rules have just judged. */
-bool model_admit_set(Model *model, const Dataset *training, Error *error);
+/* Fails if the model cannot be trained on the rows that those rules have judged since the last
+ * call. */
+bool model_admit_set(Model *model, Error *error);
 
 /* Reads lists and lets the model judge their rows, by the limits in the settings if `training`. */
 bool model_read_dataset(Model *model, const Settings *settings, char *const *lists,

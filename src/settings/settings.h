@@ -35,6 +35,7 @@ typedef struct Settings {
     Strings val;
     Strings data;
     CorpusOptions reading;
+    int64_t data_splits;
     double maxdur;
     double mindur;
     double max_bad_share;

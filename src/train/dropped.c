@@ -33,11 +33,33 @@ static void announce_tally(const Tally *tally)
     }
 }
 
-static DroppedRow as_row(const Trainer *trainer, const LateDrop *drop)
+static int64_t first_in_hand(const Trainer *trainer)
 {
-    const Utterance *utterance = &trainer->training.corpus.utterances.items[drop->row];
-    return (DroppedRow){utterance->list, utterance->line, drop->cause, drop->verdict,
-                        utterance->seconds};
+    return (int64_t)trainer->splits.items[trainer->splits.held].first;
+}
+
+static void locate(Trainer *trainer, LateDrop *drop)
+{
+    const Corpus *corpus = &trainer->training.corpus;
+    int64_t row = drop->row - first_in_hand(trainer);
+    if (row >= 0 && (size_t)row < corpus->utterances.count) {
+        const Utterance *utterance = &corpus->utterances.items[row];
+        drop->list = corpus_keep_label(&trainer->splits.keeper, utterance->list);
+        drop->line = utterance->line;
+        drop->seconds = utterance->seconds;
+    }
+}
+
+void dropped_locate(Trainer *trainer)
+{
+    for (size_t i = 0; i < trainer->state.late_drops.count; i++) {
+        locate(trainer, &trainer->state.late_drops.items[i]);
+    }
+}
+
+static DroppedRow as_row(const LateDrop *drop)
+{
+    return (DroppedRow){drop->list, drop->line, drop->cause, drop->verdict, drop->seconds};
 }
 
 static void move_row(Tally *tally, const DroppedRow *row)
@@ -52,7 +74,7 @@ static Tally whole_tally(const Trainer *trainer)
 {
     Tally tally = trainer->training.tally;
     for (size_t i = 0; i < trainer->state.late_drops.count; i++) {
-        DroppedRow row = as_row(trainer, &trainer->state.late_drops.items[i]);
+        DroppedRow row = as_row(&trainer->state.late_drops.items[i]);
         move_row(&tally, &row);
     }
     return tally;
@@ -102,7 +124,7 @@ bool dropped_write(const Trainer *trainer, Error *error)
         write_row(output, training->dropped.items[i]);
     }
     for (size_t i = 0; i < state->late_drops.count; i++) {
-        write_row(output, as_row(trainer, &state->late_drops.items[i]));
+        write_row(output, as_row(&state->late_drops.items[i]));
     }
     return output_commit(output, error);
 }
@@ -110,24 +132,26 @@ bool dropped_write(const Trainer *trainer, Error *error)
 static void open_ledger(Trainer *trainer)
 {
     Ledger *ledger = &trainer->ledger;
-    ledger->dropped = allocate(trainer->training.corpus.utterances.count, sizeof(bool));
+    ledger->dropped = allocate(trainer->splits.rows, sizeof(bool));
     ledger->tally = whole_tally(trainer);
     for (size_t i = 0; i < trainer->state.late_drops.count; i++) {
         ledger->dropped[trainer->state.late_drops.items[i].row] = true;
     }
 }
 
-bool dropped_add(Trainer *trainer, int64_t row, Verdict verdict, const char *cause, Error *error)
+bool dropped_add(Trainer *trainer, size_t row, Verdict verdict, const char *cause, Error *error)
 {
+    int64_t number = first_in_hand(trainer) + (int64_t)row;
     Ledger *ledger = &trainer->ledger;
     if (!ledger->dropped) {
         open_ledger(trainer);
     }
-    if (ledger->dropped[row]) {
+    if (ledger->dropped[number]) {
         return true;
     }
-    LateDrop drop = {row, verdict, string_copy(cause)};
-    DroppedRow dropped = as_row(trainer, &drop);
+    LateDrop drop = {number, verdict, string_copy(cause)};
+    locate(trainer, &drop);
+    DroppedRow dropped = as_row(&drop);
     Tally tally = ledger->tally;
     move_row(&tally, &dropped);
     bool bad = verdict_is_bad(verdict);
@@ -144,29 +168,30 @@ bool dropped_add(Trainer *trainer, int64_t row, Verdict verdict, const char *cau
     ledger->filtered += !bad;
     ledger->grown = true;
     ledger->tally = tally;
-    ledger->dropped[row] = true;
+    ledger->dropped[number] = true;
     array_push(&trainer->state.late_drops, drop);
     return true;
 }
 
-void dropped_revoke(Trainer *trainer, int64_t row)
+void dropped_revoke(Trainer *trainer, size_t row)
 {
+    int64_t number = first_in_hand(trainer) + (int64_t)row;
     RunState *state = &trainer->state;
     Ledger *ledger = &trainer->ledger;
     if (!ledger->dropped && state->late_drops.count > 0) {
         open_ledger(trainer);
     }
-    if (!ledger->dropped || !ledger->dropped[row]) {
+    if (!ledger->dropped || !ledger->dropped[number]) {
         return;
     }
     LateDrop *drop = state->late_drops.items;
-    while (drop->row != row) {
+    while (drop->row != number) {
         drop++;
     }
     free(drop->cause);
     LateDrop *end = state->late_drops.items + --state->late_drops.count;
     memmove(drop, drop + 1, (end - drop) * sizeof *drop);
-    ledger->dropped[row] = false;
+    ledger->dropped[number] = false;
     ledger->tally = whole_tally(trainer);
 }
 

@@ -55,21 +55,16 @@ static Share own_share(const Trainer *trainer, size_t position)
     return plan_share(&trainer->rules, pass, ranks_own(trainer->ranks));
 }
 
-static void start_epoch(Trainer *trainer)
+static void start_loader(Trainer *trainer)
 {
     const PlanRules *rules = &trainer->rules;
-    if (!trainer->plan.order) {
-        trainer->plan = plan_epoch(rules, trainer->state.epoch);
-        plan_deal(rules, &trainer->plan, trainer->state.position);
-    }
-    for (size_t position = trainer->state.position; position < rules->utterances;
+    for (size_t position = splits_position(trainer); position < rules->utterances;
          position = plan_pass_end(rules, &trainer->plan, position)) {
         for (Share share = own_share(trainer, position); share.begin < share.end; share.begin++) {
             array_push(&trainer->own_positions, share.begin);
         }
     }
     size_t shares = plan_batches(rules, &trainer->plan, 0) * rules->ranks;
-    trainer->unusable = 0;
     trainer->loader = loader_start(&(LoaderJob){
         .load = load_example,
         .discard = example_free,
@@ -84,7 +79,6 @@ static void start_epoch(Trainer *trainer)
 void feed_make_stand_in(Trainer *trainer)
 {
     const Model *model = trainer->model;
-    trainer->silence = trainer->training.corpus.utterances.items[0];
     trainer->silence.text = "";
     trainer->silence.seconds = fmin(trainer->silence.seconds, 1);
     Clip clip = clip_of(model, &trainer->silence, 1);
@@ -94,12 +88,18 @@ void feed_make_stand_in(Trainer *trainer)
     model->family->label(model, &trainer->stand_in);
 }
 
-void feed_stop(Trainer *trainer)
+static void end_turn(Trainer *trainer)
 {
     loader_stop(TAKE(trainer->loader));
     plan_free(&trainer->plan);
     free(TAKE(trainer->own_positions.items));
     trainer->own_positions.count = trainer->own_positions.capacity = 0;
+}
+
+void feed_stop(Trainer *trainer)
+{
+    end_turn(trainer);
+    trainer->unusable = 0;
     dropped_sum_up(trainer);
 }
 
@@ -159,13 +159,13 @@ static bool take_note(Trainer *trainer, const Outcome *outcome, const char *caus
     batch->unforeseen |= outcome->unforeseen;
     if (outcome->verdict == ROW_USABLE) {
         dropped_check_duration(trainer, utterance, outcome->seconds);
-        dropped_revoke(trainer, (int64_t)row);
+        dropped_revoke(trainer, row);
         array_push(&batch->rows, utterance);
         batch->seconds += outcome->seconds;
         return true;
     }
-    return dropped_add(trainer, (int64_t)row, outcome->verdict, cause, error) &&
-           (++trainer->unusable < trainer->rules.utterances ||
+    return dropped_add(trainer, row, outcome->verdict, cause, error) &&
+           (++trainer->unusable < trainer->splits.rows ||
             FAIL(error, "no training row was usable in a whole epoch; the last is %s:%d: %s",
                  utterance->list, utterance->line, cause));
 }
@@ -197,11 +197,16 @@ bool feed_next(Trainer *trainer, Batch *batch, Error *error)
 {
     RunState *state = &trainer->state;
     const PlanRules *rules = &trainer->rules;
+    /* No sooner than now, since the batch before pointed to the rows in hand. */
+    if (!trainer->plan.order &&
+        !ranks_agree(trainer->ranks, splits_begin_turn(trainer, error), error)) {
+        return false;
+    }
     if (!trainer->loader) {
-        start_epoch(trainer);
+        start_loader(trainer);
     }
     AUTO(buffer_free) Buffer outcomes = {0};
-    size_t position = state->position;
+    size_t position = splits_position(trainer);
     for (size_t pass = 0; pass < rules->accum && position < rules->utterances; pass++) {
         for (Share share = own_share(trainer, position); share.begin < share.end; share.begin++) {
             take_example(trainer, (Outcome){share.begin, pass}, batch, &outcomes);
@@ -213,11 +218,13 @@ bool feed_next(Trainer *trainer, Batch *batch, Error *error)
     if (!take_notes(trainer, &outcomes, batch, error)) {
         return false;
     }
-    state->position = (int64_t)position;
-    if (position == rules->utterances) {
+    state->position = (int64_t)(trainer->turn.position + position);
+    if ((size_t)state->position == trainer->splits.rows) {
         feed_stop(trainer);
         state->epoch++;
         state->position = 0;
+    } else if (position == rules->utterances) {
+        end_turn(trainer);
     }
     return true;
 }

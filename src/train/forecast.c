@@ -15,7 +15,9 @@ typedef struct Survey {
     Forecast *forecast;
     Heaviest heaviest;
     bool complete; /* it sees every step of the run */
-    int64_t steps_left;
+    int64_t epochs;
+    int64_t steps_behind; /* of the state's epoch */
+    int64_t steps_left;   /* of the run, from the step that is looked at */
 } Survey;
 
 static Clip training_clip(const Survey *survey, const Plan *plan, size_t position)
@@ -60,7 +62,7 @@ static void survey_pass(Survey *survey, Share pass, const Clip *clips)
     }
 }
 
-static void survey_epoch(Survey *survey, const Plan *plan, size_t position)
+static void survey_plan(Survey *survey, const Plan *plan, size_t position)
 {
     const PlanRules *rules = &survey->trainer->rules;
     Forecast *forecast = survey->forecast;
@@ -113,37 +115,101 @@ static void survey_validation(const Trainer *trainer, Sketches *heavy, Forecast 
     heaviest_finish(&heaviest, heavy);
 }
 
-Forecast forecast_run(const Trainer *trainer)
+static void keep_rows(Corpus *keeper, Clips *clips)
 {
-    const PlanRules *rules = &trainer->rules;
-    const RunState *state = &trainer->state;
-    Forecast forecast = {0};
-    int64_t epochs = (int64_t)CEIL_DIV(ROWS_TO_FORESEE, rules->utterances);
-    int64_t steps = (int64_t)plan_batches(rules, &trainer->plan, state->position) +
-                    (epochs - 1) * (int64_t)plan_batches(rules, &trainer->plan, 0);
-    Survey survey = {trainer, &forecast, .steps_left = trainer->last_step - state->step};
-    survey.complete = survey.steps_left <= steps;
-    survey_epoch(&survey, &trainer->plan, state->position);
-    for (int64_t later = 1; later < epochs && survey.steps_left > 0; later++) {
-        AUTO(plan_free) Plan plan = plan_epoch(rules, state->epoch + later);
-        plan_deal(rules, &plan, 0);
-        survey_epoch(&survey, &plan, 0);
+    for (size_t i = 0; i < clips->count; i++) {
+        Utterance row = corpus_keep_row(keeper, clips->items[i].utterance);
+        clips->items[i].utterance = arena_copy(&keeper->strings, &row, sizeof row);
     }
-    heaviest_finish(&survey.heaviest, &forecast.heavy);
+}
 
+/* All its turns at once, so that a split is read no more than once. */
+static bool survey_turns(Survey *survey, Trainer *trainer, size_t split, Error *error)
+{
+    const RunState *state = &trainer->state;
+    int64_t steps = trainer->last_step - state->step;
+    for (int64_t later = 0; later < survey->epochs; later++) {
+        if (later == 0 && split == trainer->turn.split) {
+            survey->steps_left = steps;
+            survey_plan(survey, &trainer->plan, splits_position(trainer));
+            continue;
+        }
+        Turn turn = splits_turn_of(trainer, split, state->epoch + later);
+        if (later == 0 && turn.position < trainer->turn.position) {
+            continue;
+        }
+        survey->steps_left = steps + survey->steps_behind - later * splits_epoch_steps(trainer) -
+                             (int64_t)turn.batches;
+        if (survey->steps_left <= 0) {
+            break;
+        }
+        if (!splits_hold(trainer, split, error)) {
+            return false;
+        }
+        AUTO(plan_free) Plan plan = plan_epoch(&trainer->rules, state->epoch + later);
+        plan_deal(&trainer->rules, &plan, 0);
+        survey_plan(survey, &plan, 0);
+    }
+    return true;
+}
+
+/* The passes that are picked outlast their split. */
+static bool survey_split(Survey *survey, Trainer *trainer, size_t split, Error *error)
+{
+    Forecast *forecast = survey->forecast;
+    size_t offers = survey->heaviest.offers;
+    size_t ordinary = forecast->ordinary.count;
+    if (!survey_turns(survey, trainer, split, error)) {
+        return false;
+    }
+    for (size_t i = 0; i < COUNT_OF(survey->heaviest.leaders); i++) {
+        Leader *leader = &survey->heaviest.leaders[i];
+        if (leader->number > offers) {
+            keep_rows(&forecast->keeper, &leader->clips);
+        }
+    }
+    for (size_t i = ordinary; i < forecast->ordinary.count; i++) {
+        keep_rows(&forecast->keeper, &forecast->ordinary.items[i]);
+    }
+    return true;
+}
+
+static bool survey_training(Trainer *trainer, Forecast *forecast, Error *error)
+{
+    const Splits *splits = &trainer->splits;
+    int64_t epoch_steps = splits_epoch_steps(trainer);
+    Survey survey = {trainer, forecast, .epochs = (int64_t)CEIL_DIV(ROWS_TO_FORESEE, splits->rows),
+                     .steps_behind = epoch_steps - splits_steps_left(trainer)};
+    survey.complete = trainer->last_step - trainer->state.step <=
+                      survey.epochs * epoch_steps - survey.steps_behind;
+    bool ok = true;
+    for (size_t i = 0; ok && i < splits->count; i++) {
+        size_t split = (trainer->turn.split + i) % splits->count;
+        ok = splits->items[split].rows == 0 || survey_split(&survey, trainer, split, error);
+    }
+    heaviest_finish(&survey.heaviest, &forecast->heavy);
+    return ok && splits_hold(trainer, trainer->turn.split, error);
+}
+
+bool forecast_run(Trainer *trainer, Forecast *forecast, Error *error)
+{
+    if (!survey_training(trainer, forecast, error)) {
+        return false;
+    }
     /* Within an epoch, the training loader keeps about half of its share meanwhile. */
-    size_t training_bytes = forecast.feature_bytes;
-    forecast.feature_bytes = 0;
+    size_t training_bytes = forecast->feature_bytes;
+    forecast->feature_bytes = 0;
     AUTO(sketches_free) Sketches unused = {0};
-    survey_validation(trainer, &unused, &forecast);
-    forecast.feature_bytes = MAX(training_bytes, forecast.feature_bytes + training_bytes / 2);
-    return forecast;
+    survey_validation(trainer, &unused, forecast);
+    forecast->feature_bytes = MAX(training_bytes, forecast->feature_bytes + training_bytes / 2);
+    return true;
 }
 
 void forecast_free(Forecast *forecast)
 {
     sketches_free(&forecast->heavy);
     sketches_free(&forecast->ordinary);
+    corpus_free(&forecast->keeper);
 }
 
 /* Examples with the clips' labels and sizes. */

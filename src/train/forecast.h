@@ -9,10 +9,12 @@ typedef struct Forecast {
     Sketches ordinary;    /* a sample of the others */
     size_t feature_bytes; /* the most that a step or a validation and its loader hold on the host */
     double longest;       /* seconds, of a clip that is heard whole */
+    Corpus keeper;        /* of the rows of those passes */
 } Forecast;
 
-/* From the state's position to the last step. */
-Forecast forecast_run(const Trainer *trainer);
+/* From the state's position to the last step. It goes through the splits that those steps use, and
+ * ends with the same in hand. Free the forecast even after a failure. */
+bool forecast_run(Trainer *trainer, Forecast *forecast, Error *error);
 void forecast_free(Forecast *forecast);
 
 /* These two need a device that is rehearsing, with the weights and the moments in its books. */

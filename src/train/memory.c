@@ -126,8 +126,8 @@ static size_t decoding_bytes(const Trainer *trainer, double seconds)
 static Need first_rehearsal(Trainer *trainer, const Forecast *forecast)
 {
     Need need = {0};
-    size_t lasting = ranks_most(trainer->ranks, machine_own_memory()) + CODE_BYTES +
-                     (trainer->ranks ? MPI_BYTES : 0) + forecast->feature_bytes;
+    size_t lasting = ranks_most(trainer->ranks, machine_own_memory() + splits_growth(trainer)) +
+                     CODE_BYTES + (trainer->ranks ? MPI_BYTES : 0) + forecast->feature_bytes;
     rehearse_loading(trainer, &need);
     rehearse_training(trainer, &forecast->heavy, SIZE_MAX, &need.fit);
     need.host = lasting + trainer->graph->host_peak + decoding_bytes(trainer, forecast->longest);
@@ -163,7 +163,7 @@ static char *advice_for(const Trainer *trainer, const Need *least)
     }
     if (least->host_most > 2 * pool_need(least)) {
         return string_copy(". Most goes to the rows and their audio; fewer --workers, a smaller "
-                           "batch or a lower --maxdur needs less");
+                           "batch or a lower --maxdur needs less, and so may --data-splits");
     }
     if (least->search > fit->reach && trainer->model->parameters.shards > 1) {
         return string_copy(". Validation gathers all the weights; a run without --val needs less");
@@ -219,29 +219,29 @@ static size_t choose_room(const Trainer *trainer, size_t most)
     return (size_t)state->room;
 }
 
-static bool find_room(Trainer *trainer, Allowance *allowed, Need *need, Error *error)
+static bool find_room(Trainer *trainer, const Forecast *forecast, Allowance *allowed, Need *need,
+                      Error *error)
 {
     Pool *pool = trainer->graph->device->pool;
-    AUTO(forecast_free) Forecast forecast = forecast_run(trainer);
     if (on_host(trainer)) {
         machine_keep_heap_small();
     }
-    *need = first_rehearsal(trainer, &forecast);
+    *need = first_rehearsal(trainer, forecast);
     if (need->host_most + pool_limit(pool) < allowed->bytes) {
         *allowed = (Allowance){need->host_most + pool_limit(pool), "within the process's reach"};
     }
     pool_lower_limit(pool, allowed->bytes - MIN(allowed->bytes, need->host_most));
     trainer->room = choose_room(trainer, pool_limit(pool));
     if (pool_need(need) + need->search / 8 > trainer->room) {
-        fit_to(trainer, &forecast, MAX(trainer->room, 1), need);
+        fit_to(trainer, forecast, MAX(trainer->room, 1), need);
     }
     if (pool_need(need) > trainer->room) {
-        fit_to(trainer, &forecast, 1, need);
+        fit_to(trainer, forecast, 1, need);
         if (pool_need(need) > pool_limit(pool)) {
             return graph_check(trainer->graph, error) && refuse(trainer, need, *allowed, error);
         }
         trainer->room = pool_need(need);
-        fit_to(trainer, &forecast, trainer->room, need);
+        fit_to(trainer, forecast, trainer->room, need);
     }
     return graph_check(trainer->graph, error);
 }
@@ -310,9 +310,13 @@ bool memory_plan(Trainer *trainer, MemoryPlan *plan, Error *error)
     size_t free_now = ranks_least(trainer->ranks, free_memory(trainer));
     Allowance allowed = asked > 0 ? (Allowance){(size_t)fmin(asked * GIB, 1e18), "by --memory"}
                                   : (Allowance){free_now, "free"};
+    AUTO(forecast_free) Forecast forecast = {0};
+    if (!ranks_agree(trainer->ranks, forecast_run(trainer, &forecast, error), error)) {
+        return false;
+    }
     Need need;
     device_rehearse(device, true);
-    bool ok = find_room(trainer, &allowed, &need, error);
+    bool ok = find_room(trainer, &forecast, &allowed, &need, error);
     optimizer_free(TAKE(trainer->optimizer));
     parameters_release(&trainer->model->parameters);
     device_rehearse(device, false);

@@ -44,6 +44,19 @@ bool resume_check_base(const Trainer *trainer, Error *error)
     return refuse(trainer, error);
 }
 
+/* Ahead of the other settings, since it also changes the data's checksum. */
+bool resume_check_splits(const Trainer *trainer, Error *error)
+{
+    int64_t before = json_object_get_int64(json_member(trainer->state.settings, "data-splits"));
+    before = MAX(before, 1); /* older checkpoints do not say */
+    if (before == trainer->settings->data_splits) {
+        return true;
+    }
+    error_set(error, "--data-splits was %" PRId64 " and is now %" PRId64, before,
+              trainer->settings->data_splits);
+    return refuse(trainer, error);
+}
+
 bool resume_check_data(const Trainer *trainer, uint32_t train_checksum, uint32_t val_checksum,
                        Error *error)
 {

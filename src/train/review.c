@@ -85,20 +85,23 @@ bool review_schedule(const Trainer *trainer, Error *error)
 }
 
 /* As when a list's times stand in columns that were not recognised. */
-static void warn_of_shared_audio(const Corpus *corpus)
+static bool share_audio(const Utterance *row, const Utterance *other)
 {
-    for (size_t i = 1; i < corpus->utterances.count; i++) {
+    const AudioClip *a = &row->audio;
+    const AudioClip *b = &other->audio;
+    return a->offset == b->offset && a->duration == b->duration && a->channel == b->channel &&
+           string_equal(a->path, b->path) && string_equal(a->member.name, b->member.name) &&
+           !string_equal(row->text, other->text);
+}
+
+void review_rows(Trainer *trainer)
+{
+    const Corpus *corpus = &trainer->training.corpus;
+    for (size_t i = 0; i < corpus->utterances.count; i++) {
         const Utterance *row = &corpus->utterances.items[i];
-        const AudioClip *own = &row->audio;
-        const AudioClip *last = &row[-1].audio;
-        if (own->offset == last->offset && own->duration == last->duration &&
-            own->channel == last->channel && string_equal(own->path, last->path) &&
-            string_equal(own->member.name, last->member.name) &&
-            !string_equal(row->text, row[-1].text)) {
-            notice("warning: %s:%d gives the audio of the row before it another text; if they are "
-                   "parts of it, name their times with --columns offset=NAME,end=NAME",
-                   row->list, row->line);
-            return;
+        trainer->textless += !row->text[0];
+        if (i > 0 && !trainer->shared_audio && share_audio(row, row - 1)) {
+            trainer->shared_audio = string_format("%s:%d", row->list, row->line);
         }
     }
 }
@@ -106,17 +109,19 @@ static void warn_of_shared_audio(const Corpus *corpus)
 static void describe_data(const Trainer *trainer)
 {
     const Dataset *training = &trainer->training;
-    size_t rows = training->corpus.utterances.count;
-    size_t empty = 0;
-    for (size_t i = 0; i < rows; i++) {
-        empty += !training->corpus.utterances.items[i].text[0];
-    }
+    const Splits *splits = &trainer->splits;
     dropped_announce(trainer);
-    notice("training set: %zu of %zu rows, %.1f minutes", rows, training->rows_read,
-           training->seconds / 60);
-    warn_of_shared_audio(&training->corpus);
-    if (empty > 0) {
-        notice("warning: %zu of them have no text, and teach the model to write nothing", empty);
+    AUTO_FREE char *parts = string_format(", in %zu splits", splits->count);
+    notice("training set: %zu of %zu rows, %.1f minutes%s", splits->rows, training->rows_read,
+           training->seconds / 60, splits->count > 1 ? parts : "");
+    if (trainer->shared_audio) {
+        notice("warning: %s gives the audio of %s row before it another text; if they are parts of "
+               "it, name their times with --columns offset=NAME,end=NAME",
+               trainer->shared_audio, splits->count > 1 ? "a" : "the");
+    }
+    if (trainer->textless > 0) {
+        notice("warning: %zu of them have no text, and teach the model to write nothing",
+               trainer->textless);
     }
 }
 
@@ -128,12 +133,12 @@ static char *batch_text(const Trainer *trainer)
         return string_format("%zu utterances", rules->pass_size * rules->accum);
     }
     double bd = trainer->settings->bd;
-    double steps = (double)plan_batches(rules, &trainer->plan, 0);
+    double steps = (double)splits_epoch_steps(trainer);
     return string_format("%zu %s within %s%g%s, on average %.1f utterances and %.1f s of audio",
                          rules->accum, rules->accum == 1 ? "pass" : "passes",
                          rules->budget == bd ? "--bd " : "", rules->budget,
                          rules->budget == bd ? "" : " s for all ranks",
-                         (double)rules->utterances / steps, trainer->training.seconds / steps);
+                         (double)trainer->splits.rows / steps, trainer->training.seconds / steps);
 }
 
 static void warn_of_rates(const Trainer *trainer)

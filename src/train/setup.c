@@ -1,5 +1,4 @@
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 #include "base/path.h"
@@ -102,15 +101,10 @@ static bool read_data(Trainer *trainer, Error *error)
 {
     const Settings *settings = trainer->settings;
     RunState *state = &trainer->state;
-    Dataset *training = &trainer->training;
-    if (!model_read_dataset(trainer->model, settings, settings->train.items, settings->train.count,
-                            true, training, error)) {
+    const Dataset *training = &trainer->training;
+    if ((trainer->resumed && !resume_check_splits(trainer, error)) ||
+        !splits_survey(trainer, error)) {
         return false;
-    }
-    if (training->corpus.utterances.count == 0) {
-        const DroppedRow *first = training->dropped.items;
-        return FAIL(error, "no training row is usable; the first is %s:%d: %s", first->list,
-                    first->line, first->cause);
     }
     uint32_t val_checksum = 0;
     trainer->validation = allocate(settings->val.count, sizeof(Dataset));
@@ -175,45 +169,15 @@ static bool load_model(Trainer *trainer, Error *error)
     return graph_check(trainer->graph, error);
 }
 
-static void make_rules(Trainer *trainer)
-{
-    const Settings *settings = trainer->settings;
-    const Corpus *corpus = &trainer->training.corpus;
-    trainer->seconds = allocate(corpus->utterances.count, sizeof *trainer->seconds);
-    /* To the millisecond, as in the data's checksum: a finer change would alter the plan unseen. */
-    for (size_t i = 0; i < corpus->utterances.count; i++) {
-        trainer->seconds[i] = round(corpus->utterances.items[i].seconds * 1000) / 1000;
-    }
-    int64_t batch_ranks = resume_batch_ranks(trainer);
-    trainer->rules = (PlanRules){
-        .utterances = corpus->utterances.count,
-        .pass_size = settings->batch_size * batch_ranks,
-        .accum = settings->accum,
-        .shuffle = !settings->no_shuffle,
-        .seed = settings->seed,
-        .redraw = trainer->state.redraw,
-        .ranks = ranks_count(trainer->ranks),
-        .budget = settings->bd * (double)batch_ranks,
-        .quadratic = settings->quadratic_duration,
-        .buckets = settings->buckets,
-        .seconds = trainer->seconds,
-    };
-}
-
 static void plan_run(Trainer *trainer)
 {
     Settings *settings = trainer->settings;
     RunState *state = &trainer->state;
-    make_rules(trainer);
-    trainer->plan = plan_epoch(&trainer->rules, state->epoch);
-    plan_deal(&trainer->rules, &trainer->plan, state->position);
-    int64_t epoch_steps = (int64_t)plan_batches(&trainer->rules, &trainer->plan, 0);
+    int64_t epoch_steps = splits_epoch_steps(trainer);
     trainer->last_step = settings->max_steps;
     if (!settings->max_steps) {
         int64_t whole_epochs = settings->epochs - state->epoch - 1;
-        int64_t steps_left =
-            (int64_t)plan_batches(&trainer->rules, &trainer->plan, state->position) +
-            whole_epochs * epoch_steps;
+        int64_t steps_left = splits_steps_left(trainer) + whole_epochs * epoch_steps;
         trainer->last_step = state->step + MAX(steps_left, 0);
     }
     trainer->schedule =
@@ -292,6 +256,9 @@ bool trainer_set_up(Trainer *trainer, Device *device, Error *error)
     if (trainer->resumed) {
         resume_restart_parts(trainer);
     }
+    if (!ranks_agree(ranks, splits_begin_turn(trainer, error), error)) {
+        return false;
+    }
     plan_run(trainer);
     trainer->graph = graph_new(device);
     trainer->graph->ranks = ranks;
@@ -322,6 +289,8 @@ void trainer_free(Trainer *trainer)
     }
     free(trainer->validation);
     dataset_free(&trainer->training);
+    splits_free(&trainer->splits);
+    free(trainer->shared_audio);
     free(trainer->seconds);
     example_free(&trainer->stand_in);
     profiler_free(trainer->profiler);

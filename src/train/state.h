@@ -21,9 +21,14 @@ typedef struct Validation {
 
 /* A training row that passed the first check, and then could not be used. */
 typedef struct LateDrop {
-    int64_t row; /* among the rows in use */
+    int64_t row; /* among the rows in use, counted split by split */
     Verdict verdict;
     char *cause;
+
+    /* Not saved, but found again when the row is read: */
+    const char *list; /* the trainer's */
+    int line;
+    double seconds;
 } LateDrop;
 
 enum { REDRAW_UNSAVED = -1 };

@@ -28,7 +28,7 @@ typedef struct Batch {
     bool unforeseen; /* a clip is longer than the memory plan took it for */
 } Batch;
 
-/* What dropped.c keeps while one loader runs. All zeros is a fresh one. */
+/* What dropped.c keeps during one epoch. All zeros is a fresh one. */
 typedef struct Ledger {
     bool *dropped; /* for each row in use; NULL until the loader gives one in vain */
     Tally tally;   /* of all the rows, from then on */
@@ -36,6 +36,38 @@ typedef struct Ledger {
     size_t filtered;
     size_t gaps;
 } Ledger;
+
+/* What judging changed in a row as it is read. */
+typedef struct Ruling {
+    size_t row;     /* among those of its split that could be parsed */
+    double seconds; /* as measured, or NaN if it is left out */
+} Ruling;
+
+/* What stays known of a split while its rows are not in memory. */
+typedef struct Split {
+    size_t first;   /* how many rows are in use in the splits below it */
+    size_t rows;    /* in use; may be 0 */
+    size_t batches; /* in every epoch */
+    uint32_t checksum;
+    ARRAY(Ruling) rulings;
+} Split;
+
+/* A run without --data-splits has one, which is read once. */
+typedef struct Splits {
+    Split *items;
+    size_t count;
+    size_t held;       /* the one in hand; `count` if there is none */
+    size_t rows;       /* in use, in all */
+    size_t most_bytes; /* that reading one takes */
+    Corpus keeper;     /* of what outlasts its split */
+} Splits;
+
+/* Where a split comes in an epoch. */
+typedef struct Turn {
+    size_t split;
+    size_t position; /* the rows before it */
+    size_t batches;  /* likewise */
+} Turn;
 
 typedef struct Trainer {
     Settings *settings;
@@ -59,16 +91,21 @@ typedef struct Trainer {
         ample; /* a GPU has so much more that it need not wait for foreseen steps to be rehearsed */
     atomic_llong slack; /* bytes of the host that are left for clips that were not foreseen */
 
-    Dataset training;
-    double *seconds; /* of its rows, for the rules */
+    Dataset training; /* its corpus is the split in hand, and the rest is of all splits */
+    Splits splits;
+    size_t textless;    /* rows in use */
+    char *shared_audio; /* "file:line" of a row with the audio of the one before, or NULL */
+
+    double *seconds; /* of the rows in hand, for the rules */
     PlanRules rules;
-    Plan plan;                   /* of the epoch in hand */
+    Turn turn;                   /* the one that the state's position is in */
+    Plan plan;                   /* of that turn */
     ARRAY(size_t) own_positions; /* this rank's, in the rest of it */
-    Loader *loader;              /* over those; NULL between epochs */
-    size_t unusable;             /* the rows that this loader gave in vain */
+    Loader *loader;              /* over those; NULL between turns */
+    size_t unusable;             /* the rows of this epoch that were loaded in vain */
     Ledger ledger;
-    Utterance silence;
-    Example stand_in; /* of that, if there are other ranks */
+    Utterance silence; /* made from the first row in use */
+    Example stand_in;  /* of that, if there are other ranks */
 
     Dataset *validation; /* one for each of the state's sets */
     Normalizer *normalizer;
@@ -83,11 +120,33 @@ typedef struct Trainer {
 bool trainer_set_up(Trainer *trainer, Device *device, Error *error);
 void trainer_free(Trainer *trainer);
 
+/* splits.c: the training rows, of which one split is in memory at a time. An epoch gives each split
+ * a turn, and no batch spans two. None of this is collective, and a rank may fail alone. */
+
+/* Reads and judges all the rows. */
+bool splits_survey(Trainer *trainer, Error *error);
+/* Takes a split in hand, and sets the rules to it. Pointers to the rows of another go stale. */
+bool splits_hold(Trainer *trainer, size_t index, Error *error);
+/* Holds the split that the state's position is in, and makes its plan. */
+bool splits_begin_turn(Trainer *trainer, Error *error);
+void splits_free(Splits *splits);
+
+Turn splits_turn_of(const Trainer *trainer, size_t index, int64_t epoch);
+/* The state's position in the plan. */
+size_t splits_position(const Trainer *trainer);
+/* The batches of a whole epoch, and those that are left of the state's. */
+int64_t splits_epoch_steps(const Trainer *trainer);
+int64_t splits_steps_left(const Trainer *trainer);
+/* How much more memory than now the rows may take. */
+size_t splits_growth(const Trainer *trainer);
+
 /* review.c: refusals and notices, as soon as each can be given. */
 
 bool review_request(const Settings *settings, Error *error);
 /* Once the model has given its defaults. */
 bool review_settings(const Settings *settings, Error *error);
+/* Notes what describe_run will say of the rows in hand. */
+void review_rows(Trainer *trainer);
 bool review_schedule(const Trainer *trainer, Error *error);
 void describe_run(const Trainer *trainer, const char *memory);
 
@@ -124,6 +183,7 @@ bool memory_review_step(Trainer *trainer, const Fit *fit, Error *error);
 /* resume.c: whether the command at hand may continue the run that is in the folder. */
 
 bool resume_check_base(const Trainer *trainer, Error *error);
+bool resume_check_splits(const Trainer *trainer, Error *error);
 bool resume_check_data(const Trainer *trainer, uint32_t train_checksum, uint32_t val_checksum,
                        Error *error);
 bool resume_check_settings(const Trainer *trainer, Error *error);
@@ -144,15 +204,17 @@ void batch_free(Batch *batch);
 
 /* dropped.c: telling the user about every training row that is not used. */
 
+/* Finds the rows of the state's late drops that are in hand. */
+void dropped_locate(Trainer *trainer);
 void dropped_announce(const Trainer *trainer);
 bool dropped_write(const Trainer *trainer, Error *error);
-/* Fails once the bad rows pass --max-bad-share. */
-bool dropped_add(Trainer *trainer, int64_t row, Verdict verdict, const char *cause, Error *error);
+/* For a row in hand. Fails once the bad rows pass --max-bad-share. */
+bool dropped_add(Trainer *trainer, size_t row, Verdict verdict, const char *cause, Error *error);
 /* For a row that is used, in case it could not be before. */
-void dropped_revoke(Trainer *trainer, int64_t row);
+void dropped_revoke(Trainer *trainer, size_t row);
 /* Warns of a row in use that declared a duration far from its audio's. */
 void dropped_check_duration(Trainer *trainer, const Utterance *utterance, double seconds);
-/* When a loader stops: gives the totals if they have changed, and empties the ledger. */
+/* When an epoch or the run ends: gives the totals if they have changed, and empties the ledger. */
 void dropped_sum_up(Trainer *trainer);
 
 /* validate.c */

@@ -71,13 +71,16 @@ static bool is_blink(const Cues *cues)
 static void end_cue(Cues *cues)
 {
     bool has_text = cues->words.text.length > 0;
-    if (cues->line && !cues->fault && has_text) {
+    bool usable = !cues->fault && has_text;
+    bool is_row = cues->line && (usable || !(cues->rolling && is_blink(cues)));
+    bool taken = is_row && reading_takes_row(cues->list->reading);
+    if (taken && usable) {
         Utterance *utterance = list_add(cues->list, cues->line, &cues->excerpt);
         utterance->audio.path = cues->path;
         utterance->written = cues->written;
         utterance->text = list_keep_text(cues->list, cues->words.text.data);
         utterance->speaker = list_keep_label(cues->list, cues->words.speaker);
-    } else if (cues->line && !(cues->rolling && is_blink(cues))) {
+    } else if (taken) {
         list_add_bad_row(cues->list, cues->line,
                          cues->fault ? cues->fault : "the cue has no text of its own");
     }

@@ -1,7 +1,6 @@
 /* Tables: CSV, TSV and their kin. */
 #include <string.h>
 
-#include "base/log.h"
 #include "data/readers/layout.h"
 #include "data/readers/row.h"
 
@@ -136,14 +135,14 @@ static bool read_table(List *list, Error *error)
         return FAIL(error, "%s:%s", list->path, cause.message);
     }
     if (layout.text_by_content) {
-        notice("%s: the column \"%s\" is read as the text", list->path,
-               layout.header.items[layout.columns[FIELD_TEXT].index]);
+        reading_notice(list->reading, "%s: the column \"%s\" is read as the text", list->path,
+                       layout.header.items[layout.columns[FIELD_TEXT].index]);
     }
     list_expect_bare_names(list);
     lines_skip(list->lines, layout.lines_before);
     AUTO(record_free) Record record = {0};
     while (record_peek(list->lines, 0, &layout.dialect, &record)) {
-        if (!is_filler(&layout, &record.cells)) {
+        if (!is_filler(&layout, &record.cells) && reading_takes_row(list->reading)) {
             add_record(list, &layout, &record);
         }
         lines_skip(list->lines, record.lines);

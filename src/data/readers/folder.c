@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 
 #include "base/files.h"
-#include "base/log.h"
 #include "base/path.h"
 #include "data/readers/side_files.h"
 
@@ -99,14 +98,15 @@ static bool fail_ambiguous(const char *folder, const Strings *choices, Error *er
     return FAIL(error, "%s: the folder holds several sets; give one of %s", folder, names.data);
 }
 
-static bool choose(const char *folder, const Strings *choices, char **list, Error *error)
+static bool choose(const Reading *reading, const char *folder, const Strings *choices, char **list,
+                   Error *error)
 {
     if (choices->count > 1) {
         return fail_ambiguous(folder, choices, error);
     }
     *list = path_join(folder, choices->items[0]);
     if (!is_index(choices->items[0]) || strchr(choices->items[0], '/')) {
-        notice("%s is read as its one list, %s", folder, choices->items[0]);
+        reading_notice(reading, "%s is read as its one list, %s", folder, choices->items[0]);
     }
     return true;
 }
@@ -217,8 +217,9 @@ static bool settle_on_side_files(const Walk *walk, const Strings *lists, Error *
         return fail_ambiguous(walk->root, &walk->splits, error);
     }
     if (lists->count) {
-        notice("%s: the transcripts beside the audio are read, and no list such as %s", walk->root,
-               lists->items[0]);
+        reading_notice(walk->side.reading,
+                       "%s: the transcripts beside the audio are read, and no list such as %s",
+                       walk->root, lists->items[0]);
     }
     side_files_notice(&walk->side);
     reading_ignores_columns(walk->side.reading, walk->root);
@@ -252,13 +253,13 @@ bool folder_read(Reading *reading, const char *path, char **list, Error *error)
     }
     add_matches(&listing.files, is_index, "", &lists);
     if (lists.count) {
-        return choose(path, &lists, list, error);
+        return choose(reading, path, &lists, list, error);
     }
     add_matches(&listing.files, may_be_list, "", &lists);
     /* Common Voice's clips/ holds millions of files, and no transcript. */
     if (strings_contain(&listing.folders, "clips") && lists.count &&
         string_ends_with(lists.items[0], ".tsv")) {
-        return choose(path, &lists, list, error);
+        return choose(reading, path, &lists, list, error);
     }
     Corpus *corpus = reading->corpus;
     Corpus before = *corpus;
@@ -275,5 +276,6 @@ bool folder_read(Reading *reading, const char *path, char **list, Error *error)
     }
     corpus->utterances.count = before.utterances.count;
     corpus->bad_rows.count = before.bad_rows.count;
-    return lists.count ? choose(path, &lists, list, error) : fail_empty(&walk, &listing, error);
+    return lists.count ? choose(reading, path, &lists, list, error)
+                       : fail_empty(&walk, &listing, error);
 }

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/log.h"
 #include "base/path.h"
 #include "data/readers/pipeline.h"
 #include "data/readers/records.h"
@@ -333,8 +332,8 @@ static void notice_unused_recordings(const Kaldi *kaldi)
         }
     }
     if (example) {
-        notice("no segment uses %zu of the recordings, such as %s at %s:%d", unused, example->id,
-               kaldi->wav_scp.path, example->line);
+        reading_notice(kaldi->reading, "no segment uses %zu of the recordings, such as %s at %s:%d",
+                       unused, example->id, kaldi->wav_scp.path, example->line);
     }
 }
 

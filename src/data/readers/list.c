@@ -1,5 +1,7 @@
 #include "data/readers/list.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/log.h"
@@ -11,7 +13,7 @@ enum { MODEL_RATE = 16000 };
 
 bool reading_start(Reading *reading, Corpus *corpus, const CorpusOptions *options, Error *error)
 {
-    *reading = (Reading){.corpus = corpus, .options = options};
+    *reading = (Reading){.corpus = corpus, .options = options, .split = options->split};
     if (!channel_read_flag(options->channel, &reading->channel, error)) {
         return false;
     }
@@ -25,16 +27,42 @@ bool reading_start(Reading *reading, Corpus *corpus, const CorpusOptions *option
     return choices_read(&options->columns, reading->choices, error);
 }
 
+bool reading_is_split(const Reading *reading)
+{
+    return reading->split.count > 1;
+}
+
+bool reading_takes_row(Reading *reading)
+{
+    bool takes = !reading_is_split(reading) ||
+                 reading->rows++ % reading->split.count == reading->split.index;
+    reading->corpus->passed += !takes;
+    return takes;
+}
+
+void reading_notice(const Reading *reading, const char *format, ...)
+{
+    if (reading->options->quiet) {
+        return;
+    }
+    char line[4096];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    notice("%s", line);
+}
+
 void reading_ignores_columns(const Reading *reading, const char *path)
 {
     if (reading->options->columns.count) {
-        notice("%s has no columns, so --columns does not apply to it", path);
+        reading_notice(reading, "%s has no columns, so --columns does not apply to it", path);
     }
 }
 
 const char *list_keep(List *list, const char *text)
 {
-    return arena_string(&list->corpus->strings, text, strlen(text));
+    return corpus_keep_text(list->corpus, text);
 }
 
 const char *list_keep_text(List *list, char *text)
@@ -44,8 +72,7 @@ const char *list_keep_text(List *list, char *text)
 
 const char *list_keep_label(List *list, const char *label)
 {
-    return label && label[0] ? string_map_set(&list->corpus->labels, label, strlen(label), 0)
-                             : NULL;
+    return label && label[0] ? corpus_keep_label(list->corpus, label) : NULL;
 }
 
 List list_named(Reading *reading, const char *path)
@@ -58,6 +85,13 @@ List list_named(Reading *reading, const char *path)
 bool list_open(List *list, Reading *reading, const char *path, Error *error)
 {
     *list = list_named(reading, path);
+    if (reading->options->split.count > 1 && path_exists(path) && !path_is_regular_file(path) &&
+        !path_is_folder(path)) {
+        return FAIL(error,
+                    "%s: a pipe or a device can be read only once, and --data-splits reads a list "
+                    "again for each split; save it as a file",
+                    path);
+    }
     list->lines = lines_open(path, reading->options->encoding, error);
     if (!list->lines) {
         return false;
@@ -80,8 +114,9 @@ Utterance *list_add(List *list, int line, const Excerpt *excerpt)
     Reading *reading = list->reading;
     if (excerpt->rate > 0 && excerpt->rate < MODEL_RATE && !reading->noticed_rate) {
         reading->noticed_rate = true;
-        notice("%s:%d: audio is heard with all its bandwidth, not resampled to %g Hz first",
-               list->path, line, excerpt->rate);
+        reading_notice(reading,
+                       "%s:%d: audio is heard with all its bandwidth, not resampled to %g Hz first",
+                       list->path, line, excerpt->rate);
     }
     int channel = excerpt->channel == CHANNEL_UNNAMED ? reading->channel : excerpt->channel;
     AudioClip clip = {.offset = excerpt->offset,

@@ -13,10 +13,19 @@ typedef struct Reading {
     Choice choices[FIELD_COUNT];
     int channel; /* for rows that name none */
     bool noticed_rate;
+    Sieve split;
+    size_t rows; /* that were offered to the sieve */
 } Reading;
 
 /* Checks the options. There is nothing to free. */
 bool reading_start(Reading *reading, Corpus *corpus, const CorpusOptions *options, Error *error);
+
+bool reading_is_split(const Reading *reading);
+/* Whether the next row is in the split. Ask once a row, good or bad, before keeping any of it. */
+bool reading_takes_row(Reading *reading);
+
+/* A notice, unless the reading is quiet. */
+PRINTF_LIKE(2) void reading_notice(const Reading *reading, const char *format, ...);
 
 /* For a format with fixed fields: gives a notice if --columns is set. */
 void reading_ignores_columns(const Reading *reading, const char *path);

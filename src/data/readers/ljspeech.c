@@ -118,7 +118,7 @@ static bool read_metadata(List *list, Error *error)
     for (; record_peek(list->lines, 0, &dialect, &record); lines_skip(list->lines, record.lines)) {
         const char *first = record.cells.items[0];
         bool remark = (first[0] == '#' && record.cells.count == 1) || string_equal(first, "sep=");
-        if (cells_filled(&record.cells) > 0 && !remark) {
+        if (cells_filled(&record.cells) > 0 && !remark && reading_takes_row(list->reading)) {
             add_line(list, &record.cells);
         }
     }

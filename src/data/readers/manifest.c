@@ -233,7 +233,7 @@ static bool add_plain(Manifest *manifest, int line, const char *text, size_t len
 
 static void add_json(Manifest *manifest, int line, const char *text, size_t length)
 {
-    if (add_plain(manifest, line, text, length)) {
+    if (!reading_takes_row(manifest->list->reading) || add_plain(manifest, line, text, length)) {
         return;
     }
     Error error;

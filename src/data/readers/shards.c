@@ -156,6 +156,13 @@ Member *shards_find(Shards *shards, const Utterance *row, Error *cause)
     return member;
 }
 
+size_t shards_bytes(const Shards *shards)
+{
+    /* As much again goes to the slots of the hash table. */
+    return 2 * shards->members.count * sizeof(Member) + shards->names.bytes +
+           shards->by_stem.keys.bytes;
+}
+
 void shards_free(Shards *shards)
 {
     free(shards->all.items);

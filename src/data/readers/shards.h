@@ -47,4 +47,6 @@ bool shard_index(Shards *shards, int32_t shard, Error *error);
  * do extensions where they differ, nor the "-sub1" that NeMo adds when it names a member again. */
 Member *shards_find(Shards *shards, const Utterance *row, Error *cause);
 
+/* About how much memory the index holds. */
+size_t shards_bytes(const Shards *shards);
 void shards_free(Shards *shards);

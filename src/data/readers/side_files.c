@@ -4,7 +4,6 @@
 #include <strings.h>
 
 #include "base/files.h"
-#include "base/log.h"
 #include "base/path.h"
 #include "data/readers/cues.h"
 #include "data/readers/records.h"
@@ -293,12 +292,15 @@ void side_files_add(SideFiles *side, const Shelf *shelf)
 void side_files_notice(const SideFiles *side)
 {
     if (side->rivals.count) {
-        notice("%zu of the files give way to a better one of the same name, such as %s",
-               side->rivals.count, side->rivals.example);
+        reading_notice(side->reading,
+                       "%zu of the files give way to a better one of the same name, such as %s",
+                       side->rivals.count, side->rivals.example);
     }
     if (side->far_text.count) {
-        notice("%zu of the text files lie in folders without audio and are not read, such as %s",
-               side->far_text.count, side->far_text.example);
+        reading_notice(
+            side->reading,
+            "%zu of the text files lie in folders without audio and are not read, such as %s",
+            side->far_text.count, side->far_text.example);
     }
 }
 

@@ -184,7 +184,8 @@ static bool keep_named(Tarred *tarred, Rows *rows, Error *error)
         }
     }
     if (kept < rows->count) {
-        notice("%s: the named tars hold %zu of its %zu rows", list, kept, rows->count);
+        reading_notice(tarred->reading, "%s: the named tars hold %zu of its %zu rows%s", list, kept,
+                       rows->count, reading_is_split(tarred->reading) ? " in the first split" : "");
     }
     rows->count = kept;
     return true;
@@ -264,8 +265,8 @@ void tarred_notice_unused(const Tarred *tarred)
         }
     }
     if (example) {
-        notice("no row uses %zu of the shards' members, such as %s:%s", unused,
-               shards->all.items[example->shard].path, example->place.name);
+        reading_notice(tarred->reading, "no row uses %zu of the shards' members, such as %s:%s",
+                       unused, shards->all.items[example->shard].path, example->place.name);
     }
 }
 

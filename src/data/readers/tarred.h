@@ -1,10 +1,12 @@
 /* Points the rows of NeMo's tarred sets at their members. */
 #pragma once
 
+#include "data/readers/list.h"
 #include "data/readers/shards.h"
 
-/* Serves all the lists of one corpus. All zeros is empty. */
+/* Serves all the lists of one corpus. It starts with only its reading. */
 typedef struct Tarred {
+    const Reading *reading;
     Shards shards;
     ShardSet given;  /* by --tars */
     ShardSet named;  /* in place of a list, whose other rows are then left out */

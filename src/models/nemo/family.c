@@ -270,7 +270,7 @@ static void close_model(Model *model)
     vocabulary_free(nemo->vocabulary);
     buffer_free(&nemo->punctuation);
     encoder_free(&nemo->encoder);
-    buffer_free(&nemo->coverage.examples);
+    coverage_free(&nemo->coverage);
 }
 
 static bool save(const Model *model, const char *folder, Error *error)

@@ -13,6 +13,7 @@
 #include "nn/subsampling.h"
 #include "nn/transducer.h"
 #include "search/frames.h"
+#include "text/alphabet.h"
 #include "text/vocabulary.h"
 
 /* Far above any published model, and low enough that no product of two overflows an int. */
@@ -47,13 +48,17 @@ typedef struct Head {
     Reduction reduction;
 } Head;
 
-/* The characters that the vocabulary lacks, among those of the admitted training rows. */
+/* The characters of the admitted training rows, and those of them that the vocabulary lacks. */
 typedef struct Coverage {
+    Alphabet alphabet; /* its counts mean nothing */
+    char ascii[0x80];  /* those met so far, which strspn passes over quickly */
     size_t characters;
     size_t unknown;
     size_t rows;
     Buffer examples;
 } Coverage;
+
+void coverage_free(Coverage *coverage);
 
 typedef struct Nemo {
     Model model;
@@ -149,7 +154,7 @@ void nemo_declare_heads(Nemo *nemo, const Section *top, Settings *settings);
 /* training.c */
 
 Verdict nemo_admit(Model *model, const Utterance *utterance, Admission *admission, Error *cause);
-bool nemo_admit_set(Model *model, const Corpus *training, Error *error);
+bool nemo_admit_set(Model *model, Error *error);
 bool nemo_adapt(Model *model, Graph *g, const Corpus *training, Settings *settings, Error *error);
 void nemo_label(const Model *model, Example *example);
 void nemo_add_losses(const Model *model, Graph *g, const Example *examples, int count,

@@ -88,27 +88,32 @@ static bool check_listed_pieces(const Nemo *nemo, Error *error)
 }
 
 typedef struct Texts {
-    Corpus corpus;
-    const char **items;
-    size_t count;
+    Corpus keeper;
+    ARRAY(const char *) all;
 } Texts;
 
 static void texts_free(Texts *texts)
 {
-    corpus_free(&texts->corpus);
-    free(texts->items);
+    corpus_free(&texts->keeper);
+    free(texts->all.items);
 }
 
+/* Split by split, so that no more than the texts of all the rows are held. */
 static bool read_texts(const Settings *settings, Texts *texts, Error *error)
 {
-    if (!corpus_read_all(&texts->corpus, settings->train.items, settings->train.count,
-                         &settings->reading, error)) {
-        return false;
-    }
-    texts->count = texts->corpus.utterances.count;
-    texts->items = allocate(texts->count, sizeof *texts->items);
-    for (size_t i = 0; i < texts->count; i++) {
-        texts->items[i] = texts->corpus.utterances.items[i].text;
+    CorpusOptions options = settings->reading;
+    options.quiet = true;
+    options.split.count = (size_t)MAX(settings->data_splits, 1);
+    for (; options.split.index < options.split.count; options.split.index++) {
+        AUTO(corpus_free) Corpus corpus = {0};
+        if (!corpus_read_all(&corpus, settings->train.items, settings->train.count, &options,
+                             error)) {
+            return false;
+        }
+        for (size_t i = 0; i < corpus.utterances.count; i++) {
+            array_push(&texts->all,
+                       corpus_keep_text(&texts->keeper, corpus.utterances.items[i].text));
+        }
     }
     return true;
 }
@@ -129,13 +134,14 @@ static Vocabulary *make_requested(const char *request, const Texts *texts, Error
                         request);
         return NULL;
     }
-    return vocabulary_train(type, (int)size, texts->items, texts->count, error);
+    return vocabulary_train(type, (int)size, texts->all.items, texts->all.count, error);
 }
 
 static bool change_vocabulary(Nemo *nemo, const Settings *settings, Error *error)
 {
     AUTO(texts_free) Texts texts = {0};
-    if (!read_texts(settings, &texts, error)) {
+    bool ready_made = !settings->extend_vocab && path_exists(settings->tokenizer);
+    if (!ready_made && !read_texts(settings, &texts, error)) {
         return false;
     }
     Vocabulary *requested = NULL;
@@ -153,7 +159,7 @@ static bool change_vocabulary(Nemo *nemo, const Settings *settings, Error *error
     }
     Vocabulary *base = nemo->vocabulary;
     int known = vocabulary_size(base);
-    nemo->vocabulary = vocabulary_extend(base, requested, texts.items, texts.count, error);
+    nemo->vocabulary = vocabulary_extend(base, requested, texts.all.items, texts.all.count, error);
     vocabulary_free(base);
     vocabulary_free(requested);
     if (nemo->vocabulary) {

@@ -6,7 +6,6 @@
 #include "base/random.h"
 #include "models/nemo/nemo.h"
 #include "ops/movement.h"
-#include "text/alphabet.h"
 #include "text/unicode.h"
 
 enum { EXAMPLE_BYTES = 80 };
@@ -43,8 +42,29 @@ static size_t count_characters(const char *text)
     return count;
 }
 
+static void note_letters(Coverage *coverage, const char *text)
+{
+    Alphabet *alphabet = &coverage->alphabet;
+    size_t known = alphabet->letters.count;
+    alphabet_add(alphabet, text + strspn(text, coverage->ascii), 0);
+    for (; known < alphabet->letters.count; known++) {
+        int32_t point = alphabet->letters.items[known].point;
+        if (point < 0x80) {
+            coverage->ascii[strlen(coverage->ascii)] = (char)point;
+        }
+    }
+}
+
+void coverage_free(Coverage *coverage)
+{
+    alphabet_free(&coverage->alphabet);
+    buffer_free(&coverage->examples);
+    *coverage = (Coverage){0};
+}
+
 static void note_coverage(Coverage *coverage, const char *text, const char *unknown)
 {
+    note_letters(coverage, text);
     coverage->characters += count_characters(text);
     coverage->unknown += count_characters(unknown);
     coverage->rows += unknown[0] != '\0';
@@ -106,22 +126,12 @@ Verdict nemo_admit(Model *model, const Utterance *utterance, Admission *admissio
     return ROW_USABLE;
 }
 
-static void warn_of_rewrites(const Nemo *nemo, const Corpus *training)
+static void warn_of_rewrites(const Nemo *nemo)
 {
-    AUTO(alphabet_free) Alphabet alphabet = {0};
+    const Alphabet *alphabet = &nemo->coverage.alphabet;
     AUTO(buffer_free) Buffer each_once = {0};
-    char ascii[0x80] = ""; /* those met so far, which strspn passes over quickly */
-    for (size_t i = 0; i < training->utterances.count; i++) {
-        const char *text = training->utterances.items[i].text;
-        size_t known = alphabet.letters.count;
-        alphabet_add(&alphabet, text + strspn(text, ascii), i);
-        for (; known < alphabet.letters.count; known++) {
-            int32_t point = alphabet.letters.items[known].point;
-            unicode_append(&each_once, point);
-            if (point < 0x80) {
-                ascii[strlen(ascii)] = (char)point;
-            }
-        }
+    for (size_t i = 0; i < alphabet->letters.count; i++) {
+        unicode_append(&each_once, alphabet->letters.items[i].point);
     }
     vocabulary_warn_of_rewrites(nemo->vocabulary, &(const char *){each_once.data},
                                 each_once.data ? 1 : 0);
@@ -146,13 +156,12 @@ static bool check_coverage(const Nemo *nemo, Error *error)
     return true;
 }
 
-bool nemo_admit_set(Model *model, const Corpus *training, Error *error)
+bool nemo_admit_set(Model *model, Error *error)
 {
     Nemo *nemo = (Nemo *)model;
-    warn_of_rewrites(nemo, training);
+    warn_of_rewrites(nemo);
     bool ok = check_coverage(nemo, error);
-    buffer_free(&nemo->coverage.examples);
-    nemo->coverage = (Coverage){0};
+    coverage_free(&nemo->coverage);
     return ok;
 }
 

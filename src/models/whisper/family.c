@@ -226,6 +226,7 @@ static void close_model(Model *model)
     bpe_free(whisper->tokenizer);
     log_mel_free(whisper->log_mel);
     free(whisper->survey.tokens_seen);
+    free(whisper->survey.unnamed);
 }
 
 static bool save(const Model *model, const char *folder, Error *error)

@@ -120,24 +120,24 @@ Verdict whisper_admit(Model *model, const Utterance *utterance, Admission *admis
         survey->language = language;
     }
     survey->several_languages |= language != NO_LANGUAGE && language != survey->language;
+    survey->named |= utterance->language != NULL;
+    if (!utterance->language && !survey->unnamed) {
+        survey->unnamed = string_format("%s:%d", utterance->list, utterance->line);
+    }
     return ROW_USABLE;
 }
 
-bool whisper_admit_set(Model *model, const Corpus *training, Error *error)
+bool whisper_admit_set(Model *model, Error *error)
 {
-    const Whisper *whisper = (const Whisper *)model;
-    const Utterance *unnamed = NULL;
-    bool named = false;
-    for (size_t i = 0; i < training->utterances.count; i++) {
-        const Utterance *utterance = &training->utterances.items[i];
-        unnamed = unnamed || utterance->language ? unnamed : utterance;
-        named |= utterance->language != NULL;
-    }
+    Whisper *whisper = (Whisper *)model;
+    AUTO_FREE char *unnamed = TAKE(whisper->survey.unnamed);
+    bool named = whisper->survey.named;
+    whisper->survey.named = false;
     return !named || !unnamed || whisper->language_given || whisper->prompt.languages.count == 0 ||
            FAIL(error,
-                "%s:%d: the row names no language, while others do; name one in every row, or "
+                "%s: the row names no language, while others do; name one in every row, or "
                 "give --language",
-                unnamed->list, unnamed->line);
+                unnamed);
 }
 
 /* Whisper's list bars brackets, quotes and the like. A model that is taught to write one of them

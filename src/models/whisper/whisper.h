@@ -11,6 +11,10 @@ typedef struct Survey {
     bool *tokens_seen; /* complete only for the suppressed tokens */
     int32_t language;  /* the first that a row names */
     bool several_languages;
+
+    /* Of the set that is being admitted: */
+    bool named;    /* a row names a language */
+    char *unnamed; /* "file:line" of a row that does not */
 } Survey;
 
 typedef struct Whisper {
@@ -30,7 +34,7 @@ typedef struct Whisper {
 /* The language token for a row; NO_LANGUAGE if it has to be detected, or the model has none. */
 int32_t whisper_row_language(const Whisper *whisper, const Utterance *utterance);
 Verdict whisper_admit(Model *model, const Utterance *utterance, Admission *admission, Error *cause);
-bool whisper_admit_set(Model *model, const Corpus *training, Error *error);
+bool whisper_admit_set(Model *model, Error *error);
 bool whisper_adapt(Model *model, Graph *g, const Corpus *training, Settings *settings,
                    Error *error);
 void whisper_label(const Model *model, Example *example);
