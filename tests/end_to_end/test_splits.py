@@ -213,10 +213,10 @@ def test_a_tokenizer_learns_from_all_splits(nemo, run, tmp_path, tokenizer):
 
 
 def test_the_memory_plan_finds_the_heaviest_row_in_any_split(nemo, tmp_path):
-    write_noise(tmp_path / "clip.wav", 15 * 16000)
+    write_noise(tmp_path / "clip.wav", 60 * 16000)
     row = {"audio_filepath": "clip.wav", "offset": 0, "duration": 0.5, "text": "a"}
-    train = write_manifest(tmp_path / "rows.json", [row, row | {"duration": 15}, row])
-    flags = {"train": train, "batch_size": 1, "no_shuffle": True, "max_steps": 3}
+    train = write_manifest(tmp_path / "rows.json", [row, row | {"duration": 60}, row])
+    flags = {"train": train, "batch_size": 1, "no_shuffle": True, "max_steps": 3, "maxdur": 60}
     said = [nemo.train(exp=n, data_splits=n, **flags).stderr for n in (1, 3)]
     whole, split = (text.split("gradients and activations ")[1].split(",")[0] for text in said)
     assert int(split) == int(whole) > 1
