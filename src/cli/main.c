@@ -16,7 +16,7 @@ static ExitStatus run_command(const CommandEntry *entry, int count, char **argum
     AUTO(strings_free) Strings operands = {0};
     settings_init(&settings, entry->command);
     if (!arguments_parse(entry, count, arguments, &settings, &operands, error)) {
-        return EXIT_FAILED;
+        return entry->command == COMMAND_TRAIN ? team_refuse(error) : EXIT_FAILED;
     }
     return entry->run(&settings, &operands, error);
 }
@@ -65,8 +65,7 @@ int main(int count, char **arguments)
         status = EXIT_FAILED;
     }
     if (status == EXIT_FAILED) {
-        /* A wrong request is wrong on every rank. */
-        if (error.message[0] && !(error.usage && team_follows())) {
+        if (error.message[0]) { /* or the ranks have named the cause */
             notice("stapes: %s", error.message);
         }
         return error.usage ? EXIT_USAGE : EXIT_FAILED;

@@ -27,7 +27,7 @@ static const Launcher LAUNCHERS[] = {
     {"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", .library = &OPEN_MPI},
     {"PMI_SIZE", "PMI_RANK", .library = &MPICH},
     {"WORLD_SIZE", "RANK", "LOCAL_RANK",
-     .advice = "torchrun's ranks cannot find each other; use --devices, mpiexec or srun"},
+     .advice = "use --devices, mpiexec or srun in place of torchrun"},
     {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "PMIX_RANK", &OPEN_MPI},
     {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID",
      .advice = "give srun --mpi=pmi2 for MPICH, or --mpi=pmix for Open MPI"},
@@ -52,7 +52,7 @@ static const Launcher *find_launcher(void)
     return NULL;
 }
 
-bool team_follows(void)
+static bool follows(void)
 {
     const Launcher *launcher = find_launcher();
     return launcher && number_in(launcher->rank) > 0;
@@ -85,7 +85,53 @@ static void take_place(const Ranks *ranks)
     }
 }
 
-bool team_join(const Settings *settings, Ranks **ranks, Error *error)
+/* A launcher drops what it has not passed on when a job aborts. */
+static void let_output_pass(void)
+{
+    nanosleep(&(struct timespec){.tv_nsec = 200000000}, NULL);
+}
+
+static void abort_quietly(Ranks *ranks, ExitStatus status)
+{
+    let_output_pass();
+    dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+    ranks_abort(ranks, status);
+}
+
+/* MPICH takes SIGUSR1 for itself and UCX takes SIGHUP, and a stop would go unheard. */
+static Ranks *join_keeping_signals(const Mpi *mpi)
+{
+    const int numbers[] = {SIGUSR1, SIGHUP};
+    struct sigaction before[COUNT_OF(numbers)];
+    sigset_t held;
+    sigemptyset(&held);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        sigaddset(&held, numbers[i]);
+        sigaction(numbers[i], NULL, &before[i]);
+    }
+    pthread_sigmask(SIG_BLOCK, &held, NULL);
+    Ranks *ranks = ranks_join(mpi);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        sigaction(numbers[i], &before[i], NULL);
+    }
+    pthread_sigmask(SIG_UNBLOCK, &held, NULL);
+    return ranks;
+}
+
+/* Without MPI, the way to keep the others from waiting for this rank is PMI's own word. */
+static bool fail_to_join(Error *error)
+{
+    if (getenv("PMI_FD")) {
+        notice("stapes: rank %" PRId64 ": %s", number_in("PMI_RANK"), error->message);
+        error->message[0] = '\0';
+        launch_report(EXIT_FAILED);
+        let_output_pass();
+        dprintf((int)number_in("PMI_FD"), "cmd=abort exitcode=%d\n", EXIT_FAILED);
+    }
+    return false;
+}
+
+static bool join(Ranks **ranks, Error *error)
 {
     const Launcher *launcher = find_launcher();
     int64_t started = launcher ? number_in(launcher->count) : number_in(RANKS_VARIABLE);
@@ -93,31 +139,51 @@ bool team_join(const Settings *settings, Ranks **ranks, Error *error)
         return true;
     }
     if (launcher && launcher->advice) {
-        return FAIL_USAGE(error, "%s=%" PRId64 ", but %s", launcher->count, started,
-                          launcher->advice);
+        error_set_usage(error,
+                        "%" PRId64 " processes were started (%s), but they cannot find each "
+                        "other; %s",
+                        started, launcher->count, launcher->advice);
+        if (follows()) {
+            error->message[0] = '\0';
+        }
+        return false;
     }
     const MpiLibrary *library = launcher ? launcher->library : NULL;
     const Mpi *mpi = load_plugin(&library, error);
     if (!mpi) {
+        return fail_to_join(error);
+    }
+    *ranks = join_keeping_signals(mpi);
+    take_place(*ranks);
+    return ranks_count(*ranks) == started ||
+           FAIL_USAGE(error,
+                      "%" PRId64 " ranks were started, but %s finds %d: the launcher is another "
+                      "MPI's. Use %s's own, or set " MPI_VARIABLE " to the launcher's MPI",
+                      started, library->name, ranks_count(*ranks), library->name);
+}
+
+bool team_join(const Settings *settings, Ranks **ranks, Error *error)
+{
+    if (!join(ranks, error)) {
         return false;
     }
-    *ranks = ranks_join(mpi);
-    take_place(*ranks);
     RankPlace place = ranks_place(*ranks);
-    if (place.count != started) {
-        return FAIL_USAGE(error,
-                          "%" PRId64
-                          " ranks were started, but %s finds %d: the launcher is another "
-                          "MPI's. Use %s's own, or set " MPI_VARIABLE " to the launcher's MPI",
-                          started, library->name, place.count, library->name);
-    }
-    bool fits = settings_source(settings, &settings->devices) != SOURCE_FLAG ||
+    bool fits = !*ranks || settings_source(settings, &settings->devices) != SOURCE_FLAG ||
                 settings->devices == place.count || settings->devices == place.local_count ||
                 FAIL_USAGE(error,
                            "--devices %" PRId64 ", but the launcher has started %d ranks, of which "
                            "%d on this machine",
                            settings->devices, place.count, place.local_count);
     return ranks_agree(*ranks, fits, error);
+}
+
+ExitStatus team_refuse(Error *error)
+{
+    Ranks *ranks = NULL;
+    if (join(&ranks, error)) {
+        ranks_agree(ranks, false, error);
+    }
+    return team_leave(ranks, EXIT_FAILED, error);
 }
 
 typedef struct Cores {
@@ -162,26 +228,29 @@ void team_abandon(Ranks *ranks, const Error *error)
     terminal_open();
     notice("stapes: rank %d: %s", ranks_own(ranks), error->message);
     launch_report(EXIT_FAILED);
-    /* Time for the launcher to pass that on. MPI's own words about the abort would add nothing. */
-    nanosleep(&(struct timespec){.tv_nsec = 200000000}, NULL);
-    dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
-    ranks_abort(ranks, EXIT_FAILED);
+    abort_quietly(ranks, EXIT_FAILED);
 }
 
 ExitStatus team_leave(Ranks *ranks, ExitStatus status, Error *error)
 {
-    if (!team_follows()) {
-        launch_report(status == EXIT_FAILED && error->usage ? EXIT_USAGE : status);
+    ExitStatus outcome = status == EXIT_FAILED && error->usage ? EXIT_USAGE : status;
+    if (!follows()) {
+        launch_report(outcome);
     }
     if (!ranks) {
         return status;
     }
     /* Before any rank ends, since Open MPI then kills the others. */
-    if (status == EXIT_FAILED && !team_follows()) {
+    if (status == EXIT_FAILED && !follows()) {
         notice("stapes: %s", error->message);
     }
     error->message[0] = '\0';
     fflush(stdout);
+    /* Once MPICH's launcher has passed a signal on, it reports only an abort's status. */
+    if (status != EXIT_DONE && getenv("HYDI_CONTROL_FD") && !launch_has_parent()) {
+        ranks_any(ranks, false);
+        abort_quietly(ranks, outcome);
+    }
     ranks_leave(ranks);
     /* The parent has the status, and Open MPI would take any other for a crash. */
     return launch_has_parent() ? EXIT_DONE : status;

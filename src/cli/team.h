@@ -8,6 +8,9 @@
  * gives notices. */
 bool team_join(const Settings *settings, Ranks **ranks, Error *error);
 
+/* In place of that, for a command line that could not be read: the others must learn of it. */
+ExitStatus team_refuse(Error *error);
+
 /* Collective. How many of this machine's ranks may run on the same cores as this one. */
 int team_core_sharers(Ranks *ranks);
 
@@ -19,6 +22,3 @@ void team_abandon(Ranks *ranks, const Error *error);
 
 /* Collective, with the same status on all. Names the cause of a failure, and empties the error. */
 ExitStatus team_leave(Ranks *ranks, ExitStatus status, Error *error);
-
-/* Whether a launcher has started this process as a rank other than 0. */
-bool team_follows(void);

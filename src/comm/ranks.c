@@ -228,7 +228,7 @@ bool ranks_connect(Ranks *ranks, Device *device, Error *error)
         return true;
     }
     ranks->device = device;
-    const Backend *backend = &device->backend;
+    Backend *backend = &device->backend;
     if (backend->host_memory) {
         return true;
     }
@@ -240,7 +240,12 @@ bool ranks_connect(Ranks *ranks, Device *device, Error *error)
         return false;
     }
     ranks_broadcast(ranks, &invitation, sizeof invitation);
-    backend->links.join(backend->stream, &invitation, ranks->place.rank, ranks->place.count);
+    size_t taken =
+        backend->links.join(backend->stream, &invitation, ranks->place.rank, ranks->place.count);
+    taken = MIN(taken, backend->memory_bytes);
+    backend->own_bytes += taken;
+    backend->memory_bytes -= taken;
+    pool_lower_limit(device->pool, backend->memory_bytes);
     return true;
 }
 

@@ -28,7 +28,8 @@ typedef struct Invitation {
 typedef struct Links {
     /* On rank 0, which hands the invitation to the others. */
     void (*invite)(Stream *stream, Invitation *invitation);
-    void (*join)(Stream *stream, const Invitation *invitation, int rank, int count);
+    /* Returns the bytes that it has taken of the device. */
+    size_t (*join)(Stream *stream, const Invitation *invitation, int rank, int count);
     /* It follows the work that was issued before, and runs beside what is issued later. */
     Ticket (*start)(Stream *stream, const Collective *collective);
     /* Work that is issued from now on follows that collective. */

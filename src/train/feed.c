@@ -76,16 +76,28 @@ static void start_loader(Trainer *trainer)
     });
 }
 
-void feed_make_stand_in(Trainer *trainer)
+/* It must have a loss, or its rank would miss the collectives of the backward pass. */
+bool feed_make_stand_in(Trainer *trainer, Error *error)
 {
     const Model *model = trainer->model;
+    double window = (double)model->window_samples / model->sample_rate;
     trainer->silence.text = "";
-    trainer->silence.seconds = fmin(trainer->silence.seconds, 1);
-    Clip clip = clip_of(model, &trainer->silence, 1);
-    trainer->stand_in =
-        (Example){&trainer->silence, .seconds = trainer->silence.seconds,
-                  .features = allocate(clips_bytes(&clip, 1), 1), .frames = clip.features.frames};
-    model->family->label(model, &trainer->stand_in);
+    for (int hundredths = 100; hundredths < 300; hundredths++) {
+        trainer->silence.seconds = fmin(hundredths / 100.0, window);
+        Clip clip = clip_of(model, &trainer->silence, 1);
+        trainer->stand_in = (Example){&trainer->silence, .seconds = trainer->silence.seconds,
+                                      .features = allocate(clips_bytes(&clip, 1), 1),
+                                      .frames = clip.features.frames};
+        model->family->label(model, &trainer->stand_in);
+        if (!trainer->stand_in.misfit) {
+            return true;
+        }
+        error_set(error, "a rank without rows runs a short silence, which this model cannot: %s",
+                  trainer->stand_in.misfit);
+        example_free(&trainer->stand_in);
+        trainer->stand_in = (Example){0};
+    }
+    return false;
 }
 
 static void end_turn(Trainer *trainer)

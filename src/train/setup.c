@@ -162,8 +162,8 @@ static bool load_model(Trainer *trainer, Error *error)
         !model->family->adapt(model, trainer->graph, &trainer->training.corpus, settings, error)) {
         return false;
     }
-    if (trainer->ranks) {
-        feed_make_stand_in(trainer);
+    if (trainer->ranks && !feed_make_stand_in(trainer, error)) {
+        return false;
     }
     trainer->optimizer = optimizer_new(trainer->graph, &model->parameters, settings);
     return graph_check(trainer->graph, error);
@@ -221,6 +221,9 @@ static bool begin_writing(Trainer *trainer, Error *error)
     }
 
     AUTO_JSON json_object *config = config_document(trainer->settings);
+    /* These are meant for one start, and not for each that repeats the file. */
+    json_set_bool(config, "no-load-optim", false);
+    json_set_bool(config, "no-load-rng", false);
     AUTO_FREE char *config_path = run_folder_file(&trainer->folder, "config.yaml");
     if (!run_folder_claim(&trainer->folder, error) || !yaml_write(config_path, config, error) ||
         !dropped_write(trainer, error)) {

@@ -197,7 +197,7 @@ int64_t resume_batch_ranks(const Trainer *trainer);
  * unusable are left out, so the batch may be empty; a whole epoch of them is an error. Each rank
  * loads its share, and all learn what became of every row, so they fail together. */
 
-void feed_make_stand_in(Trainer *trainer);
+bool feed_make_stand_in(Trainer *trainer, Error *error);
 bool feed_next(Trainer *trainer, Batch *batch, Error *error);
 void feed_stop(Trainer *trainer);
 void batch_free(Batch *batch);

@@ -7,7 +7,7 @@
  *   EMULATOR_ORDER=backward  runs blocks, warps and lanes from the last to the first
  *   EMULATOR_FAIL_AT=N       makes the Nth launch fail, and all that follows it
  *   EMULATOR_FAULT=NAME      mma: the tensor cores are off by a tenth; blas: so is cuBLAS;
- *                            old: the card is of an older generation
+ *                            old: the card is of an older generation; link: the network fails
  *   EMULATOR_LOG=FILE        appends a line for each allocation and each wait */
 #pragma once
 

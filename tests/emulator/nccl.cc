@@ -98,6 +98,12 @@ EXPORTED ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueI
     return ncclSuccess;
 }
 
+EXPORTED ncclResult_t ncclCommGetAsyncError(ncclComm_t, ncclResult_t *asyncError)
+{
+    *asyncError = has_fault("link") ? ncclRemoteError : ncclSuccess;
+    return ncclSuccess;
+}
+
 EXPORTED ncclResult_t ncclCommDestroy(ncclComm_t comm)
 {
     delete comm;

@@ -196,6 +196,11 @@ cudaError_t cudaStreamSynchronize(cudaStream_t queue)
     return lasting_error;
 }
 
+cudaError_t cudaStreamQuery(cudaStream_t queue)
+{
+    return has_fault("link") ? cudaErrorNotReady : cudaStreamSynchronize(queue);
+}
+
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags)
 {
     *event = new CUevent_st{};

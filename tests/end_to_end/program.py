@@ -29,6 +29,7 @@ class Stapes:
             "HF_HUB_OFFLINE": "1",
             "OMP_WAIT_POLICY": "passive",
             "CUDA_VISIBLE_DEVICES": "",
+            "HWLOC_PLUGINS_PATH": "",  # which MPI loads, and which leak
             "TERM": "xterm",
             "ASAN_OPTIONS": f"exitcode={SANITIZER_STATUS}",
             "UBSAN_OPTIONS": f"exitcode={SANITIZER_STATUS}",

@@ -149,6 +149,8 @@ def test_several_gpus_take_the_steps_of_one_cpu(gpus, tmp_path):
 
 def test_too_few_gpus_or_no_nccl(gpus, run):
     assert "4 ranks, and only 3 GPUs" in complaint(gpus.train(status=1, devices=4))
+    gpus.environment["EMULATOR_FAULT"] = "link"
+    assert "waiting for the other GPUs" in complaint(gpus.train(status=1, devices=2))
     gpus.environment["CUDA_VISIBLE_DEVICES"] = "0"
     assert "Duplicate GPU" in complaint(gpus.train(status=1, devices=2))
     gpus.environment["STAPES_NCCL"] = "missing.so"

@@ -6,7 +6,7 @@ import tarfile
 from collections import Counter
 
 import pytest
-from end_to_end.archives import fixture
+from end_to_end.archives import edited_config, fixture
 from end_to_end.program import checkpoints, column, digests, events, outcome, tensors
 from end_to_end.ranks import (
     assert_same_steps,
@@ -163,6 +163,23 @@ def test_a_row_that_one_rank_cannot_read_is_dropped_by_all(stapes, tmp_path, eng
     assert_same_steps(tmp_path / "2-sharded", tmp_path / "1")
 
 
+def test_an_idle_rank_does_not_depend_on_the_first_row(citrinet, tmp_path):
+    rows = [json.loads(line) for line in citrinet.training["train"].read_text().splitlines()]
+    rows[0] |= {"duration": 0.004, "text": ""}
+    flags = {"train": write_manifest(tmp_path / "rows.json", rows), "val": None, "max_steps": 7}
+    for form in (on_ranks(1, batch=2), on_ranks(2, batch=2)):
+        citrinet.train(**flags, **form)
+    assert_same_steps(tmp_path / "2", tmp_path / "1")
+
+
+def test_position_biases_that_layers_share(hybrid, tmp_path):
+    config = edited_config("hybrid", {"untie_biases: true": "untie_biases: false"})
+    (tmp_path / "tied.yaml").write_text(config)
+    for form in (on_ranks(1), on_ranks(2, True)):
+        hybrid.train(base="tied.yaml", tokenizer="char", val=None, **form)
+    assert_same_steps(tmp_path / "2-sharded", tmp_path / "1")
+
+
 def test_validation_with_fewer_rows_than_ranks(stapes, tmp_path, english):
     one = write_csv(tmp_path / "one.csv", english[:1])
     for form in (on_ranks(1), on_ranks(3)):
@@ -216,7 +233,8 @@ def test_moments_can_be_left_out_of_a_save_or_a_load(stapes, tmp_path):
     moves = [abs(a - b) for a, b in zip(after, before, strict=True)]
     assert moves == pytest.approx([rate] * 32, rel=0.01)
 
-    assert "afresh" not in stapes.train(exp="unloaded", max_steps=6).stderr
+    again = stapes.run("train", config="unloaded/config.yaml", max_steps=6)
+    assert "afresh" not in again.stderr
     assert outcome(tmp_path / "unloaded") == outcome(tmp_path / "unsaved")
     assert column(tmp_path / "unsaved", "loss")[:4] == column(tmp_path / "whole", "loss")[:4]
     assert column(tmp_path / "unsaved", "loss")[4] != column(tmp_path / "whole", "loss")[4]

@@ -111,6 +111,27 @@ def test_an_error_of_all_ranks_is_named_once(stapes):
 def test_an_error_of_one_rank_ends_all(stapes, run):
     said = complaint(finish(stapes.start(launched(stapes, {}, {"train": "missing.csv"})), 1))
     assert said.startswith("stapes: rank 1: missing.csv") and not run.exists()
+    said = complaint(finish(stapes.start(launched(stapes, {}, {"epochs": "many"})), 2))
+    assert said.startswith("stapes: rank 1: --epochs")
+
+    rank = stapes.training_command()
+    command = ["mpiexec.mpich", "-n", "1", *rank, ":", "-env", "STAPES_MPI", "none", *rank]
+    assert "rank 1: STAPES_MPI=none" in finish(stapes.start(command), 1).stderr
+
+
+def test_a_signal_through_mpiexec_gives_the_status_of_a_stop(stapes, run):
+    process = start_until(stapes, launched(stapes, ENDLESS, ENDLESS), run)
+    process.send_signal(signal.SIGUSR1)
+    assert "Saved and stopped" in finish(process, 75).stdout
+
+
+def test_a_signal_before_the_first_step_is_not_lost(stapes, run, tmp_path):
+    os.mkfifo(tmp_path / "slow.csv")
+    process = stapes.start(stapes.training_command(devices=2, train="slow.csv"))
+    with open(tmp_path / "slow.csv", "w"):  # which returns once a rank is reading
+        process.terminate()
+        assert "stopped by a signal" in finish(process, 1).stderr
+    assert not run.exists()
 
 
 def test_ranks_that_differ_are_refused(stapes, tmp_path, english):

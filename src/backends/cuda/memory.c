@@ -66,6 +66,9 @@ static bool driver_check(Stream *stream, const char *what, CUresult status)
 static bool wait_for_device(Stream *stream)
 {
     stream->memory->ring_used = 0;
+    if (stream->nccl && !nccl_await_queue(stream)) {
+        return false;
+    }
     return stream_check(stream, "running kernels", cudaStreamSynchronize(stream->queue));
 }
 
@@ -168,7 +171,7 @@ static void upload(Stream *stream, void *to, const void *from, size_t bytes)
 
 static void download(Stream *stream, void *to, const void *from, size_t bytes)
 {
-    if (!stream_sound(stream) ||
+    if (!nccl_await_queue(stream) ||
         !stream_check(stream, "copying from the GPU",
                       cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream->queue)) ||
         !wait_for_device(stream)) {

@@ -2,11 +2,15 @@
  * used of it is declared here, so that a build needs none of it. Its collectives run in a queue of
  * their own, beside the kernels. */
 #include <dlfcn.h>
+#include <sched.h>
 
 #include "backends/cuda/stream.h"
 #include "base/memory.h"
 
-enum { NCCL_SUCCESS = 0, NCCL_SUM = 0, NCCL_FLOAT = 7 };
+enum { NCCL_SUCCESS = 0, NCCL_IN_PROGRESS = 7, NCCL_SUM = 0, NCCL_FLOAT = 7 };
+
+/* Every card that Stapes takes has this much scratch memory, so all ranks try the same size. */
+#define TRIAL_BYTES ((size_t)16 << 20)
 
 /* A ticket that is older than so many has a later one's event, which only waits longer. */
 enum { EVENTS = 64 };
@@ -21,6 +25,7 @@ typedef struct Nccl {
     Reduction *ncclReduceScatter;
     int (*ncclAllGather)(const void *from, void *to, size_t count, int type, void *communicator,
                          cudaStream_t queue);
+    int (*ncclCommGetAsyncError)(void *communicator, int *status);
     int (*ncclCommDestroy)(void *communicator);
     const char *(*ncclGetErrorString)(int status);
     const char *(*ncclGetLastError)(void *communicator);
@@ -70,6 +75,7 @@ static bool load(Stream *stream)
     FIND(ncclAllReduce);
     FIND(ncclReduceScatter);
     FIND(ncclAllGather);
+    FIND(ncclCommGetAsyncError);
     FIND(ncclCommDestroy);
     FIND(ncclGetErrorString);
     FIND(ncclGetLastError);
@@ -83,7 +89,7 @@ static void invite(Stream *stream, Invitation *invitation)
     }
 }
 
-static void join(Stream *stream, const Invitation *invitation, int rank, int count)
+static void open_links(Stream *stream, const Invitation *invitation, int rank, int count)
 {
     const char *what = "linking the GPUs";
     if (!load(stream)) {
@@ -133,6 +139,47 @@ static void wait_for(Stream *stream, Ticket ticket)
 {
     stream_check(stream, "waiting for the other GPUs",
                  cudaStreamWaitEvent(stream->queue, stream->nccl->ended[ticket % EVENTS], 0));
+}
+
+bool nccl_await_queue(Stream *stream)
+{
+    const Nccl *nccl = stream->nccl;
+    while (nccl && nccl->communicator && stream_sound(stream) &&
+           cudaStreamQuery(stream->queue) == cudaErrorNotReady) {
+        int status = NCCL_SUCCESS;
+        nccl->ncclCommGetAsyncError(nccl->communicator, &status);
+        if (status != NCCL_IN_PROGRESS) {
+            nccl_check(stream, "waiting for the other GPUs", status);
+        }
+        sched_yield();
+    }
+    return stream_sound(stream);
+}
+
+static size_t free_bytes(Stream *stream)
+{
+    size_t unused = 0;
+    size_t all = 0;
+    stream_check(stream, "asking for free memory", cudaMemGetInfo(&unused, &all));
+    return unused;
+}
+
+/* NCCL takes its buffers when it first needs them, which must be before the memory is planned. */
+static size_t join(Stream *stream, const Invitation *invitation, int rank, int count)
+{
+    size_t before = free_bytes(stream);
+    open_links(stream, invitation, rank, count);
+    float *share = stream->scratch;
+    size_t sizes[] = {1, MIN(stream->scratch_bytes, TRIAL_BYTES) / sizeof(float) / (count + 1)};
+    for (size_t i = 0; i < COUNT_OF(sizes) && stream_sound(stream); i++) {
+        size_t size = sizes[i];
+        start(stream, &(Collective){ALL_REDUCE, share, share, size * count});
+        start(stream, &(Collective){ALL_GATHER, share, share + size, size});
+        wait_for(stream, start(stream, &(Collective){REDUCE_SCATTER, share + size, share, size}));
+    }
+    nccl_await_queue(stream);
+    size_t after = free_bytes(stream);
+    return before - MIN(before, after);
 }
 
 static void leave(Stream *stream)

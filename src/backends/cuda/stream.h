@@ -50,6 +50,9 @@ void memory_close(Stream *stream);
 
 /* nccl.c */
 void install_links(Links *links);
+/* With other ranks, waits for the queue, which a broken link would hold up for ever. Returns
+ * whether the stream is still sound. */
+bool nccl_await_queue(Stream *stream);
 
 /* stamps.c */
 void stamps_open(Backend *backend);
