@@ -13,6 +13,8 @@
 #include "cli/launch.h"
 #include "cli/terminal.h"
 
+enum { SECONDS_TO_LEAVE = 120 };
+
 /* What a launcher leaves in the environment. */
 typedef struct Launcher {
     const char *count;
@@ -251,6 +253,7 @@ ExitStatus team_leave(Ranks *ranks, ExitStatus status, Error *error)
         ranks_any(ranks, false);
         abort_quietly(ranks, outcome);
     }
+    alarm(SECONDS_TO_LEAVE); /* all is saved, and a job that hung here would hold its machines */
     ranks_leave(ranks);
     /* The parent has the status, and Open MPI would take any other for a crash. */
     return launch_has_parent() ? EXIT_DONE : status;

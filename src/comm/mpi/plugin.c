@@ -2,8 +2,10 @@
 #include "comm/mpi/plugin.h"
 
 #include <mpi.h>
+#include <time.h>
 
 static MPI_Comm bulk;
+static bool spans_machines;
 static MPI_Request requests[BULK_SLOTS + 1];
 
 static void open_world(RankPlace *place)
@@ -21,6 +23,7 @@ static void open_world(RankPlace *place)
     place->machine = place->rank;
     MPI_Bcast(&place->machine, 1, MPI_INT, 0, local);
     MPI_Comm_free(&local);
+    spans_machines = place->local_count < place->count;
 }
 
 /* The checker looks for each wait within the function that starts the request. */
@@ -57,8 +60,11 @@ static bool has_ended(int slot)
     return ended;
 }
 
+/* Over UCX's TCP, MPICH 4.0 hangs if a rank answers another's farewell before it has sent its own.
+ * The pause lets all leave the last collective first. */
 static void close_world(void)
 {
+    nanosleep(&(struct timespec){.tv_sec = spans_machines}, NULL);
     MPI_Comm_free(&bulk);
     MPI_Finalize();
 }
