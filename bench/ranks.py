@@ -3,6 +3,7 @@
 speed   One rank, the ranks together, the same with --shard, and transformers under PyTorch's DDP
         over gloo take turns, with a batch of 4 on each rank. As many runs of one rank side by side
         show what the machine itself allows. Steps are timed as in whisper.py.
+scaling Only the first two of those, for more rounds in the same time.
 memory  The peak resident size of the largest of 4 sharded ranks and of one process alone, over two
         steps and a save at batch 1 with --recompute; and the same with validation.
 """
@@ -83,14 +84,18 @@ def compare_speed(options: argparse.Namespace) -> None:
         f"{ranks} runs side by side": functools.partial(side_by_side, options),
         "DDP": functools.partial(theirs, options),
     }
+    if options.part == "scaling":
+        sides = dict(list(sides.items())[:2])
     print(f"A step of {', '.join(sides)}")
     rounds = alternate(options.rounds, *sides.values())
-    for i, name in list(enumerate(sides))[1:-1]:
+    for i, name in list(enumerate(sides))[1:4]:
         shares = [runs[0].seconds / runs[i].seconds for runs in rounds]
         print(
             f"  {name}: {median(shares):.0%} ({min(shares):.0%} to {max(shares):.0%}) "
             f"of {ranks} times one rank's throughput"
         )
+    if options.part == "scaling":
+        return
     report("DDP", "a step", "s", [(runs[1].seconds, runs[-1].seconds) for runs in rounds])
     report("DDP", "a rank", "MiB", [(runs[1].mebibytes, runs[-1].mebibytes) for runs in rounds])
 
@@ -120,10 +125,10 @@ def main() -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         epilog="Here --threads is the number of ranks for speed.",
     )
-    parser.add_argument("part", choices=["speed", "memory"])
+    parser.add_argument("part", choices=["speed", "scaling", "memory"])
     parser.add_argument("corpus", type=Path, help="a folder with the NeMo manifest train.json")
     options = parse_with_counts(parser, "train.json")
-    (compare_speed if options.part == "speed" else compare_memory)(options)
+    (compare_memory if options.part == "memory" else compare_speed)(options)
 
 
 if __name__ == "__main__":
