@@ -50,6 +50,7 @@ typedef enum RandomUse {
     RANDOM_POSITIONS,
     RANDOM_PLAIN_LOSS,
     RANDOM_REDRAW,
+    RANDOM_PREPROCESS,
 } RandomUse;
 
 /* An independent key for the `index`th `use` under `parent`, which may be a seed. */

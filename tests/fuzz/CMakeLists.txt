@@ -1,11 +1,11 @@
 # One program holds every target. With STAPES_FUZZ libFuzzer drives it; otherwise replay.c does.
-add_executable(fuzz bundle.c fuzz.c fuzz_data.c fuzz_formats.c fuzz_hub.c fuzz_run.c fuzz_text.c
-                    mock_ffmpeg.c sandbox.c)
+add_executable(fuzz bundle.c fuzz.c fuzz_data.c fuzz_features.c fuzz_formats.c fuzz_hub.c
+                    fuzz_run.c fuzz_text.c mock_ffmpeg.c sandbox.c)
 target_include_directories(fuzz PRIVATE ..)
 target_link_libraries(fuzz PRIVATE stapes_survey stapes_train)
 
 # sandbox.c stands in for the first two lines of these, then fuzz_hub.c and mock_ffmpeg.c.
-set(wrapped access fopen gzopen lstat nftw open opendir realpath stat
+set(wrapped access dlopen fopen gzopen lstat nftw open opendir realpath stat
             fsync mkdir posix_spawnp rename symlink unlink
             http_close http_open http_send
             child_start child_stop child_wait)

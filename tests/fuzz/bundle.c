@@ -122,7 +122,7 @@ static void pack_folders(const char *path)
     }
     bool tar = string_ends_with(path, ".tar") || string_ends_with(path, ".nemo");
     bool zip = string_ends_with(path, ".pt") || string_ends_with(path, ".ckpt") ||
-               string_ends_with(path, ".bin");
+               string_ends_with(path, ".bin") || string_ends_with(path, ".npz");
     if (!tar && !zip) {
         return;
     }

@@ -6,7 +6,7 @@
  *     a hello
  *
  * So that no checksum stands between a changed byte and its parser, a folder named like a tar
- * (.tar, .nemo) or a zip (.pt, .ckpt, .bin) is then packed into one, and a file named .gz is
+ * (.tar, .nemo) or a zip (.pt, .ckpt, .bin, .npz) is then packed into one, and a file named .gz is
  * compressed unless it already is. */
 #pragma once
 

@@ -6,12 +6,13 @@
 #include "fuzz/sandbox.h"
 
 const FuzzTarget FUZZ_TARGETS[] = {
-    {"json", fuzz_json},       {"yaml", fuzz_yaml},
-    {"torch", fuzz_torch},     {"safetensors", fuzz_safetensors},
-    {"archive", fuzz_archive}, {"tokenizer", fuzz_tokenizer},
-    {"text", fuzz_text},       {"model", fuzz_model},
-    {"corpus", fuzz_corpus},   {"audio", fuzz_audio},
-    {"run", fuzz_run},         {"hub", fuzz_hub},
+    {"json", fuzz_json},         {"yaml", fuzz_yaml},
+    {"torch", fuzz_torch},       {"safetensors", fuzz_safetensors},
+    {"archive", fuzz_archive},   {"tokenizer", fuzz_tokenizer},
+    {"text", fuzz_text},         {"model", fuzz_model},
+    {"corpus", fuzz_corpus},     {"audio", fuzz_audio},
+    {"run", fuzz_run},           {"hub", fuzz_hub},
+    {"features", fuzz_features}, {"preprocess", fuzz_preprocess},
 };
 const size_t FUZZ_TARGET_COUNT = COUNT_OF(FUZZ_TARGETS);
 

@@ -150,6 +150,8 @@ WRAP(int, rename, (const char *from, const char *to), (from, to),
 WRAP(int, posix_spawnp, (pid_t *id, const char *name, const posix_spawn_file_actions_t *actions,
                          const posix_spawnattr_t *how, char *const *words, char *const *variables),
      (id, name, actions, how, words, variables), !entered, ENOENT)
+/* A library's own calls, such as libhdf5's, would not come here. */
+WRAP(void *, dlopen, (const char *name, int flags), (name, flags), !entered, NULL)
 /* Nothing in the sandbox has to last. */
 WRAP(int, fsync, (int descriptor), (descriptor), !entered, 0)
 /* clang-format on */

@@ -1,7 +1,7 @@
 /* A temporary folder that is all the file system that an input can reach. The linker sends the
  * program's calls that take a path here: to reading, nothing else exists, and a write anywhere else
- * is a finding. No other program can be started. The folder is also the home and the hub's cache.
- */
+ * is a finding. No other program can be started, and no library loaded. The folder is also the home
+ * and the hub's cache. */
 #pragma once
 
 /* Call once. The folder goes when the program ends well. libFuzzer may write its findings under

@@ -5,6 +5,7 @@ FOLDER/TARGET.dict lists words for libFuzzer to try, which are taken from the ta
 
 import gzip
 import io
+import json
 import re
 import shutil
 import struct
@@ -32,6 +33,8 @@ SOURCES = {
     "audio": "audio/*.c",
     "run": "train/state.c train/metrics.c train/checkpoint.c settings/options.c",
     "hub": "formats/hub*.c formats/download.c",
+    "features": "formats/kaldi_*.c formats/npy.c formats/feature_files.c formats/cmvn_file.c",
+    "preprocess": "audio/preprocess.c audio/steps/*.c formats/cmvn_file.c",
 }
 NUMBERS = ["0", "-1", "0.5", "1e308", "NaN", "16384", "2147483647", "9223372036854775807"]
 
@@ -140,6 +143,23 @@ def ffmpeg_seeds() -> Files:
     return {"ffmpeg": bundle(files), "ffmpeg-fails": bundle(files | failure)}
 
 
+def espnet_seeds(with_steps: bool) -> Files:
+    """fuzz_features.c describes the files. Each seed has only those that its case names."""
+    files = fixtures("espnet/features/*")
+    seeds = {}
+    for number, case in enumerate(json.loads(files["cases.json"])["cases"]):
+        first = {"feat": f"{case['filetype']} {case['feat']}".encode()}
+        if with_steps:
+            first["preprocess.yaml"] = json.dumps({"process": case["process"]}).encode()
+        text = b" ".join(first.values())
+        text += b" ".join(files[name] for name in files if ".scp" in name and name.encode() in text)
+        if bool(case["process"]) == with_steps and b".h5" not in text:
+            named = {name: data for name, data in files.items() if name.encode() in text}
+            seeds[str(number)] = bundle(first | named)
+    members = {"feat": b"npz a.npz:a"} | within("a.npz", unzip(files["feats.npz"]))
+    return seeds if with_steps else seeds | {"members": bundle(members)}
+
+
 def from_fixtures() -> dict[str, Files]:
     configs = {name: untar(data)[CONFIG] for name, data in fixtures("nemo/[ht]*.nemo").items()}
     recipes = {path.name: path.read_bytes() for path in HERE.parents[1].glob("recipes/an4/*.yaml")}
@@ -154,6 +174,8 @@ def from_fixtures() -> dict[str, Files]:
         "model": nemo_seeds() | whisper_seeds() | fixtures("nemo/ctc_conformer.nemo"),
         "corpus": fixtures("nemo/clips.json") | corpus_seeds(),
         "audio": fixtures("audio/*.wav") | ffmpeg_seeds(),
+        "features": espnet_seeds(with_steps=False),
+        "preprocess": espnet_seeds(with_steps=True),
     }
 
 

@@ -10,8 +10,8 @@ pytest.register_assert_rewrite("comparison")
 from clips import read_rows  # noqa: E402
 from comparison import Stapes  # noqa: E402
 
-# NeMo has an environment of its own, so its tests run only when their folder is named.
-collect_ignore = ["nemo"]
+# These have environments of their own, so their tests run only when their folder is named.
+collect_ignore = ["espnet", "nemo"]
 
 
 @pytest.fixture(scope="session")

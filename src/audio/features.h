@@ -1,0 +1,35 @@
+/* One utterance as ESPnet's data.json gives it: features that were computed beforehand, or sound.
+ */
+#pragma once
+
+#include "formats/feature_files.h"
+
+typedef struct FeatureShape {
+    size_t rows;     /* frames, or samples */
+    size_t columns;  /* 1 for sound */
+    bool is_complex; /* each element is two floats: its real part and its imaginary one */
+    int rate;        /* of the sound that it is or was made from; 0 if that is unknown */
+} FeatureShape;
+
+/* Row after row. Sound has the scale of 16-bit samples. All zeros is empty. */
+typedef struct Features {
+    FeatureShape shape;
+    float *values;
+} Features;
+
+size_t feature_floats(FeatureShape shape);
+
+/* Of zeros. */
+Features features_new(FeatureShape shape);
+void features_free(Features *features);
+/* Frees `features`, and puts `next` in their place. */
+void features_replace(Features *features, Features next);
+
+/* The error gives the row and the column. */
+bool features_check_finite(const Features *features, Error *error);
+
+/* Fills empty features, which the caller frees even after a failure. formats/feature_files.h lists
+ * the forms of `feat`; a NULL filetype is mat. Sound keeps its own rate, and must have one channel.
+ * What is empty or not finite is an error. Many threads may share `files`. */
+bool features_load(FeatureFiles *files, const char *feat, const char *filetype, Features *features,
+                   Error *error);

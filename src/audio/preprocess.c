@@ -1,0 +1,188 @@
+#include "audio/preprocess.h"
+
+#include <string.h>
+
+#include "audio/steps/step.h"
+#include "base/files.h"
+#include "formats/yaml.h"
+
+enum { MOST_FILE_BYTES = 1 << 20 };
+
+static const StepType IDENTITY_STEP = {.name = "identity", .keys = (const StepKey[]){{0}}};
+
+static const StepType *const TYPES[] = {
+    &IDENTITY_STEP,       &TIME_WARP_STEP,     &TIME_MASK_STEP,   &FREQUENCY_MASK_STEP,
+    &SPEC_AUGMENT_STEP,   &SPEED_STEP,         &VOLUME_STEP,      &BANDPASS_STEP,
+    &NOISE_STEP,          &REVERBERATION_STEP, &DELTA_STEP,       &CMVN_STEP,
+    &UTTERANCE_CMVN_STEP, &FBANK_STEP,         &SPECTROGRAM_STEP, &STFT_STEP,
+    &ISTFT_STEP,          &STFT_TO_FBANK_STEP,
+};
+
+typedef struct Step {
+    const StepType *type;
+    void *settings;
+} Step;
+
+struct Preprocess {
+    char *path;
+    json_object *config; /* holds the settings' strings */
+    ARRAY(Step) steps;
+};
+
+static const StepType *find_type(const char *name, Error *error)
+{
+    AUTO(buffer_free) Buffer known = {0};
+    for (size_t i = 0; i < COUNT_OF(TYPES); i++) {
+        if (string_equal(name, TYPES[i]->name)) {
+            return TYPES[i];
+        }
+        buffer_printf(&known, "%s%s", i ? ", " : "", TYPES[i]->name);
+    }
+    if (!name) {
+        error_set(error, "a step is a mapping with a \"type\"");
+    } else if (string_equal(name, "wpe") || string_equal(name, "channel_selector")) {
+        error_set(error, "%s is for several microphones, which are not supported", name);
+    } else {
+        error_set(error, "unknown type \"%s\"; the types are %s", name, known.data);
+    }
+    return NULL;
+}
+
+static bool fail_in_step(const Preprocess *preprocess, size_t index, Error *error)
+{
+    return FAIL_WITHIN(error, "%s: step %zu (%s)", preprocess->path, index + 1,
+                       preprocess->steps.items[index].type->name);
+}
+
+static bool add_step(Preprocess *preprocess, json_object *mapping, Error *error)
+{
+    size_t index = preprocess->steps.count;
+    const char *name = NULL;
+    const StepType *type =
+        json_get_string(mapping, "type", &name, error) ? find_type(name, error) : NULL;
+    if (!type) {
+        return FAIL_WITHIN(error, "%s: step %zu", preprocess->path, index + 1);
+    }
+    void *settings = allocate(1, type->size);
+    if (type->defaults) {
+        memcpy(settings, type->defaults, type->size);
+    }
+    array_push(&preprocess->steps, (Step){type, settings});
+    return (step_read_keys(type, mapping, settings, error) &&
+            (!type->prepare || type->prepare(settings, error))) ||
+           fail_in_step(preprocess, index, error);
+}
+
+static bool check_config(json_object *config, Error *error)
+{
+    if (!json_object_is_type(json_member(config, "process"), json_type_array)) {
+        return FAIL(error, "it needs \"process\", a list of steps");
+    }
+    json_object_iter entry;
+    json_object_object_foreachC (config, entry) {
+        if (!string_equal(entry.key, "process") && !string_equal(entry.key, "mode")) {
+            return FAIL(error, "unknown key \"%s\"; the keys are mode and process", entry.key);
+        }
+    }
+    const char *mode = "sequential";
+    return json_get_string(config, "mode", &mode, error) &&
+           (string_equal(mode, "sequential") ||
+            FAIL(error, "\"mode\" must be sequential, not %s", mode));
+}
+
+static bool read_steps(Preprocess *preprocess, Error *error)
+{
+    AUTO(buffer_free) Buffer text = {0};
+    if (!file_read(preprocess->path, MOST_FILE_BYTES, &text, error)) {
+        return false;
+    }
+    /* These are PyYAML's types too, "yes" and "no" among them, but 1e-10 is a number. */
+    preprocess->config = yaml_parse_omegaconf(preprocess->path, &text, error);
+    if (!preprocess->config) {
+        return false;
+    }
+    if (!check_config(preprocess->config, error)) {
+        return FAIL_WITHIN(error, "%s", preprocess->path);
+    }
+    json_object *list = json_member(preprocess->config, "process");
+    for (size_t i = 0; i < json_object_array_length(list); i++) {
+        if (!add_step(preprocess, json_object_array_get_idx(list, i), error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+Preprocess *preprocess_read(const char *path, Error *error)
+{
+    Preprocess *preprocess = allocate(1, sizeof *preprocess);
+    preprocess->path = string_copy(path);
+    if (!read_steps(preprocess, error)) {
+        preprocess_free(preprocess);
+        return NULL;
+    }
+    return preprocess;
+}
+
+void preprocess_free(Preprocess *preprocess)
+{
+    if (!preprocess) {
+        return;
+    }
+    for (size_t i = 0; i < preprocess->steps.count; i++) {
+        Step step = preprocess->steps.items[i];
+        if (step.type->release) {
+            step.type->release(step.settings);
+        }
+        free(step.settings);
+    }
+    free(preprocess->steps.items);
+    json_object_put(preprocess->config);
+    free(preprocess->path);
+    free(preprocess);
+}
+
+static bool takes_part(Step step, bool training)
+{
+    return step.type->apply && (training || !step.type->training_only);
+}
+
+static bool shape_after(Step step, const StepCall *call, FeatureShape *shape, Error *error)
+{
+    return matrix_check_size(shape->rows, shape->columns, error) &&
+           (!step.type->shape || step.type->shape(step.settings, call, shape, error)) &&
+           matrix_check_size(shape->rows, shape->columns, error);
+}
+
+bool preprocess_apply(const Preprocess *preprocess, const char *id, bool training, uint64_t key,
+                      Features *features, Error *error)
+{
+    for (size_t i = 0; i < preprocess->steps.count; i++) {
+        Step step = preprocess->steps.items[i];
+        StepCall call = {.id = id,
+                         .longest = true,
+                         .random = {.key = random_key(key, RANDOM_PREPROCESS, i)},
+                         .result = features->shape};
+        if (takes_part(step, training) &&
+            !(shape_after(step, &call, &call.result, error) &&
+              step.type->apply(step.settings, &call, features, error) &&
+              features_check_finite(features, error))) {
+            return fail_in_step(preprocess, i, error);
+        }
+    }
+    return true;
+}
+
+bool preprocess_shape(const Preprocess *preprocess, const char *id, PreprocessCase which,
+                      FeatureShape *shape, Error *error)
+{
+    StepCall call = {.id = id, .longest = which == PREPROCESS_LONGEST_IN_TRAINING};
+    for (size_t i = 0; i < preprocess->steps.count; i++) {
+        Step step = preprocess->steps.items[i];
+        if (takes_part(step, which != PREPROCESS_EVALUATION) &&
+            !shape_after(step, &call, shape, error)) {
+            return fail_in_step(preprocess, i, error);
+        }
+    }
+    return true;
+}

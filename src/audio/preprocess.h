@@ -1,0 +1,30 @@
+/* ESPnet's --preprocess-conf: steps that each utterance passes through as it is loaded. */
+#pragma once
+
+#include "audio/features.h"
+
+/* One serves many threads at once. */
+typedef struct Preprocess Preprocess;
+
+/* Reads the YAML file, and the lists and statistics that it names, whose relative paths start at
+ * the working directory. An unknown step or key is an error. preprocess_free accepts NULL. */
+Preprocess *preprocess_read(const char *path, Error *error);
+void preprocess_free(Preprocess *preprocess);
+
+/* Replaces the features of the utterance `id` with the result, which depends on nothing but the
+ * arguments. Outside training the random steps are left out, and the key is not used. Errors name
+ * the file and the step. The caller frees the features even after a failure. */
+bool preprocess_apply(const Preprocess *preprocess, const char *id, bool training, uint64_t key,
+                      Features *features, Error *error);
+
+/* Only a change of speed makes the last two differ. */
+typedef enum PreprocessCase {
+    PREPROCESS_EVALUATION,
+    PREPROCESS_SHORTEST_IN_TRAINING,
+    PREPROCESS_LONGEST_IN_TRAINING,
+} PreprocessCase;
+
+/* Turns an input's shape into the result's, computing nothing. It fails if a step does not fit
+ * what reaches it, or has a list that lacks the utterance. */
+bool preprocess_shape(const Preprocess *preprocess, const char *id, PreprocessCase which,
+                      FeatureShape *shape, Error *error);

@@ -1,0 +1,28 @@
+/* A matrix as any of the feature files gives it. Statistics need the double precision. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* Of one matrix: over four hours of 80 filter banks, or two of sound at 16 kHz. */
+enum { MATRIX_MOST_NUMBERS = 1 << 27 };
+
+/* Row after row. A vector is one column. All zeros is empty. */
+typedef struct Matrix {
+    size_t rows;
+    size_t columns;
+    double *values;
+} Matrix;
+
+/* Whether a size that a file declares is neither empty nor beyond the limit. */
+bool matrix_check_size(uint64_t rows, uint64_t columns, Error *error);
+
+/* The same for an array's `count` axes, of which `sizes` holds the first two. A vector's second
+ * size is set to 1. */
+bool matrix_check_axes(int count, uint64_t sizes[2], Error *error);
+
+/* Of zeros, for a size that has been checked. */
+Matrix matrix_new(size_t rows, size_t columns);
+void matrix_free(Matrix *matrix);

@@ -1,0 +1,197 @@
+#include "formats/npy.h"
+
+#include <string.h>
+#include <zlib.h>
+
+#include "base/dtype.h"
+#include "formats/checksum.h"
+
+#define MAGIC "\x93NUMPY"
+
+enum { VERSION_AT = 6, LENGTH_AT = 8, PIECE_BYTES = 1 << 16 };
+
+static const size_t MOST_BYTES = (size_t)MATRIX_MOST_NUMBERS * sizeof(double) + (1 << 20);
+
+typedef struct Layout {
+    char kind; /* f, i or u */
+    int width; /* bytes */
+    bool big_endian;
+    bool by_columns;
+    uint64_t sizes[2];
+} Layout;
+
+/* The header is a Python dictionary. This gives what follows a key in it, or "". */
+static const char *value_of(const char *header, const char *quoted_key)
+{
+    const char *found = strstr(header, quoted_key);
+    if (!found) {
+        return "";
+    }
+    found += strlen(quoted_key);
+    return found + strspn(found, ": ");
+}
+
+static bool read_type(const char *text, Layout *layout, Error *error)
+{
+    static const char *const TYPES[] = {"f2'", "f4'", "f8'", "i1'", "i2'", "i4'",
+                                        "i8'", "u1'", "u2'", "u4'", "u8'"};
+    bool ordered = text[0] == '\'' && text[1] && strchr("<>|", text[1]);
+    for (size_t i = 0; ordered && i < COUNT_OF(TYPES); i++) {
+        if (string_starts_with(text + 2, TYPES[i])) {
+            layout->big_endian = text[1] == '>';
+            layout->kind = text[2];
+            layout->width = text[3] - '0';
+            return true;
+        }
+    }
+    return FAIL(error, "its elements are of type %.*s, not real or whole numbers",
+                (int)MIN(strcspn(text, ","), 20), text);
+}
+
+static bool read_sizes(const char *text, Layout *layout, Error *error)
+{
+    int count = 0;
+    for (text++; *text >= '0' && *text <= '9'; count++) {
+        char *end;
+        uint64_t size = strtoull(text, &end, 10);
+        if (count < 2) {
+            layout->sizes[count] = size;
+        }
+        /* Python 2 wrote an L after a long integer. */
+        text = end + strspn(end, "L, ");
+    }
+    if (*text != ')') {
+        return FAIL(error, "the shape in its header is damaged");
+    }
+    return matrix_check_axes(count, layout->sizes, error);
+}
+
+static bool read_header(const Buffer *file, Layout *layout, size_t *end, Error *error)
+{
+    uint32_t length = 0;
+    if (file->length < LENGTH_AT + sizeof length || !string_starts_with(file->data, MAGIC)) {
+        return FAIL(error, "not a NumPy array, or cut short");
+    }
+    size_t length_bytes = file->data[VERSION_AT] == 1 ? sizeof(uint16_t) : sizeof(uint32_t);
+    memcpy(&length, file->data + LENGTH_AT, length_bytes);
+    *end = LENGTH_AT + length_bytes + length;
+    if (*end > file->length) {
+        return FAIL(error, "cut short within its header");
+    }
+    AUTO_FREE char *header = string_slice(file->data + LENGTH_AT + length_bytes, length);
+    const char *order = value_of(header, "'fortran_order'");
+    const char *shape = value_of(header, "'shape'");
+    layout->by_columns = string_starts_with(order, "True");
+    if ((!layout->by_columns && !string_starts_with(order, "False")) || shape[0] != '(') {
+        return FAIL(error, "its header is damaged");
+    }
+    return read_type(value_of(header, "'descr'"), layout, error) &&
+           read_sizes(shape, layout, error);
+}
+
+static double number_at(const Layout *layout, const char *bytes)
+{
+    uint64_t bits = 0;
+    int unused = 64 - 8 * layout->width;
+    memcpy(&bits, bytes, layout->width);
+    if (layout->big_endian) {
+        bits = __builtin_bswap64(bits) >> unused;
+    }
+    if (layout->kind != 'f') {
+        return layout->kind == 'u' ? (double)bits : (double)((int64_t)(bits << unused) >> unused);
+    }
+    if (layout->width == sizeof(double)) {
+        double wide;
+        memcpy(&wide, &bits, sizeof wide);
+        return wide;
+    }
+    float narrow;
+    dtype_to_f32(layout->width == sizeof(float) ? DTYPE_F32 : DTYPE_F16, &bits, &narrow, 1);
+    return narrow;
+}
+
+static bool parse(const Buffer *file, Matrix *matrix, Error *error)
+{
+    Layout layout = {0};
+    size_t start;
+    if (!read_header(file, &layout, &start, error)) {
+        return false;
+    }
+    size_t rows = layout.sizes[0];
+    size_t columns = layout.sizes[1];
+    size_t needed = rows * columns * layout.width;
+    if (needed != file->length - start) {
+        return FAIL(error, "%s: %zu by %zu numbers take %zu bytes, and %zu follow offset %zu",
+                    needed > file->length - start ? "cut short" : "damaged", rows, columns, needed,
+                    file->length - start, start);
+    }
+    *matrix = matrix_new(rows, columns);
+    for (size_t row = 0; row < rows; row++) {
+        for (size_t column = 0; column < columns; column++) {
+            size_t place = layout.by_columns ? column * rows + row : row * columns + column;
+            matrix->values[row * columns + column] =
+                number_at(&layout, file->data + start + place * layout.width);
+        }
+    }
+    return true;
+}
+
+bool npy_read(Extent file, Matrix *matrix, Error *error)
+{
+    AUTO(buffer_free) Buffer bytes = {0};
+    return extent_load(file, MOST_BYTES, &bytes, error) && parse(&bytes, matrix, error);
+}
+
+/* The buffer grows with what comes out, so that a false size allocates nothing. */
+static bool inflate_member(Extent packed, uint64_t size, Buffer *bytes, Error *error)
+{
+    AUTO_FREE Bytef *input = allocate(2, PIECE_BYTES);
+    Bytef *output = input + PIECE_BYTES;
+    z_stream stream = {0};
+    int status = inflateInit2(&stream, -MAX_WBITS);
+    bool ok = true;
+    while (ok && status == Z_OK && bytes->length <= size) {
+        stream.next_in = input;
+        stream.avail_in = MIN(packed.size - stream.total_in, PIECE_BYTES);
+        stream.next_out = output;
+        stream.avail_out = PIECE_BYTES;
+        ok = extent_read(packed, stream.total_in, input, stream.avail_in, error);
+        status = inflate(&stream, Z_NO_FLUSH);
+        buffer_append(bytes, output, PIECE_BYTES - stream.avail_out);
+    }
+    inflateEnd(&stream);
+    return ok && ((status == Z_STREAM_END && bytes->length == size) ||
+                  FAIL(error, "damaged, or compressed in another way than deflate"));
+}
+
+static bool load_member(const Zip *zip, const ZipMember *member, Buffer *bytes, Error *error)
+{
+    Extent place;
+    if (member->size > MOST_BYTES) {
+        return FAIL(error, "larger than the limit of %zu bytes", MOST_BYTES);
+    }
+    if (!member->encoded) {
+        return zip_locate(zip, member, &place, error) &&
+               extent_load(place, MOST_BYTES, bytes, error);
+    }
+    /* A deflate stream marks its own end, so only its start is needed. */
+    ZipMember start = {.name = member->name, .header_offset = member->header_offset};
+    if (!zip_locate(zip, &start, &place, error)) {
+        return false;
+    }
+    place.size = zip->file.start + zip->file.size - place.start;
+    return inflate_member(place, member->size, bytes, error);
+}
+
+bool npz_read(const Zip *zip, const char *key, Matrix *matrix, Error *error)
+{
+    AUTO_FREE char *name = string_format("%s.npy", key);
+    const ZipMember *member = zip_find(zip, name);
+    if (!member && !(member = zip_find(zip, key))) {
+        return FAIL(error, "the file has no such array");
+    }
+    AUTO(buffer_free) Buffer bytes = {0};
+    return load_member(zip, member, &bytes, error) &&
+           checksum_agrees(checksum_bytes(0, bytes.data, bytes.length), member->checksum, error) &&
+           parse(&bytes, matrix, error);
+}

@@ -1,0 +1,10 @@
+/* NumPy's arrays of real or whole numbers, with one or two axes. Errors do not name the path. */
+#pragma once
+
+#include "formats/matrix.h"
+#include "formats/zip.h"
+
+/* Both fill an empty matrix, which the caller frees even after a failure. */
+bool npy_read(Extent file, Matrix *matrix, Error *error);
+/* The array that numpy.savez or numpy.savez_compressed stored under `key`. */
+bool npz_read(const Zip *zip, const char *key, Matrix *matrix, Error *error);
