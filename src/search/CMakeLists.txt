@@ -1,1 +1,3 @@
-stapes_library(search SOURCES frames.c greedy.c USES stapes_base)
+stapes_library(search
+  SOURCES beam.c beam_offer.c ctc_prefix.c frames.c greedy.c nbest.c
+  USES stapes_base)
