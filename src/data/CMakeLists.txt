@@ -9,6 +9,7 @@ list(TRANSFORM readers PREPEND readers/)
 
 stapes_library(data
   SOURCES ${readers}
+          batchset.c data_json.c
           corpus.c dataset.c loader.c members.c plan.c verdict.c
   USES stapes_audio stapes_formats stapes_text ${CSV_LIBRARY}
   PACKAGES libutf8proc zlib)

@@ -7,3 +7,7 @@ stapes_tests(data corpus folders kaldi manifests subtitles tables USES corpus_ex
 
 add_executable(probe_corpus probe_corpus.c)
 target_link_libraries(probe_corpus PRIVATE stapes_data)
+
+stapes_tests(data batchset data_json)
+add_executable(probe_batchset probe_batchset.c)
+target_link_libraries(probe_batchset PRIVATE stapes_data)
