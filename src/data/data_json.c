@@ -268,11 +268,30 @@ static bool take(Reader *reader, char byte)
     return true;
 }
 
+/* How many bytes go on within a member, and say nothing of where it ends. */
+static size_t plain_length(const Reader *reader, const char *text, size_t size)
+{
+    static const bool MARKS[UCHAR_MAX + 1] = {
+        ['"'] = true, ['\\'] = true, ['\n'] = true, [','] = true,
+        ['{'] = true, ['}'] = true,  ['['] = true,  [']'] = true,
+    };
+    size_t length = 0;
+    if (reader->member.length > 0 && !reader->escaped) {
+        while (length < size && !MARKS[(unsigned char)text[length]]) {
+            length++;
+        }
+    }
+    return length;
+}
+
 static void take_piece(void *context, const void *bytes, size_t size)
 {
     Reader *reader = context;
-    for (size_t i = 0; i < size && !reader->failed; i++) {
-        reader->failed = !take(reader, ((const char *)bytes)[i]);
+    const char *text = bytes;
+    for (size_t i = 0; i < size && !reader->failed;) {
+        size_t plain = plain_length(reader, text + i, size - i);
+        reader->failed = plain ? !keep(reader, text + i, plain) : !take(reader, text[i]);
+        i += MAX(plain, 1);
     }
 }
 

@@ -25,7 +25,10 @@ static bool read_text(const char *text, size_t length, DataJson *data, Error *er
     for (char *quote; (quote = strchr(json, '\''));) {
         *quote = '"';
     }
-    return data_json_read(scratch_file("data.json", json), data, error);
+    const char *path = scratch_file("data.json", json);
+    bool ok = data_json_read(path, data, error);
+    assert_int_equal(remove(path), 0); /* replacing a file is slow on some file systems */
+    return ok;
 }
 
 static void every_field_is_read_in_the_files_order(void **state)
