@@ -8,6 +8,7 @@ times   times a step of Whisper, with random weights, beside transformers' under
 import argparse
 import importlib.util
 import json
+import shutil
 import statistics
 import subprocess
 import sys
@@ -33,10 +34,13 @@ def train(stapes: list[str], folder: Path, **flags: object) -> list[Any]:
     run = Path(tempfile.mkdtemp(dir=folder)) / "run"
     words = [f"--{key.replace('_', '-')}={value}" for key, value in flags.items()]
     words += ["--shard"] if flags.get("devices", 1) != 1 else []
-    done = subprocess.run([*stapes, "train", f"--exp={run}", *words], capture_output=True)
+    done = subprocess.run(
+        [*stapes, "train", f"--exp={run}", "--no-save-optim", *words], capture_output=True
+    )
     if done.returncode != 0:
         sys.exit(done.stderr.decode(errors="replace"))
     lines = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    shutil.rmtree(run)
     return [line for line in lines if line["event"] == "train"]
 
 

@@ -116,9 +116,7 @@ static bool check_group(const Group *group, Error *error)
     for (size_t i = 0; ok && i < group->count; i++) {
         const BatchItem *item = item_at(group, i);
         int64_t frames = item->frames;
-        if (rules->count == COUNT_BIN) {
-            ok = fits(item, bins_of(group, frames, item->tokens), rules->bins, "batch-bins", error);
-        } else if (rules->count == COUNT_FRAME) {
+        if (rules->count == COUNT_FRAME) {
             ok = fits(item, frames, rules->frames_in, "batch-frames-in", error) &&
                  fits(item, item->tokens, rules->frames_out, "batch-frames-out", error) &&
                  fits(item, frames + item->tokens, rules->frames_in_out, "batch-frames-inout",

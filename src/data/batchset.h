@@ -2,7 +2,6 @@
  * These are the batches of its make_batchset, ties and order included, except that:
  * - what it draws at random (the shuffled order, and the repeats that fill a last short batch) is
  *   drawn from `key` here;
- * - an utterance above --batch-bins is an error, as for the frame limits, and not a batch of one;
  * - where a category's first batch by frames is below the minimum, it takes in the next utterances.
  *   ESPnet loses that batch. */
 #pragma once

@@ -124,8 +124,6 @@ static void a_shuffle_follows_its_key_and_keeps_everyone(void **state)
 static void refusals_name_the_utterance_and_the_flag(void **state)
 {
     (void)state;
-    assert_refused((BatchRules){.bins = 349}, NULL,
-                   "utterance c fits no batch: raise --batch-bins from 349 to 350");
     assert_refused((BatchRules){.frames_in = 89}, NULL,
                    "c fits no batch: raise --batch-frames-in ");
     assert_refused((BatchRules){.frames_out = 7}, NULL,

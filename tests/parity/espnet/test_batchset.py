@@ -39,7 +39,7 @@ def draw_options(count, draw):
         "shortest_first": draw.random() < 0.5,
     }
     if count == "bin":
-        options["batch_bins"] = 30 * draw.randint(15, 70)
+        options["batch_bins"] = 30 * draw.randint(5, 70)
     if count == "frame":
         for name in draw.sample(LIMITS[1:], draw.randint(1, 3)):
             options[name] = draw.randint(13, 60) * (1 if name.endswith("_out") else 10)

@@ -66,6 +66,46 @@ DEVICE Pack slopes(Activation activation, Pack x)
     return x;
 }
 
+/* The normal distribution to within 2e-7 (Abramowitz and Stegun, 26.2.17), from its density. */
+DEVICE float rough_distribution(float x, float density)
+{
+    float t = __fdividef(1, 1 + 0.2316419f * fabsf(x));
+    float tail =
+        density * t *
+        (0.31938153f + t * (-0.35656378f + t * (1.7814779f + t * (-1.821256f + t * 1.3302744f))));
+    return x < 0 ? tail : 1 - tail;
+}
+
+DEVICE float rough_density(float x)
+{
+    return 0.39894228f * power_of_two(-0.72134752f * x * x);
+}
+
+/* These two are for results of a given type. erfc would take longer than the memory does, for
+ * digits that bf16 drops. */
+DEVICE Pack activated_for(DType type, Activation activation, Pack x)
+{
+    if (type != DTYPE_BF16 || activation != ACTIVATION_GELU) {
+        return activation == ACTIVATION_NONE ? x : activated(activation, x);
+    }
+    EACH (i) {
+        x[i] *= rough_distribution(x[i], rough_density(x[i]));
+    }
+    return x;
+}
+
+DEVICE Pack slopes_for(DType type, Activation activation, Pack x)
+{
+    if (type != DTYPE_BF16 || activation != ACTIVATION_GELU) {
+        return slopes(activation, x);
+    }
+    EACH (i) {
+        float density = rough_density(x[i]);
+        x[i] = rough_distribution(x[i], density) + x[i] * density;
+    }
+    return x;
+}
+
 /* For eight columns from `col`, a multiple of eight. The rate is above 0. */
 DEVICE Pack dropout_factors(Dropout dropout, uint64_t key, int head, int row, int col)
 {

@@ -21,7 +21,8 @@ KERNEL epilogue_kernel(const __grid_constant__ GemmArgs args, bool has_product)
         /* As it was rounded, since that is what the output is remade from. */
         sum = load(args.pre_activation, place);
     }
-    store(args.c, place, activated(args.activation, sum) + load_or(args.residual, place, 0));
+    store(args.c, place,
+          activated_for(args.c.dtype, args.activation, sum) + load_or(args.residual, place, 0));
 }
 
 /* An operand, seen as `lines` runs along the depth: the rows of a, or the columns of b. */
@@ -53,6 +54,15 @@ struct Operand {
     }
 };
 
+/* cuBLAS has only old and slow kernels for a size that is no multiple of eight, so a long one, such
+ * as a vocabulary, goes in two parts. */
+static int next_part(int most, int left)
+{
+    constexpr int LONG = 1024;
+    int part = MIN(most, left);
+    return part > LONG ? part / PACK * PACK : part;
+}
+
 /* The two operands have half of the scratch memory each. */
 static void multiply(Stream *stream, const GemmArgs *args, int start, int depth, bool add)
 {
@@ -67,8 +77,8 @@ static void multiply(Stream *stream, const GemmArgs *args, int start, int depth,
     int rows = a.lines_at_a_time(stream->precision, half);
     int cols = b.lines_at_a_time(stream->precision, half);
     Products product = {{}, {}, {}, args->transpose_a, args->transpose_b, add, 1};
-    for (int col = 0; col < c.cols; col += cols) {
-        int width = MIN(cols, c.cols - col);
+    for (int col = 0, width = 0; col < c.cols; col += width) {
+        width = next_part(cols, c.cols - col);
         product.b = b.part(stream, Carver{(char *)stream->scratch, half}, col, width);
         for (int row = 0; row < c.rows; row += rows) {
             int height = MIN(rows, c.rows - row);
@@ -90,8 +100,11 @@ static void gemm(Stream *stream, const GemmArgs *args)
     int depth = args->transpose_a ? args->a.rows : args->a.cols;
     bool narrowed = args->a.dtype != stream->precision || args->b.dtype != stream->precision;
     int run = narrowed ? (int)(stream->scratch_bytes / 2 / sizeof(uint16_t) / FAIR_LINES) : depth;
-    for (int start = 0; start < depth; start += run) {
-        multiply(stream, args, start, MIN(run, depth - start), args->add || start > 0);
+    /* The depth matters only along the rows of a, and a sum in bf16 would be rounded twice. */
+    bool splits_depth = !args->transpose_a && args->c.dtype == DTYPE_F32;
+    for (int start = 0, part = 0; start < depth; start += part) {
+        part = splits_depth ? next_part(run, depth - start) : MIN(run, depth - start);
+        multiply(stream, args, start, part, args->add || start > 0);
     }
     bool finished = depth > 0 && !args->bias && args->activation == ACTIVATION_NONE &&
                     !args->pre_activation.data && !args->residual.data;

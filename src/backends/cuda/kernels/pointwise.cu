@@ -5,7 +5,7 @@ KERNEL activate_kernel(const __grid_constant__ ActivateArgs args)
 {
     Place place;
     if (my_place(args.y.rows, args.y.cols, place)) {
-        Pack y = activated(args.activation, load(args.x, place));
+        Pack y = activated_for(args.y.dtype, args.activation, load(args.x, place));
         store(args.y, place, dropped(y, args.dropout, args.spans, place));
     }
 }
@@ -17,7 +17,7 @@ KERNEL activate_backward_kernel(const __grid_constant__ ActivateBackwardArgs arg
     if (my_place(args.dy.rows, args.dy.cols, place)) {
         Pack dx = dropped(load(args.dy, place), forward.dropout, forward.spans, place);
         if (forward.activation != ACTIVATION_NONE) {
-            dx = dx * slopes(forward.activation, load(forward.x, place));
+            dx = dx * slopes_for(args.dx.matrix.dtype, forward.activation, load(forward.x, place));
         }
         put(args.dx, place, dx);
     }

@@ -43,6 +43,11 @@ template <class T> T __shfl_xor_sync(unsigned lanes, T value, int distance)
     return emulator::on_warp<T>(emulator::shuffle_xor, shuffle);
 }
 
+inline float __fdividef(float a, float b)
+{
+    return a / b;
+}
+
 inline float __uint_as_float(uint32_t bits)
 {
     float value;
