@@ -6,12 +6,12 @@
 
 static const float FULL_SCALE = 32768;
 
-size_t feature_floats(FeatureShape shape)
+size_t feature_floats(SignalShape shape)
 {
     return shape.rows * shape.columns * (shape.is_complex ? 2 : 1);
 }
 
-Features features_new(FeatureShape shape)
+Features features_new(SignalShape shape)
 {
     return (Features){shape, allocate(feature_floats(shape), sizeof(float))};
 }
@@ -47,7 +47,7 @@ static bool load_matrix(FeatureFiles *files, const char *feat, const char *filet
     if (!feature_files_read(files, feat, filetype, &matrix, error)) {
         return false;
     }
-    *features = features_new((FeatureShape){.rows = matrix.rows, .columns = matrix.columns});
+    *features = features_new((SignalShape){.rows = matrix.rows, .columns = matrix.columns});
     for (size_t i = 0; i < matrix.rows * matrix.columns; i++) {
         features->values[i] = (float)matrix.values[i];
     }

@@ -4,23 +4,23 @@
 
 #include "formats/feature_files.h"
 
-typedef struct FeatureShape {
+typedef struct SignalShape {
     size_t rows;     /* frames, or samples */
     size_t columns;  /* 1 for sound */
     bool is_complex; /* each element is two floats: its real part and its imaginary one */
     int rate;        /* of the sound that it is or was made from; 0 if that is unknown */
-} FeatureShape;
+} SignalShape;
 
 /* Row after row. Sound has the scale of 16-bit samples. All zeros is empty. */
 typedef struct Features {
-    FeatureShape shape;
+    SignalShape shape;
     float *values;
 } Features;
 
-size_t feature_floats(FeatureShape shape);
+size_t feature_floats(SignalShape shape);
 
 /* Of zeros. */
-Features features_new(FeatureShape shape);
+Features features_new(SignalShape shape);
 void features_free(Features *features);
 /* Frees `features`, and puts `next` in their place. */
 void features_replace(Features *features, Features next);

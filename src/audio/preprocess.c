@@ -147,7 +147,7 @@ static bool takes_part(Step step, bool training)
     return step.type->apply && (training || !step.type->training_only);
 }
 
-static bool shape_after(Step step, const StepCall *call, FeatureShape *shape, Error *error)
+static bool shape_after(Step step, const StepCall *call, SignalShape *shape, Error *error)
 {
     return matrix_check_size(shape->rows, shape->columns, error) &&
            (!step.type->shape || step.type->shape(step.settings, call, shape, error)) &&
@@ -174,7 +174,7 @@ bool preprocess_apply(const Preprocess *preprocess, const char *id, bool trainin
 }
 
 bool preprocess_shape(const Preprocess *preprocess, const char *id, PreprocessCase which,
-                      FeatureShape *shape, Error *error)
+                      SignalShape *shape, Error *error)
 {
     StepCall call = {.id = id, .longest = which == PREPROCESS_LONGEST_IN_TRAINING};
     for (size_t i = 0; i < preprocess->steps.count; i++) {

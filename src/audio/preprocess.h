@@ -27,4 +27,4 @@ typedef enum PreprocessCase {
 /* Turns an input's shape into the result's, computing nothing. It fails if a step does not fit
  * what reaches it, or has a list that lacks the utterance. */
 bool preprocess_shape(const Preprocess *preprocess, const char *id, PreprocessCase which,
-                      FeatureShape *shape, Error *error);
+                      SignalShape *shape, Error *error);

@@ -8,7 +8,7 @@
 
 #include "audio/preprocess.h"
 
-static bool process(char **words, Features *features, FeatureShape bounds[2], Error *error)
+static bool process(char **words, Features *features, SignalShape bounds[2], Error *error)
 {
     Preprocess *preprocess = preprocess_read(words[0], error);
     const char *id = words[1];
@@ -34,12 +34,12 @@ int main(int count, char **words)
     FeatureFiles *files = feature_files_new();
     bool ok = features_load(files, words[2], words[1], &features, &error);
     feature_files_free(files);
-    FeatureShape bounds[] = {features.shape, features.shape};
+    SignalShape bounds[] = {features.shape, features.shape};
     if (!ok || (count == 6 && !process(words + 3, &features, bounds, &error))) {
         fprintf(stderr, "%s\n", error.message);
         return 1;
     }
-    FeatureShape shape = features.shape;
+    SignalShape shape = features.shape;
     printf("%zu %zu %d %zu %zu\n", shape.rows, feature_floats(shape) / shape.rows, shape.rate,
            bounds[0].rows, bounds[1].rows);
     fwrite(features.values, sizeof(float), feature_floats(shape), stdout);

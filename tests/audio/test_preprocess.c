@@ -30,8 +30,8 @@ static Preprocess *read_steps(const char *steps)
 static bool run(const char *steps, const char *id, int64_t key, Features *features)
 {
     Preprocess *preprocess = read_steps(steps);
-    FeatureShape shortest = features->shape;
-    FeatureShape longest = features->shape;
+    SignalShape shortest = features->shape;
+    SignalShape longest = features->shape;
     PreprocessCase fewest = key < 0 ? PREPROCESS_EVALUATION : PREPROCESS_SHORTEST_IN_TRAINING;
     PreprocessCase most = key < 0 ? PREPROCESS_EVALUATION : PREPROCESS_LONGEST_IN_TRAINING;
     bool ok = preprocess && preprocess_shape(preprocess, id, fewest, &shortest, &error) &&
@@ -145,7 +145,7 @@ static void a_change_of_speed_has_its_bounds_foretold(void **state)
                                   [PREPROCESS_SHORTEST_IN_TRAINING] = 91,
                                   [PREPROCESS_LONGEST_IN_TRAINING] = 112};
     for (PreprocessCase which = 0; which < COUNT_OF(ROWS); which++) {
-        FeatureShape shape = {.rows = 16000, .columns = 1};
+        SignalShape shape = {.rows = 16000, .columns = 1};
         assert_ok(preprocess_shape(preprocess, ID, which, &shape, &error), &error);
         assert_int_equal(shape.rows, ROWS[which]);
         assert_int_equal(shape.columns, 240);
@@ -158,7 +158,7 @@ static void tiny_and_constant_inputs_pass(void **state)
 {
     (void)state;
     for (int key = 0; key < 20; key++) {
-        AUTO(features_free) Features features = features_new((FeatureShape){3, 2});
+        AUTO(features_free) Features features = features_new((SignalShape){3, 2});
         for (size_t i = 0; i < feature_floats(features.shape); i++) {
             features.values[i] = 0.1f;
         }
@@ -175,7 +175,7 @@ static void a_long_response_keeps_the_length(void **state)
 {
     (void)state;
     AUTO(features_free) Features response = load("sound", "long.flac");
-    AUTO(features_free) Features impulse = features_new((FeatureShape){10, 1});
+    AUTO(features_free) Features impulse = features_new((SignalShape){10, 1});
     impulse.values[0] = 1;
     assert_ok(run("[{type: rir_convolve, utt2rir: long.scp}]", ID, 0, &impulse), &error);
     assert_int_equal(impulse.shape.rows, 10);

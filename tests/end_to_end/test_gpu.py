@@ -7,7 +7,7 @@ import pytest
 from end_to_end.archives import FIXTURES, fixture
 from end_to_end.profiles import assert_profile_adds_up
 from end_to_end.program import Stapes, checkpoints, column, complaint, finish
-from end_to_end.ranks import assert_same_steps, on_ranks, write_clips
+from end_to_end.teams import assert_same_steps, on_ranks, write_clips
 
 TESTING = "testing the kernels"
 

@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 from end_to_end.archives import edited_config, fixture
 from end_to_end.program import checkpoints, column, digests, events, outcome, tensors
-from end_to_end.ranks import (
+from end_to_end.teams import (
     assert_same_steps,
     is_sanitized,
     on_ranks,

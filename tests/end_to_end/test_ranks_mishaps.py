@@ -17,7 +17,7 @@ from end_to_end.program import (
     outcome,
     wait_until,
 )
-from end_to_end.ranks import assert_same_steps, is_sanitized, on_ranks, rank_processes, write_clips
+from end_to_end.teams import assert_same_steps, is_sanitized, on_ranks, rank_processes, write_clips
 from end_to_end.tones import write_csv, write_manifest
 
 ENDLESS = {"max_steps": 10**6, "val": None, "save_interval": 10**6, "batch_size": 2}

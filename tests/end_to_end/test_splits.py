@@ -15,7 +15,7 @@ from end_to_end.program import (
     outcome,
     wait_until,
 )
-from end_to_end.ranks import assert_same_steps, is_sanitized, on_ranks, state_of, write_clips
+from end_to_end.teams import assert_same_steps, is_sanitized, on_ranks, state_of, write_clips
 from end_to_end.tones import write_csv, write_manifest, write_noise
 
 ROWS = 11

@@ -37,8 +37,8 @@ void fuzz_features(const Buffer *input)
 static void run_steps(const Preprocess *preprocess, const Features *input, PreprocessCase fewest,
                       PreprocessCase most)
 {
-    FeatureShape shortest = input->shape;
-    FeatureShape longest = input->shape;
+    SignalShape shortest = input->shape;
+    SignalShape longest = input->shape;
     if (!fuzz_passed(preprocess_shape(preprocess, ID, fewest, &shortest, &error), &error) ||
         !fuzz_passed(preprocess_shape(preprocess, ID, most, &longest, &error), &error) ||
         feature_floats(longest) > MOST_RESULT_FLOATS) {
@@ -48,7 +48,7 @@ static void run_steps(const Preprocess *preprocess, const Features *input, Prepr
     memcpy(features.values, input->values, feature_floats(input->shape) * sizeof(float));
     bool training = most != PREPROCESS_EVALUATION;
     if (fuzz_passed(preprocess_apply(preprocess, ID, training, 1, &features, &error), &error)) {
-        FeatureShape shape = features.shape;
+        SignalShape shape = features.shape;
         EXPECT(shape.rows >= shortest.rows && shape.rows <= longest.rows);
         EXPECT(shape.columns == longest.columns && shape.is_complex == longest.is_complex);
         EXPECT(features_check_finite(&features, &error));

@@ -24,7 +24,7 @@ typedef struct Cmvn {
     KaldiList speakers;
 } Cmvn;
 
-static bool delta_shape(const void *settings, const StepCall *call, FeatureShape *shape,
+static bool delta_shape(const void *settings, const StepCall *call, SignalShape *shape,
                         Error *error)
 {
     shape->columns *= ((const Delta *)settings)->order + 1;
@@ -32,7 +32,7 @@ static bool delta_shape(const void *settings, const StepCall *call, FeatureShape
 }
 
 /* Fills the `columns` that follow those at `from` with their slopes. The end frames repeat. */
-static void add_slopes(float *from, FeatureShape whole, size_t columns, size_t window)
+static void add_slopes(float *from, SignalShape whole, size_t columns, size_t window)
 {
     size_t twice_squares = window * (window + 1) * (2 * window + 1) / 3;
     for (size_t row = 0; row < whole.rows; row++) {
@@ -132,8 +132,7 @@ static bool stored_moments(const Cmvn *cmvn, const char *id, size_t columns, Mat
                  cmvn->path, moments->columns, columns));
 }
 
-static bool cmvn_shape(const void *settings, const StepCall *call, FeatureShape *shape,
-                       Error *error)
+static bool cmvn_shape(const void *settings, const StepCall *call, SignalShape *shape, Error *error)
 {
     AUTO(matrix_free) Matrix moments = {0};
     return step_needs_real(settings, call, shape, error) &&

@@ -108,8 +108,7 @@ static bool load_sound(const Perturbation *step, const StepCall *call, Features 
                 call->result.rate);
 }
 
-static bool same_shape(const void *settings, const StepCall *call, FeatureShape *shape,
-                       Error *error)
+static bool same_shape(const void *settings, const StepCall *call, SignalShape *shape, Error *error)
 {
     const Perturbation *step = settings;
     if (!step_needs_real(settings, call, shape, error) ||
@@ -136,7 +135,7 @@ static bool speed_prepare(void *settings, Error *error)
     return read_ratios(settings, SLOWEST, FASTEST, error);
 }
 
-static bool speed_shape(const void *settings, const StepCall *call, FeatureShape *shape,
+static bool speed_shape(const void *settings, const StepCall *call, SignalShape *shape,
                         Error *error)
 {
     const Perturbation *step = settings;
@@ -161,7 +160,7 @@ static bool speed_apply(const void *settings, StepCall *call, Features *features
         return false;
     }
     /* To keep the length, both ends are cut or padded alike. */
-    FeatureShape shape = features->shape;
+    SignalShape shape = features->shape;
     shape.rows = step->keeps_length ? count : samples.count;
     size_t kept = MIN(shape.rows, samples.count);
     features_replace(features, features_new(shape));
@@ -197,7 +196,7 @@ static bool bandpass_prepare(void *settings, Error *error)
               : FAIL(error, "\"axes\" must list 0 or -2 for time, and 1 or -1 for frequency");
 }
 
-static bool bandpass_shape(const void *settings, const StepCall *call, FeatureShape *shape,
+static bool bandpass_shape(const void *settings, const StepCall *call, SignalShape *shape,
                            Error *error)
 {
     (void)settings;
@@ -209,7 +208,7 @@ static bool bandpass_shape(const void *settings, const StepCall *call, FeatureSh
 static bool bandpass_apply(const void *settings, StepCall *call, Features *features, Error *error)
 {
     const Perturbation *step = settings;
-    FeatureShape shape = features->shape;
+    SignalShape shape = features->shape;
     double threshold = 0;
     if (!choose_ratio(step, call, &threshold, error)) {
         return false;

@@ -112,7 +112,7 @@ static void take_frame(const Spectra *spectra, const Features *sound, size_t ind
     signal_frame(&signal, centre, spectra->fft_size, frame);
 }
 
-static bool frames_shape(const Spectra *spectra, FeatureShape *shape, Error *error)
+static bool frames_shape(const Spectra *spectra, SignalShape *shape, Error *error)
 {
     size_t unpadded = spectra->centred ? 0 : spectra->fft_size;
     if (!step_needs_sound(shape, error)) {
@@ -126,7 +126,7 @@ static bool frames_shape(const Spectra *spectra, FeatureShape *shape, Error *err
     return true;
 }
 
-static bool mel_shape(const void *settings, const StepCall *call, FeatureShape *shape, Error *error)
+static bool mel_shape(const void *settings, const StepCall *call, SignalShape *shape, Error *error)
 {
     (void)call;
     const Spectra *spectra = settings;
@@ -169,7 +169,7 @@ static bool mel_apply(const void *settings, StepCall *call, Features *features, 
 }
 
 /* This and the next serve spectrogram, and with filters fbank. */
-static bool magnitudes_shape(const void *settings, const StepCall *call, FeatureShape *shape,
+static bool magnitudes_shape(const void *settings, const StepCall *call, SignalShape *shape,
                              Error *error)
 {
     const Spectra *spectra = settings;
@@ -202,7 +202,7 @@ static bool magnitudes_apply(const void *settings, StepCall *call, Features *fea
     return true;
 }
 
-static bool forward_shape(const void *settings, const StepCall *call, FeatureShape *shape,
+static bool forward_shape(const void *settings, const StepCall *call, SignalShape *shape,
                           Error *error)
 {
     (void)call;
@@ -230,7 +230,7 @@ static bool forward_apply(const void *settings, StepCall *call, Features *featur
     return true;
 }
 
-static bool inverse_shape(const void *settings, const StepCall *call, FeatureShape *shape,
+static bool inverse_shape(const void *settings, const StepCall *call, SignalShape *shape,
                           Error *error)
 {
     (void)call;
@@ -240,7 +240,7 @@ static bool inverse_shape(const void *settings, const StepCall *call, FeatureSha
     }
     size_t fft_size = 2 * (shape->columns - 1);
     size_t samples = (shape->rows - 1) * spectra->hop + (spectra->centred ? 0 : fft_size);
-    *shape = (FeatureShape){.rows = samples, .columns = 1, .rate = shape->rate};
+    *shape = (SignalShape){.rows = samples, .columns = 1, .rate = shape->rate};
     return check_window_fits(spectra, fft_size, error);
 }
 

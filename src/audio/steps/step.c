@@ -72,14 +72,14 @@ bool step_read_keys(const StepType *type, json_object *mapping, void *settings, 
     return true;
 }
 
-bool step_needs_real(const void *settings, const StepCall *call, FeatureShape *shape, Error *error)
+bool step_needs_real(const void *settings, const StepCall *call, SignalShape *shape, Error *error)
 {
     (void)settings;
     (void)call;
     return !shape->is_complex || FAIL(error, "it needs real numbers, and gets a complex spectrum");
 }
 
-bool step_needs_sound(const FeatureShape *shape, Error *error)
+bool step_needs_sound(const SignalShape *shape, Error *error)
 {
     return (shape->columns == 1 && !shape->is_complex) ||
            FAIL(error, "it needs one channel of sound, and gets rows of %zu", shape->columns);

@@ -29,9 +29,9 @@ typedef struct StepKey {
 /* The utterance that a step is given. */
 typedef struct StepCall {
     const char *id;
-    bool longest;  /* whether a shape that is drawn is wanted at its longest or its shortest */
-    Random random; /* the step's own */
-    FeatureShape result; /* as the step's `shape` gave it */
+    bool longest;       /* whether a shape that is drawn is wanted at its longest or its shortest */
+    Random random;      /* the step's own */
+    SignalShape result; /* as the step's `shape` gave it */
 } StepCall;
 
 /* Any of the functions may be NULL. */
@@ -45,7 +45,7 @@ typedef struct StepType {
     bool (*prepare)(void *settings, Error *error);
     void (*release)(void *settings);
     /* Checks the input's shape, and turns it into the result's. */
-    bool (*shape)(const void *settings, const StepCall *call, FeatureShape *shape, Error *error);
+    bool (*shape)(const void *settings, const StepCall *call, SignalShape *shape, Error *error);
     /* Gets only what `shape` has accepted. */
     bool (*apply)(const void *settings, StepCall *call, Features *features, Error *error);
 } StepType;
@@ -59,5 +59,5 @@ extern const StepType FBANK_STEP, SPECTROGRAM_STEP, STFT_STEP, ISTFT_STEP, STFT_
 bool step_read_keys(const StepType *type, json_object *mapping, void *settings, Error *error);
 
 /* The first is a `shape` for a step that keeps it. */
-bool step_needs_real(const void *settings, const StepCall *call, FeatureShape *shape, Error *error);
-bool step_needs_sound(const FeatureShape *shape, Error *error);
+bool step_needs_real(const void *settings, const StepCall *call, SignalShape *shape, Error *error);
+bool step_needs_sound(const SignalShape *shape, Error *error);

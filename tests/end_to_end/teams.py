@@ -36,7 +36,8 @@ def write_clips(path: Path, count: int) -> Path:
         }
         for i in range(count)
     ]
-    return write_manifest(path, rows)
+    write_manifest(path, rows)
+    return path
 
 
 def assert_same_steps(run: Path, expected: Path, tolerance: float = TOLERANCE) -> None:
@@ -48,7 +49,7 @@ def assert_same_steps(run: Path, expected: Path, tolerance: float = TOLERANCE) -
 
 def worst_difference(run: Path, expected: Path) -> float:
     return max(
-        abs(float(ours) / theirs - 1)
+        abs(float(ours) / float(theirs) - 1)
         for key in ("loss", "grad_norm")
         for ours, theirs in zip(column(run, key), column(expected, key), strict=True)
     )
