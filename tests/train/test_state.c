@@ -31,6 +31,9 @@ static void a_state_survives_being_written_and_read(void **state)
     run.epoch = 2;
     run.position = 7;
     run.schedule_length = 40;
+    run.batch_ranks = 3;
+    run.moments_from = 5;
+    run.redraw = REDRAW_UNSAVED;
     run.base_checksum = UINT32_MAX;
     run.train_checksum = 1;
     run.val_checksum = 2;
