@@ -54,7 +54,7 @@ endif()
 
 include_directories(src)
 set(folders base formats search audio text data survey device comm backends tensor ops nn settings
-            models eval train cli)
+            models eval train asr_train cli)
 if(STAPES_FUZZ)
   list(REMOVE_ITEM folders backends cli)
 endif()

@@ -10,6 +10,19 @@
 
 enum { NO_SHARD = -1 };
 
+/* What a row of ESPnet's data.json has in place of a clip. */
+typedef struct StoredRow {
+    const char *id;
+    const char *feat; /* these two as features_load takes them */
+    const char *filetype;
+    const char *category; /* or NULL */
+    int frames;           /* these two as its shape declares them */
+    int bins;
+    const int32_t *tokens;
+    int token_count;
+    int classes; /* 0 in a set that is only to be decoded */
+} StoredRow;
+
 typedef struct Utterance {
     AudioClip audio;      /* its path opens from the working directory, if the file exists */
     const char *written;  /* the path as the list gives it */
@@ -19,7 +32,8 @@ typedef struct Utterance {
     double seconds;       /* as declared or measured; 0 while it is unknown */
     const char *list;     /* the file and line that it came from */
     int line;
-    int shard; /* as the row gives it, or NO_SHARD */
+    int shard;               /* as the row gives it, or NO_SHARD */
+    const StoredRow *stored; /* if set, there is no audio, and a frame counts as 10 ms */
 } Utterance;
 
 /* A row that could not be read as an utterance. */

@@ -4,7 +4,7 @@
 #include "base/tokens.h"
 #include "data/corpus.h"
 
-enum { MAX_LOSSES = 4 };
+enum { MAX_LOSSES = 6 };
 
 struct Model;
 

@@ -15,6 +15,7 @@
 typedef struct LossKind {
     const char *name;
     double share;
+    bool gauge; /* it is no loss but a figure to report under its bare name, and has no share */
 } LossKind;
 
 enum { MAX_HEADS = 2 };
@@ -110,6 +111,12 @@ typedef struct Family {
      * nothing. */
     void (*label)(const Model *model, Example *example);
     void (*featurize)(const Model *model, const Samples *samples, bool augment, Example *example);
+    /* Optional. In place of `featurize`, for a stored row; it also sets the seconds. */
+    bool (*fetch)(const Model *model, bool augment, Example *example, Error *error);
+    /* Optional. The shapes by which a regimen's batches are made. */
+    BatchItem (*batch_item)(const Model *model, const Utterance *utterance);
+    /* Optional. Turns the sums of the examples' counts into the denominators. */
+    void (*settle_counts)(const Model *model, double *counts);
 
     /* Runs the forward pass and the losses, one for each of the model's kinds. */
     void (*add_losses)(const Model *model, Graph *g, const Example *examples, int count,

@@ -289,8 +289,18 @@ void settings_init(Settings *settings, Command command)
     }
 }
 
+void regimen_free(Regimen *regimen)
+{
+    json_object_put(regimen->arguments);
+    json_object_put(regimen->config);
+    free(regimen->criterion);
+    free(regimen->stop_on);
+    *regimen = (Regimen){0};
+}
+
 void settings_free(Settings *settings)
 {
+    regimen_free(&settings->regimen);
     for (size_t i = 0; i < OPTION_COUNT; i++) {
         clear(settings, &OPTIONS[i]);
     }

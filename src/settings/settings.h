@@ -3,6 +3,7 @@
 
 #include "base/strings.h"
 #include "data/corpus.h"
+#include "settings/regimen.h"
 
 typedef enum Command {
     COMMAND_TRAIN = 1,
@@ -25,6 +26,7 @@ typedef struct Settings {
     Source sources[MAX_OPTIONS];
     bool resuming;      /* the model comes from a checkpoint, with any new vocabulary in place */
     bool only_checksum; /* the model is opened for nothing else, so it needs no vocabulary */
+    Regimen regimen;
 
     char *base;
     char *model;
@@ -78,6 +80,15 @@ typedef struct Settings {
     double ctc_weight;
     char *frontend;
     char *decoder;
+    int64_t beam_size;
+    int64_t nbest;
+    double decode_ctc_weight;
+    double penalty;
+    double max_length_ratio;
+    double min_length_ratio;
+    char *lm;
+    char *lm_conf;
+    double lm_weight;
 
     char *type;
     int64_t vocab_size;

@@ -8,7 +8,7 @@
 #include "comm/ranks.h"
 #include "tensor/tensor.h"
 
-enum { GRAPH_TOTALS = 8 };
+enum { GRAPH_TOTALS = 10 };
 
 typedef struct Graph {
     Device *device;

@@ -17,6 +17,10 @@ typedef struct Scores {
 typedef struct Validation {
     int64_t step;
     Scores *sets; /* one for each validation set */
+
+    /* Only under a regimen: */
+    json_object *figures; /* of the first set, by their names */
+    int64_t epochs;       /* that are whole, if it ends one; otherwise 0 */
 } Validation;
 
 /* A training row that passed the first check, and then could not be used. */

@@ -1,0 +1,108 @@
+/* What the files of the ESPnet family share. */
+#pragma once
+
+#include "models/espnet/family.h"
+#include "models/espnet/network.h"
+
+enum { BLANK = 0, ABSENT = -1 };
+
+typedef enum Design { DESIGN_RNN, DESIGN_TRANSFORMER, DESIGN_CONFORMER } Design;
+
+/* Places among the model's losses, or ABSENT. The last two are only measured. */
+typedef struct Terms {
+    int ctc;
+    int attention;
+    int intermediate;
+    int smoothing;
+    int accuracy;
+    int ctc_errors;
+} Terms;
+
+typedef struct Espnet {
+    Model model;
+    json_object *arguments; /* the third item of model.json, with every key */
+    Design design;
+    int input_size;
+    int classes;
+
+    Strings tokens;          /* ESPnet's char_list */
+    struct Speller *speller; /* text.c's */
+    struct Hearing *hearing; /* features.c's */
+    struct Search *search;   /* decode.c's */
+
+    SpeechEncoder *encoder;
+    TextDecoder *decoder; /* NULL in a Transformer or Conformer that has only CTC */
+    Linear ctc;           /* likewise without a weight if it has only attention */
+    float ctc_dropout;
+
+    Terms terms;
+    float smoothing;    /* of a Transformer's targets, evenly */
+    bool per_token;     /* its attention loss is a mean over tokens, and not over utterances */
+    float *unigram;     /* [classes], or NULL: how many training rows have each */
+    size_t unalignable; /* training rows with too few frames for CTC */
+} Espnet;
+
+/* text.c: texts to tokens and back. */
+
+/* Sets `tokens` and `classes`, and the arguments' char_list. A new model takes them from --dict, or
+ * makes them from the training texts; any other has them in its arguments. */
+bool espnet_open_text(Espnet *espnet, const Settings *settings, Error *error);
+void espnet_close_text(Espnet *espnet);
+/* Appends a row's tokens: those of its data.json, or else its text's. Any thread may call it. */
+void espnet_tokens_of(const Espnet *espnet, const Utterance *utterance, Tokens *tokens);
+/* As the references are written. The caller frees it. */
+char *espnet_text_of(const Espnet *espnet, const int32_t *tokens, size_t count);
+
+/* features.c: rows to features. */
+
+/* Sets `input_size` for a new model, and the model's rate and window. `folder` holds its
+ * model.json, and is NULL for a new one. */
+bool espnet_open_hearing(Espnet *espnet, const char *folder, Settings *settings, Error *error);
+void espnet_close_hearing(Espnet *espnet);
+/* Whether a row's input and text are of a kind that the model can take. */
+Verdict espnet_admit_row(Espnet *espnet, const Utterance *utterance, Admission *admission,
+                         Error *cause);
+/* Gathers the statistics of a new model that makes its own features. */
+bool espnet_adapt_hearing(Espnet *espnet, const Corpus *training, const Settings *settings,
+                          Error *error);
+/* Writes what espnet_open_hearing will need, and names it in `arguments`, a copy for model.json. */
+bool espnet_save_hearing(const Espnet *espnet, const char *folder, json_object *arguments,
+                         Error *error);
+/* These are the Family's. The features are those before the `subsample` option's first factor. */
+FeatureShape espnet_feature_shape(const Model *model, size_t samples);
+void espnet_featurize(const Model *model, const Samples *samples, bool augment, Example *example);
+bool espnet_fetch(const Model *model, bool augment, Example *example, Error *error);
+BatchItem espnet_batch_item(const Model *model, const Utterance *utterance);
+
+/* start.c: the weights that a new model begins with. */
+
+/* Gives each parameter the fill of ESPnet's initialisation. */
+void espnet_choose_fills(Espnet *espnet, const Section *arguments);
+/* --freeze-mods */
+bool espnet_freeze(Espnet *espnet, Error *error);
+/* --enc-init and --dec-init, into a loaded model. */
+bool espnet_borrow_weights(Espnet *espnet, Error *error);
+
+/* training.c */
+
+void espnet_declare_losses(Espnet *espnet, const Section *arguments);
+Verdict espnet_admit(Model *model, const Utterance *utterance, Admission *admission, Error *cause);
+bool espnet_admit_set(Model *model, Error *error);
+void espnet_label(const Model *model, Example *example);
+void espnet_settle_counts(const Model *model, double *counts);
+/* Every example must give the encoder a frame. */
+Encoded espnet_encode(const Espnet *espnet, Graph *g, const Example *examples, int count,
+                      Pictures *pictures);
+/* Of those examples that have labels. */
+void espnet_losses_from(const Espnet *espnet, Graph *g, const Encoded *encoded,
+                        const Example *examples, const Loss *losses);
+void espnet_add_losses(const Model *model, Graph *g, const Example *examples, int count,
+                       const Loss *losses);
+
+/* decode.c */
+
+/* Once the network is declared: sets the model's heads, and reads any language model. */
+bool espnet_open_search(Espnet *espnet, Settings *settings, Error *error);
+void espnet_close_search(Espnet *espnet);
+bool espnet_transcribe(const Model *model, Graph *g, const Example *examples, int count,
+                       const Loss *losses, Transcript *transcripts, Error *error);

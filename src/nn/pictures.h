@@ -1,0 +1,18 @@
+/* Weights and probabilities of one utterance, brought to the host to be looked at. */
+#pragma once
+
+#include "base/memory.h"
+
+typedef struct Picture {
+    char *name; /* of the layer, as the peer calls it; "" for a model's only attention */
+    int panels; /* such as heads */
+    int rows;   /* queries, or for CTC frames */
+    int cols;
+    float *values; /* [panels, rows, cols] */
+} Picture;
+
+typedef ARRAY(Picture) Pictures;
+
+/* Adds a picture of zeros, and returns its values. */
+float *pictures_add(Pictures *pictures, const char *name, int panels, int rows, int cols);
+void pictures_free(Pictures *pictures);
