@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "audio/audio.h"
-
 static const float FULL_SCALE = 32768;
 
 size_t feature_floats(SignalShape shape)
@@ -14,6 +12,16 @@ size_t feature_floats(SignalShape shape)
 Features features_new(SignalShape shape)
 {
     return (Features){shape, allocate(feature_floats(shape), sizeof(float))};
+}
+
+Features features_of_sound(const Samples *samples, int rate)
+{
+    Features sound =
+        features_new((SignalShape){.rows = samples->count, .columns = 1, .rate = rate});
+    for (size_t i = 0; i < samples->count; i++) {
+        sound.values[i] = samples->items[i] * FULL_SCALE;
+    }
+    return sound;
 }
 
 void features_free(Features *features)
@@ -43,7 +51,7 @@ bool features_check_finite(const Features *features, Error *error)
 static bool load_matrix(FeatureFiles *files, const char *feat, const char *filetype,
                         Features *features, Error *error)
 {
-    AUTO(matrix_free) Matrix matrix = {0};
+    AUTO(matrix_free) StoredMatrix matrix = {0};
     if (!feature_files_read(files, feat, filetype, &matrix, error)) {
         return false;
     }
@@ -70,15 +78,11 @@ static bool load_sound(FeatureFiles *files, const char *feat, const char *filety
         return FAIL(error, "%s: it has %d channels; several microphones are not supported", feat,
                     facts.channels);
     }
-    Samples samples = {0};
+    AUTO(samples_free) Samples samples = {0};
     AudioReader *reader = audio_open(&clip, facts.rate, error);
     bool ok = reader && audio_read(reader, MATRIX_MOST_NUMBERS + 1, &samples, error);
     audio_close(reader);
-    *features =
-        (Features){{.rows = samples.count, .columns = 1, .rate = facts.rate}, samples.items};
-    for (size_t i = 0; i < samples.count; i++) {
-        samples.items[i] *= FULL_SCALE;
-    }
+    *features = features_of_sound(&samples, facts.rate);
     return ok && (matrix_check_size(samples.count, 1, error) || FAIL_WITHIN(error, "%s", feat));
 }
 

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "audio/audio.h"
 #include "formats/feature_files.h"
 
 typedef struct SignalShape {
@@ -21,6 +22,8 @@ size_t feature_floats(SignalShape shape);
 
 /* Of zeros. */
 Features features_new(SignalShape shape);
+/* A copy, at the scale of 16-bit samples. */
+Features features_of_sound(const Samples *samples, int rate);
 void features_free(Features *features);
 /* Frees `features`, and puts `next` in their place. */
 void features_replace(Features *features, Features next);

@@ -8,6 +8,11 @@
 
 enum { MOST_FILE_BYTES = 1 << 20 };
 
+/* ESPnet's loader hands cmvn each utterance's id, which global statistics then fail to look up.
+ * Its class for a whole list of steps, used as one step, keeps the id away. */
+#define NESTED_TYPE "espnet.transform.transformation:Transformation"
+#define NESTED_KEY "conffile"
+
 static const StepType IDENTITY_STEP = {.name = "identity", .keys = (const StepKey[]){{0}}};
 
 static const StepType *const TYPES[] = {
@@ -25,7 +30,7 @@ typedef struct Step {
 
 struct Preprocess {
     char *path;
-    json_object *config; /* holds the settings' strings */
+    json_object *list; /* holds the settings' strings */
     ARRAY(Step) steps;
 };
 
@@ -90,38 +95,103 @@ static bool check_config(json_object *config, Error *error)
             FAIL(error, "\"mode\" must be sequential, not %s", mode));
 }
 
-static bool read_steps(Preprocess *preprocess, Error *error)
+static const char *type_of(json_object *step)
 {
-    AUTO(buffer_free) Buffer text = {0};
-    if (!file_read(preprocess->path, MOST_FILE_BYTES, &text, error)) {
+    return json_object_get_string(json_member(step, "type"));
+}
+
+static bool list_steps(json_object *config, json_object *steps, Error *error)
+{
+    if (!check_config(config, error)) {
         return false;
     }
-    /* These are PyYAML's types too, "yes" and "no" among them, but 1e-10 is a number. */
-    preprocess->config = yaml_parse_omegaconf(preprocess->path, &text, error);
-    if (!preprocess->config) {
-        return false;
-    }
-    if (!check_config(preprocess->config, error)) {
-        return FAIL_WITHIN(error, "%s", preprocess->path);
-    }
-    json_object *list = json_member(preprocess->config, "process");
+    json_object *list = json_member(config, "process");
     for (size_t i = 0; i < json_object_array_length(list); i++) {
-        if (!add_step(preprocess, json_object_array_get_idx(list, i), error)) {
-            return false;
-        }
+        json_object *step = json_object_array_get_idx(list, i);
+        json_object *inner = json_member(json_member(step, NESTED_KEY), "process");
+        bool wrapped = string_equal(type_of(step), NESTED_TYPE) &&
+                       json_object_is_type(inner, json_type_array) &&
+                       json_object_array_length(inner) == 1;
+        step = wrapped ? json_object_array_get_idx(inner, 0) : step;
+        json_object_array_add(steps, json_object_get(step));
     }
     return true;
 }
 
-Preprocess *preprocess_read(const char *path, Error *error)
+json_object *preprocess_read_steps(const char *path, Error *error)
 {
-    Preprocess *preprocess = allocate(1, sizeof *preprocess);
-    preprocess->path = string_copy(path);
-    if (!read_steps(preprocess, error)) {
-        preprocess_free(preprocess);
+    AUTO(buffer_free) Buffer text = {0};
+    if (!file_read(path, MOST_FILE_BYTES, &text, error)) {
         return NULL;
     }
+    /* These are PyYAML's types too, "yes" and "no" among them, but 1e-10 is a number. */
+    AUTO_JSON json_object *config = yaml_parse_omegaconf(path, &text, error);
+    AUTO_JSON json_object *steps = json_object_new_array();
+    if (config && !list_steps(config, steps, error)) {
+        error_prefix(error, "%s", path);
+        return NULL;
+    }
+    return config ? TAKE(steps) : NULL;
+}
+
+/* A mapping whose "process" is the list, which it takes over. */
+static json_object *config_of(json_object *list)
+{
+    json_object *config = json_object_new_object();
+    json_object_object_add(config, "process", list);
+    return config;
+}
+
+bool preprocess_write_steps(const char *path, json_object *steps, Error *error)
+{
+    json_object *list = json_object_new_array();
+    AUTO_JSON json_object *config = config_of(list);
+    for (size_t i = 0; i < json_object_array_length(steps); i++) {
+        json_object *step = json_object_get(json_object_array_get_idx(steps, i));
+        if (preprocess_step_is_global_cmvn(step)) {
+            json_object *inner = json_object_new_array();
+            json_object_array_add(inner, step);
+            step = json_object_new_object();
+            json_set_string(step, "type", NESTED_TYPE);
+            json_object_object_add(step, NESTED_KEY, config_of(inner));
+        }
+        json_object_array_add(list, step);
+    }
+    return yaml_write(path, config, error);
+}
+
+bool preprocess_step_is_random(json_object *step)
+{
+    Error unknown; /* reported when the step is prepared */
+    const StepType *type = find_type(type_of(step), &unknown);
+    return type && type->training_only;
+}
+
+bool preprocess_step_is_global_cmvn(json_object *step)
+{
+    const char *filetype = json_object_get_string(json_member(step, "filetype"));
+    return string_equal(type_of(step), CMVN_STEP.name) &&
+           (!filetype || string_equal(filetype, "mat") || string_equal(filetype, "npy"));
+}
+
+Preprocess *preprocess_new(const char *name, json_object *steps, Error *error)
+{
+    Preprocess *preprocess = allocate(1, sizeof *preprocess);
+    preprocess->path = string_copy(name);
+    preprocess->list = json_object_get(steps);
+    for (size_t i = 0; i < json_object_array_length(steps); i++) {
+        if (!add_step(preprocess, json_object_array_get_idx(steps, i), error)) {
+            preprocess_free(preprocess);
+            return NULL;
+        }
+    }
     return preprocess;
+}
+
+Preprocess *preprocess_read(const char *path, Error *error)
+{
+    AUTO_JSON json_object *steps = preprocess_read_steps(path, error);
+    return steps ? preprocess_new(path, steps, error) : NULL;
 }
 
 void preprocess_free(Preprocess *preprocess)
@@ -137,7 +207,7 @@ void preprocess_free(Preprocess *preprocess)
         free(step.settings);
     }
     free(preprocess->steps.items);
-    json_object_put(preprocess->config);
+    json_object_put(preprocess->list);
     free(preprocess->path);
     free(preprocess);
 }

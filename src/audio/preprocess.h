@@ -2,6 +2,7 @@
 #pragma once
 
 #include "audio/features.h"
+#include "formats/json.h"
 
 /* One serves many threads at once. */
 typedef struct Preprocess Preprocess;
@@ -10,6 +11,18 @@ typedef struct Preprocess Preprocess;
  * the working directory. An unknown step or key is an error. preprocess_free accepts NULL. */
 Preprocess *preprocess_read(const char *path, Error *error);
 void preprocess_free(Preprocess *preprocess);
+
+/* The same in two halves, between which the list of steps may be changed. The "stats" of a global
+ * cmvn may also be the sums themselves, as cmvn_sums_to_json gives them. The second keeps a
+ * reference to the list, and starts its errors with `name`. */
+json_object *preprocess_read_steps(const char *path, Error *error);
+Preprocess *preprocess_new(const char *name, json_object *steps, Error *error);
+/* A file that ESPnet reads too. */
+bool preprocess_write_steps(const char *path, json_object *steps, Error *error);
+
+/* Whether it takes part only in training. */
+bool preprocess_step_is_random(json_object *step);
+bool preprocess_step_is_global_cmvn(json_object *step);
 
 /* Replaces the features of the utterance `id` with the result, which depends on nothing but the
  * arguments. Outside training the random steps are left out, and the key is not used. Errors name
@@ -25,6 +38,6 @@ typedef enum PreprocessCase {
 } PreprocessCase;
 
 /* Turns an input's shape into the result's, computing nothing. It fails if a step does not fit
- * what reaches it, or has a list that lacks the utterance. */
+ * what reaches it, or has a list that lacks the utterance. A NULL id stands for any. */
 bool preprocess_shape(const Preprocess *preprocess, const char *id, PreprocessCase which,
                       SignalShape *shape, Error *error);

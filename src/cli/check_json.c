@@ -5,6 +5,7 @@
 #include "base/utf8.h"
 #include "cli/check_output.h"
 #include "cli/terminal.h"
+#include "data/stored.h"
 #include "survey/spelling.h"
 #include "text/unicode.h"
 
@@ -186,6 +187,10 @@ static double stretch_duration(const Utterance *utterance)
 
 bool check_print_row(const Utterance *utterance, Error *error)
 {
+    if (!row_has_clip(utterance)) {
+        return FAIL(error, "%s:%d: --list writes a manifest of audio files, and %s is none",
+                    utterance->list, utterance->line, utterance->written);
+    }
     AUTO_FREE char *absolute = path_absolute(utterance->audio.path);
     AudioClip clip = utterance->audio;
     clip.path = absolute;

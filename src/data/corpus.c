@@ -10,10 +10,11 @@
 #include "data/readers/side_files.h"
 #include "data/readers/tarred.h"
 #include "data/readers/tarred_folder.h"
+#include "data/stored.h"
 
 /* The first that recognises a list reads it. */
-static const ListFormat *const FORMATS[] = {&SUBTITLE_FORMAT, &MANIFEST_FORMAT, &LJSPEECH_FORMAT,
-                                            &DELIMITED_FORMAT};
+static const ListFormat *const FORMATS[] = {&ESPNET_FORMAT, &SUBTITLE_FORMAT, &MANIFEST_FORMAT,
+                                            &LJSPEECH_FORMAT, &DELIMITED_FORMAT};
 
 static bool read_list(List *list, Error *error)
 {
@@ -257,6 +258,7 @@ Utterance corpus_keep_row(Corpus *corpus, const Utterance *row)
     copy.language = corpus_keep_label(corpus, row->language);
     copy.speaker = corpus_keep_label(corpus, row->speaker);
     copy.list = corpus_keep_label(corpus, row->list);
+    copy.stored = row->stored ? stored_keep(corpus, row->stored) : NULL;
     return copy;
 }
 

@@ -21,6 +21,7 @@ typedef struct StoredRow {
     const int32_t *tokens;
     int token_count;
     int classes; /* 0 in a set that is only to be decoded */
+    int length;  /* of the tokens, as its shape declares */
 } StoredRow;
 
 typedef struct Utterance {
@@ -33,7 +34,7 @@ typedef struct Utterance {
     const char *list;     /* the file and line that it came from */
     int line;
     int shard;               /* as the row gives it, or NO_SHARD */
-    const StoredRow *stored; /* if set, there is no audio, and a frame counts as 10 ms */
+    const StoredRow *stored; /* if set, the audio's path is its `feat`: see stored.h */
 } Utterance;
 
 /* A row that could not be read as an utterance. */

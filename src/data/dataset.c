@@ -3,11 +3,11 @@
 
 #include <math.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/log.h"
 #include "base/path.h"
 #include "data/loader.h"
+#include "data/stored.h"
 #include "formats/checksum.h"
 
 /* Rows go to the threads in groups, since handing one over costs more than finding its file. */
@@ -28,9 +28,10 @@ Verdict judge_length(const RowRules *rules, double seconds, Error *cause)
     return ROW_USABLE;
 }
 
-Verdict judge_failure(const AudioClip *clip)
+Verdict judge_failure(const Utterance *utterance)
 {
-    return path_exists(clip->path) ? ROW_UNREADABLE_AUDIO : ROW_MISSING_AUDIO;
+    return path_exists(utterance->audio.path) || row_file_is_there(utterance) ? ROW_UNREADABLE_AUDIO
+                                                                              : ROW_MISSING_AUDIO;
 }
 
 bool durations_agree(double declared, double real, Error *cause)
@@ -45,6 +46,7 @@ bool durations_agree(double declared, double real, Error *cause)
 typedef struct Hearing {
     bool opened;
     AudioFacts facts; /* only the seconds, unless it was decoded */
+    SignalShape held; /* of stored features */
     char *problem;    /* why it could not be read */
 } Hearing;
 
@@ -59,22 +61,26 @@ typedef struct Judging {
     size_t group_size;
     bool files_exist; /* as far as a sample shows */
     Admission admission;
+    FeatureFiles *files;
 } Judging;
 
-static Hearing hear(const RowRules *rules, const AudioClip *clip)
+static Hearing hear(const Judging *judging, const Utterance *utterance)
 {
     Hearing hearing = {.opened = true};
     Error error;
-    if (!(rules->decode ? audio_inspect(clip, &hearing.facts, &error)
-                        : audio_measure(clip, &hearing.facts.seconds, &error))) {
+    bool ok;
+    if (!row_has_clip(utterance)) {
+        ok = stored_inspect(judging->files, utterance->stored, &hearing.facts, &hearing.held,
+                            &error);
+    } else if (judging->rules->decode) {
+        ok = audio_inspect(&utterance->audio, &hearing.facts, &error);
+    } else {
+        ok = audio_measure(&utterance->audio, &hearing.facts.seconds, &error);
+    }
+    if (!ok) {
         hearing.problem = string_copy(error.message);
     }
     return hearing;
-}
-
-static bool is_there(const Utterance *utterance)
-{
-    return access(utterance->audio.path, R_OK) == 0;
 }
 
 /* Finding a million files takes minutes on a cold disk. A missing folder or a broken copy shows in
@@ -84,7 +90,8 @@ static bool sample_is_there(const Corpus *corpus)
     size_t rows = corpus->utterances.count;
     bool there = rows > MOST_FILES_TO_FIND;
     for (size_t i = 0; there && i < FILES_IN_A_SAMPLE; i++) {
-        there = is_there(&corpus->utterances.items[i * (rows - 1) / (FILES_IN_A_SAMPLE - 1)]);
+        there =
+            row_file_is_there(&corpus->utterances.items[i * (rows - 1) / (FILES_IN_A_SAMPLE - 1)]);
     }
     return there;
 }
@@ -100,7 +107,7 @@ static bool is_trusted(const Judging *judging, const Utterance *utterance)
     Error unused;
     return trusts_durations(judging->rules) && utterance->seconds > 0 &&
            judge_length(judging->rules, utterance->seconds, &unused) == ROW_USABLE &&
-           (judging->files_exist || is_there(utterance));
+           (judging->files_exist || row_file_is_there(utterance));
 }
 
 static void hear_group(void *context, size_t number, void *item)
@@ -111,7 +118,7 @@ static void hear_group(void *context, size_t number, void *item)
     for (size_t i = 0; i < judging->group_size && first + i < judging->rows; i++) {
         const Utterance *utterance = &judging->dataset->corpus.utterances.items[first + i];
         if (!is_trusted(judging, utterance)) {
-            group->rows[i] = hear(judging->rules, &utterance->audio);
+            group->rows[i] = hear(judging, utterance);
         }
     }
 }
@@ -124,7 +131,7 @@ static Verdict judge(Judging *judging, Utterance *utterance, const Hearing *hear
     buffer_append_string(&judging->admission.unknown, "");
     if (hearing->problem) {
         error_set(cause, "%s", hearing->problem);
-        return judge_failure(&utterance->audio);
+        return judge_failure(utterance);
     }
     utterance->seconds = hearing->opened ? hearing->facts.seconds : utterance->seconds;
     Verdict verdict = judge_length(rules, utterance->seconds, cause);
@@ -147,6 +154,9 @@ static uint32_t checksum_row(uint32_t checksum, const Utterance *utterance)
     int64_t milliseconds[] = {llround(utterance->audio.offset * 1000),
                               llround(utterance->seconds * 1000)};
     checksum = checksum_bytes(checksum, milliseconds, sizeof milliseconds);
+    if (utterance->stored) {
+        checksum = stored_checksum(checksum, utterance->stored);
+    }
     const AudioClip *clip = &utterance->audio;
     return checksum_bytes(checksum, &clip->channel, clip->one_channel ? sizeof clip->channel : 0);
 }
@@ -180,14 +190,15 @@ static void settle_row(Judging *judging, Utterance utterance, Hearing hearing)
     Error cause;
     Verdict verdict = judge(judging, &utterance, &hearing, &cause);
     if (verdict == ROW_TOO_MANY_TOKENS && !hearing.opened) {
-        hearing = hear(rules, &utterance.audio);
+        hearing = hear(judging, &utterance);
         verdict = judge(judging, &utterance, &hearing, &cause);
     }
     note_gap(dataset, &utterance, declared);
     if (rules->observe) {
         const AudioFacts *facts = rules->decode && !hearing.problem ? &hearing.facts : NULL;
-        rules->observe(rules->observer, &utterance,
-                       &(Judgement){verdict, declared, facts, judging->admission.unknown.data});
+        rules->observe(
+            rules->observer, &utterance,
+            &(Judgement){verdict, declared, facts, judging->admission.unknown.data, &hearing.held});
     }
     if (verdict == ROW_USABLE) {
         dataset->checksum = checksum_row(dataset->checksum, &utterance);
@@ -213,6 +224,7 @@ static void judge_utterances(Dataset *dataset, const RowRules *rules)
         .group_size = size,
         .files_exist = trusts_durations(rules) && sample_is_there(&dataset->corpus),
         .admission = {.training = rules->training, .final = rules->decode},
+        .files = feature_files_new(),
     };
     /* Every group is taken, so none is ever discarded. */
     Loader *loader = loader_start(&(LoaderJob){.load = hear_group,
@@ -233,6 +245,7 @@ static void judge_utterances(Dataset *dataset, const RowRules *rules)
     progress_end();
     loader_stop(loader);
     admission_free(&judging.admission);
+    feature_files_free(judging.files);
 }
 
 static int by_place(const void *a, const void *b)

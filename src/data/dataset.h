@@ -37,9 +37,10 @@ void admission_free(Admission *admission);
 /* What was learned of a row. */
 typedef struct Judgement {
     Verdict verdict;
-    double declared;         /* the seconds that the list gave, or 0 */
-    const AudioFacts *facts; /* NULL unless the clip was decoded */
-    const char *unknown;     /* the characters that the model lacks; may be empty */
+    double declared;                /* the seconds that the list gave, or 0 */
+    const AudioFacts *facts;        /* NULL unless the clip was decoded */
+    const char *unknown;            /* the characters that the model lacks; may be empty */
+    const struct SignalShape *held; /* of stored features, along with the facts */
 } Judgement;
 
 typedef struct RowRules {
@@ -95,8 +96,8 @@ uint32_t corpus_checksum(const Corpus *corpus);
 
 /* Whether a clip of this length is within the rules' limits. */
 Verdict judge_length(const RowRules *rules, double seconds, Error *cause);
-/* Why a clip failed to open or to decode. */
-Verdict judge_failure(const AudioClip *clip);
+/* Why a row failed to open or to decode. */
+Verdict judge_failure(const Utterance *utterance);
 /* False, with the cause, where rounding and a codec's padding cannot explain the difference. A
  * duration of 0 was not declared. */
 bool durations_agree(double declared, double real, Error *cause);

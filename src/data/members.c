@@ -43,7 +43,8 @@ bool members_resolve(Corpus *corpus, size_t first, Error *error)
     AUTO(shards_free) Shards shards = {0};
     for (size_t i = first; i < corpus->utterances.count; i++) {
         AudioClip *clip = &corpus->utterances.items[i].audio;
-        const char *mark = clip->member.name ? NULL : strstr(clip->path, ".tar:");
+        bool settled = clip->member.name || corpus->utterances.items[i].stored;
+        const char *mark = settled ? NULL : strstr(clip->path, ".tar:");
         if (mark && !resolve(&shards, corpus, clip, mark + strlen(EXTENSION), error)) {
             return false;
         }

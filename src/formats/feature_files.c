@@ -87,7 +87,7 @@ static bool index_zip(const char *path, Index *index, Error *error)
     return ok || FAIL_WITHIN(error, "%s", path);
 }
 
-static bool read_scp(FeatureFiles *files, const char *path, const char *key, Matrix *matrix,
+static bool read_scp(FeatureFiles *files, const char *path, const char *key, StoredMatrix *matrix,
                      Error *error)
 {
     const Index *index = find_index(files, &files->lists, path, index_list, error);
@@ -96,7 +96,7 @@ static bool read_scp(FeatureFiles *files, const char *path, const char *key, Mat
                     FAIL_WITHIN(error, "%s:%d", path, line->number));
 }
 
-static bool read_npz(FeatureFiles *files, const char *path, const char *key, Matrix *matrix,
+static bool read_npz(FeatureFiles *files, const char *path, const char *key, StoredMatrix *matrix,
                      Error *error)
 {
     const Index *index = find_index(files, &files->zips, path, index_zip, error);
@@ -112,13 +112,13 @@ static bool read_npz(FeatureFiles *files, const char *path, const char *key, Mat
     return ok || FAIL_WITHIN(error, "%s: %s", path, key);
 }
 
-static bool read_hdf5(FeatureFiles *files, const char *path, const char *key, Matrix *matrix,
+static bool read_hdf5(FeatureFiles *files, const char *path, const char *key, StoredMatrix *matrix,
                       Error *error)
 {
     return hdf5_read_matrix(&files->hdf5, path, key, matrix, error);
 }
 
-static bool read_npy(const char *path, Matrix *matrix, Error *error)
+static bool read_npy(const char *path, StoredMatrix *matrix, Error *error)
 {
     Extent file;
     if (!extent_open(path, &file, error)) {
@@ -146,12 +146,12 @@ bool filetype_is_sound(const char *filetype)
     return string_equal(filetype, "sound") || string_equal(filetype, "sound.hdf5");
 }
 
-bool feature_files_read(FeatureFiles *files, const char *feat, const char *filetype, Matrix *matrix,
-                        Error *error)
+bool feature_files_read(FeatureFiles *files, const char *feat, const char *filetype,
+                        StoredMatrix *matrix, Error *error)
 {
     static const struct {
         const char *filetype;
-        bool (*read)(FeatureFiles *, const char *path, const char *key, Matrix *, Error *);
+        bool (*read)(FeatureFiles *, const char *path, const char *key, StoredMatrix *, Error *);
     } KEYED[] = {{"scp", read_scp}, {"npz", read_npz}, {"hdf5", read_hdf5}};
 
     if (!kaldi_check_not_piped(feat, error)) {

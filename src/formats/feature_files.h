@@ -23,8 +23,8 @@ bool filetype_is_sound(const char *filetype);
 
 /* For the other types; NULL means mat. Fills an empty matrix, which the caller frees even after a
  * failure. */
-bool feature_files_read(FeatureFiles *files, const char *feat, const char *filetype, Matrix *matrix,
-                        Error *error);
+bool feature_files_read(FeatureFiles *files, const char *feat, const char *filetype,
+                        StoredMatrix *matrix, Error *error);
 
 /* For the sound types: the file, which the caller frees, and for sound.hdf5 the part of it. The
  * member's name points into `feat`. */

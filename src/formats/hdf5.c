@@ -175,7 +175,7 @@ static bool read_matrix(Handle dataset, int class, void *result, Error *error)
     if (library.H5Dget_storage_size(dataset) == 0) {
         return FAIL(error, "the dataset was never written");
     }
-    Matrix *matrix = result;
+    StoredMatrix *matrix = result;
     *matrix = matrix_new(sizes[0], sizes[1]);
     if (library.H5Dread(dataset, *library.H5T_NATIVE_DOUBLE_g, DEFAULT, DEFAULT, DEFAULT,
                         matrix->values) < 0) {
@@ -185,7 +185,7 @@ static bool read_matrix(Handle dataset, int class, void *result, Error *error)
     return true;
 }
 
-bool hdf5_read_matrix(Hdf5Files *files, const char *path, const char *key, Matrix *matrix,
+bool hdf5_read_matrix(Hdf5Files *files, const char *path, const char *key, StoredMatrix *matrix,
                       Error *error)
 {
     return visit_dataset(files, path, key, read_matrix, matrix, error);

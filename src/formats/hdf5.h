@@ -18,7 +18,7 @@ typedef struct Hdf5Files {
 void hdf5_close(Hdf5Files *files);
 
 /* Fills an empty matrix, which the caller frees even after a failure. */
-bool hdf5_read_matrix(Hdf5Files *files, const char *path, const char *key, Matrix *matrix,
+bool hdf5_read_matrix(Hdf5Files *files, const char *path, const char *key, StoredMatrix *matrix,
                       Error *error);
 
 /* Where in the file lie the bytes of a dataset that holds another file whole. */

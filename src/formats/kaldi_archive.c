@@ -75,7 +75,7 @@ static bool parse_range(char *text, size_t length, size_t overshoot, Range *rang
     return true;
 }
 
-static bool keep_ranges(Matrix *matrix, const char *ranges, Error *error)
+static bool keep_ranges(StoredMatrix *matrix, const char *ranges, Error *error)
 {
     AUTO_FREE char *copy = string_copy(ranges);
     char *rest = copy;
@@ -98,7 +98,7 @@ static bool keep_ranges(Matrix *matrix, const char *ranges, Error *error)
     return true;
 }
 
-bool kaldi_place_read(const char *place, Matrix *matrix, Error *error)
+bool kaldi_place_read(const char *place, StoredMatrix *matrix, Error *error)
 {
     AUTO_FREE char *path = string_copy(place);
     const char *ranges = cut_ranges(path);
@@ -137,7 +137,7 @@ static bool read_entry(Extent file, uint64_t *offset, KaldiArchive *archive, Err
                     key);
     }
     int32_t place = string_map_number(&archive->places, key, length);
-    array_push(&archive->matrices, (Matrix){0});
+    array_push(&archive->matrices, (StoredMatrix){0});
     *offset += length + 1;
     return kaldi_matrix_read(file, offset, &archive->matrices.items[place], error);
 }

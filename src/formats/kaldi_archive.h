@@ -11,11 +11,11 @@ bool kaldi_check_not_piped(const char *place, Error *error);
 /* A place is "PATH" or "PATH:OFFSET", and may end in a range of rows, or of rows and columns, with
  * both ends included: "[0:99]", "[0:99,0:12]", "[,0:12]". Fills an empty matrix, which the caller
  * frees even after a failure. */
-bool kaldi_place_read(const char *place, Matrix *matrix, Error *error);
+bool kaldi_place_read(const char *place, StoredMatrix *matrix, Error *error);
 
 /* All zeros is empty. */
 typedef struct KaldiArchive {
-    ARRAY(Matrix) matrices;
+    ARRAY(StoredMatrix) matrices;
     StringMap places; /* from a key to its place in `matrices` */
 } KaldiArchive;
 

@@ -73,7 +73,8 @@ static bool check_size(int32_t rows, int32_t columns, Error *error)
     return matrix_check_size(rows, columns, error);
 }
 
-static bool read_plain(Cursor *cursor, size_t width, bool vector, Matrix *matrix, Error *error)
+static bool read_plain(Cursor *cursor, size_t width, bool vector, StoredMatrix *matrix,
+                       Error *error)
 {
     int32_t rows;
     int32_t columns = 1;
@@ -106,7 +107,7 @@ static float decode(const CompressedHeader *header, float code, float highest_co
 }
 
 /* CM2 and CM3: a code of two bytes or of one for each number. */
-static bool read_codes(Cursor *cursor, size_t width, Matrix *matrix, Error *error)
+static bool read_codes(Cursor *cursor, size_t width, StoredMatrix *matrix, Error *error)
 {
     CompressedHeader header;
     if (!take_header(cursor, &header, error)) {
@@ -138,7 +139,7 @@ static float between_marks(const float marks[4], float code)
 }
 
 /* CM: every column's four marks, and then every column's codes. */
-static bool read_columns(Cursor *cursor, Matrix *matrix, Error *error)
+static bool read_columns(Cursor *cursor, StoredMatrix *matrix, Error *error)
 {
     CompressedHeader header;
     if (!take_header(cursor, &header, error)) {
@@ -165,7 +166,7 @@ static bool read_columns(Cursor *cursor, Matrix *matrix, Error *error)
     return true;
 }
 
-static bool read_binary(Cursor *cursor, Matrix *matrix, Error *error)
+static bool read_binary(Cursor *cursor, StoredMatrix *matrix, Error *error)
 {
     static const char *const PLAIN[] = {"FM ", "FV ", "DM ", "DV "};
     for (size_t i = 0; i < COUNT_OF(PLAIN); i++) {
@@ -191,7 +192,7 @@ static bool read_binary(Cursor *cursor, Matrix *matrix, Error *error)
 }
 
 /* The array's length comes first, after a byte that gives the length's own. */
-static bool read_numpy(Cursor *cursor, Matrix *matrix, Error *error)
+static bool read_numpy(Cursor *cursor, StoredMatrix *matrix, Error *error)
 {
     uint8_t width;
     uint64_t size = 0;
@@ -232,7 +233,7 @@ static bool take_text(Cursor *cursor, Buffer *text, Error *error)
 }
 
 /* A matrix has a line for each row; a vector lies on one line with its brackets. */
-static bool read_text(Cursor *cursor, Matrix *matrix, Error *error)
+static bool read_text(Cursor *cursor, StoredMatrix *matrix, Error *error)
 {
     AUTO(buffer_free) Buffer text = {0};
     if (!take_text(cursor, &text, error)) {
@@ -259,7 +260,7 @@ static bool read_text(Cursor *cursor, Matrix *matrix, Error *error)
     return matrix_check_size(matrix->rows, matrix->columns, error);
 }
 
-static bool read_any(Cursor *cursor, Matrix *matrix, Error *error)
+static bool read_any(Cursor *cursor, StoredMatrix *matrix, Error *error)
 {
     char mark[2] = {0};
     if (cursor->at >= cursor->file.size) {
@@ -288,7 +289,7 @@ static bool read_any(Cursor *cursor, Matrix *matrix, Error *error)
                        "file was written anew");
 }
 
-bool kaldi_matrix_read(Extent file, uint64_t *offset, Matrix *matrix, Error *error)
+bool kaldi_matrix_read(Extent file, uint64_t *offset, StoredMatrix *matrix, Error *error)
 {
     Cursor cursor = {file, *offset};
     if (!read_any(&cursor, matrix, error)) {

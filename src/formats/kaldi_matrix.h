@@ -6,4 +6,4 @@
 
 /* Fills an empty matrix, which the caller frees even after a failure, from what begins at
  * `*offset`, and moves the offset past it. Errors name the offset but not the path. */
-bool kaldi_matrix_read(Extent file, uint64_t *offset, Matrix *matrix, Error *error);
+bool kaldi_matrix_read(Extent file, uint64_t *offset, StoredMatrix *matrix, Error *error);

@@ -28,13 +28,13 @@ bool matrix_check_axes(int count, uint64_t sizes[2], Error *error)
     return matrix_check_size(sizes[0], sizes[1], error);
 }
 
-Matrix matrix_new(size_t rows, size_t columns)
+StoredMatrix matrix_new(size_t rows, size_t columns)
 {
-    return (Matrix){rows, columns, allocate(rows * columns, sizeof(double))};
+    return (StoredMatrix){rows, columns, allocate(rows * columns, sizeof(double))};
 }
 
-void matrix_free(Matrix *matrix)
+void matrix_free(StoredMatrix *matrix)
 {
     free(matrix->values);
-    *matrix = (Matrix){0};
+    *matrix = (StoredMatrix){0};
 }

@@ -10,11 +10,11 @@
 enum { MATRIX_MOST_NUMBERS = 1 << 27 };
 
 /* Row after row. A vector is one column. All zeros is empty. */
-typedef struct Matrix {
+typedef struct StoredMatrix {
     size_t rows;
     size_t columns;
     double *values;
-} Matrix;
+} StoredMatrix;
 
 /* Whether a size that a file declares is neither empty nor beyond the limit. */
 bool matrix_check_size(uint64_t rows, uint64_t columns, Error *error);
@@ -24,5 +24,5 @@ bool matrix_check_size(uint64_t rows, uint64_t columns, Error *error);
 bool matrix_check_axes(int count, uint64_t sizes[2], Error *error);
 
 /* Of zeros, for a size that has been checked. */
-Matrix matrix_new(size_t rows, size_t columns);
-void matrix_free(Matrix *matrix);
+StoredMatrix matrix_new(size_t rows, size_t columns);
+void matrix_free(StoredMatrix *matrix);

@@ -110,7 +110,7 @@ static double number_at(const Layout *layout, const char *bytes)
     return narrow;
 }
 
-static bool parse(const Buffer *file, Matrix *matrix, Error *error)
+static bool parse(const Buffer *file, StoredMatrix *matrix, Error *error)
 {
     Layout layout = {0};
     size_t start;
@@ -136,7 +136,7 @@ static bool parse(const Buffer *file, Matrix *matrix, Error *error)
     return true;
 }
 
-bool npy_read(Extent file, Matrix *matrix, Error *error)
+bool npy_read(Extent file, StoredMatrix *matrix, Error *error)
 {
     AUTO(buffer_free) Buffer bytes = {0};
     return extent_load(file, MOST_BYTES, &bytes, error) && parse(&bytes, matrix, error);
@@ -183,7 +183,7 @@ static bool load_member(const Zip *zip, const ZipMember *member, Buffer *bytes, 
     return inflate_member(place, member->size, bytes, error);
 }
 
-bool npz_read(const Zip *zip, const char *key, Matrix *matrix, Error *error)
+bool npz_read(const Zip *zip, const char *key, StoredMatrix *matrix, Error *error)
 {
     AUTO_FREE char *name = string_format("%s.npy", key);
     const ZipMember *member = zip_find(zip, name);

@@ -5,6 +5,6 @@
 #include "formats/zip.h"
 
 /* Both fill an empty matrix, which the caller frees even after a failure. */
-bool npy_read(Extent file, Matrix *matrix, Error *error);
+bool npy_read(Extent file, StoredMatrix *matrix, Error *error);
 /* The array that numpy.savez or numpy.savez_compressed stored under `key`. */
-bool npz_read(const Zip *zip, const char *key, Matrix *matrix, Error *error);
+bool npz_read(const Zip *zip, const char *key, StoredMatrix *matrix, Error *error);

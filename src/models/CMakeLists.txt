@@ -5,4 +5,5 @@ stapes_library(models
           nemo/stream.c nemo/text.c nemo/tokenizer.c nemo/training.c
           whisper/config.c whisper/decode.c whisper/family.c whisper/network.c
           whisper/prompt.c whisper/training.c whisper/transcribe.c
+          espnet/features.c espnet/statistics.c espnet/steps.c espnet/text.c
   USES stapes_audio stapes_data stapes_nn stapes_search stapes_settings stapes_text)

@@ -4,6 +4,7 @@
 
 #include "audio/augment.h"
 #include "base/random.h"
+#include "data/stored.h"
 #include "models/model.h"
 
 /* Reads one sample more than `most`, which tells a long recording without decoding it. */
@@ -23,7 +24,7 @@ static void describe(const Model *model, const Samples *samples, ExampleRecipe r
                      Example *example)
 {
     model->family->featurize(model, samples, recipe.augment, example);
-    if (recipe.labels) {
+    if (recipe.labels && !example->problem) {
         model->family->label(model, example);
     }
 }
@@ -49,10 +50,39 @@ static bool try_other_speed(const Model *model, const Samples *samples, ExampleR
     }
     Example trial = *example;
     describe(model, &changed, recipe, &trial);
-    if (trial.misfit) {
+    if (trial.misfit || trial.problem) {
         example_free(&trial);
     } else {
         *example = trial;
+    }
+    return true;
+}
+
+bool example_is_fetched(const Model *model, const Utterance *utterance)
+{
+    return utterance->stored && model->family->fetch;
+}
+
+bool example_check_kind(const Model *model, const Utterance *utterance, Error *error)
+{
+    return row_has_clip(utterance) || example_is_fetched(model, utterance) ||
+           FAIL(error,
+                "a %s model takes audio files, and not ESPnet's filetype %s; give the Kaldi "
+                "folder with wav.scp that the data.json was made from",
+                model->family->name, utterance->stored->filetype);
+}
+
+static bool fetch(const Model *model, ExampleRecipe recipe, size_t most, Example *example,
+                  Error *error)
+{
+    if (!model->family->fetch(model, recipe.augment, example, error)) {
+        return false;
+    }
+    if (example->seconds * model->sample_rate > (double)most) {
+        free(TAKE(example->features));
+        example->frames = 0;
+    } else if (recipe.labels) {
+        model->family->label(model, example);
     }
     return true;
 }
@@ -64,7 +94,11 @@ static bool fill(const Model *model, ExampleRecipe recipe, Example *example, Err
     if (recipe.most_seconds > 0) {
         most = (size_t)fmin(recipe.most_seconds * model->sample_rate, (double)most);
     }
-    if (!read_window(model, example->utterance, most, &samples, error)) {
+    if (example_is_fetched(model, example->utterance)) {
+        return fetch(model, recipe, most, example, error);
+    }
+    if (!example_check_kind(model, example->utterance, error) ||
+        !read_window(model, example->utterance, most, &samples, error)) {
         return false;
     }
     if (samples.count > most) {

@@ -33,6 +33,11 @@ typedef struct ExampleRecipe {
 Example example_load(const struct Model *model, const Utterance *utterance, uint64_t key,
                      ExampleRecipe recipe);
 
+/* Whether the family reads the row itself, and so its speed is never changed here. */
+bool example_is_fetched(const struct Model *model, const Utterance *utterance);
+/* Fails for stored features, or sound within an archive, unless the family reads those. */
+bool example_check_kind(const struct Model *model, const Utterance *utterance, Error *error);
+
 /* The factor by which speed perturbation tries to play the example with this key. */
 double example_speed(uint64_t key);
 

@@ -148,7 +148,9 @@ bool model_checksum(const Model *model, uint32_t *checksum, Error *error)
 static Verdict admit(void *context, const Utterance *utterance, Admission *admission, Error *cause)
 {
     Model *model = context;
-    return model->family->admit(model, utterance, admission, cause);
+    return example_check_kind(model, utterance, cause)
+               ? model->family->admit(model, utterance, admission, cause)
+               : ROW_UNREADABLE_AUDIO;
 }
 
 RowRules model_row_rules(Model *model, const Settings *settings, bool training)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "data/stored.h"
 #include "survey/spelling.h"
 #include "text/languages.h"
 #include "text/normalizer.h"
@@ -89,12 +90,21 @@ static void look_for_copy(SetSurvey *survey, size_t row, uint64_t fingerprint)
     }
 }
 
+static bool shapes_agree(const StoredRow *row, SignalShape held, Error *cause)
+{
+    return (held.rows == (size_t)row->frames && held.columns == (size_t)row->bins) ||
+           FAIL(cause, "the row declares %d frames of %d features, and %s holds %zu of %zu",
+                row->frames, row->bins, row->feat, held.rows, held.columns);
+}
+
 static void look_at_audio(SetSurvey *survey, size_t row, const Utterance *utterance,
                           const Judgement *judgement)
 {
     const AudioFacts *facts = judgement->facts;
     Error cause;
-    if (!durations_agree(judgement->declared, facts->seconds, &cause)) {
+    if (row_has_features(utterance)
+            ? !shapes_agree(utterance->stored, *judgement->held, &cause)
+            : !durations_agree(judgement->declared, facts->seconds, &cause)) {
         warn(survey, WARNING_DURATION_GAP, row, &cause);
     }
     if (facts->cancels || facts->silent) {
@@ -106,7 +116,7 @@ static void look_at_audio(SetSurvey *survey, size_t row, const Utterance *uttera
     if (!facts->silent) {
         look_for_copy(survey, row, facts->fingerprint);
     }
-    if (judgement->verdict == ROW_USABLE) {
+    if (judgement->verdict == ROW_USABLE && !row_has_features(utterance)) {
         count_format(survey, facts);
     }
 }

@@ -120,7 +120,7 @@ static Verdict judge(const Trainer *trainer, const Example *example, Error *caus
 {
     if (example->problem) {
         error_set(cause, "%s", example->problem);
-        return judge_failure(&example->utterance->audio);
+        return judge_failure(example->utterance);
     }
     RowRules rules = model_row_rules(trainer->model, trainer->settings, true);
     Verdict verdict = judge_length(&rules, example->seconds, cause);

@@ -5,6 +5,7 @@
 
 Clip clip_of(const Model *model, const Utterance *utterance, double speed)
 {
+    speed = example_is_fetched(model, utterance) ? 1 : speed;
     double samples = ceil(utterance->seconds * model->sample_rate / speed);
     size_t heard = (size_t)fmin(samples, (double)model->window_samples);
     return (Clip){utterance, model->family->feature_shape(model, heard)};
@@ -25,7 +26,8 @@ static void weigh(const Clip *clips, size_t count, double weights[HEAVY_MEASURES
 {
     for (size_t i = 0; i < count; i++) {
         double frames = clips[i].features.frames;
-        double text = (double)strlen(clips[i].utterance->text) + 1;
+        const StoredRow *stored = clips[i].utterance->stored;
+        double text = 1 + (stored ? stored->token_count : (double)strlen(clips[i].utterance->text));
         weights[0] += frames;
         weights[1] += text;
         weights[2] += frames * frames;

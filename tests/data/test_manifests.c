@@ -166,8 +166,8 @@ static void cuts_that_cannot_be_reproduced_are_named(void **state)
 static void files_that_are_no_corpus_are_refused_by_name(void **state)
 {
     (void)state;
-    expect_file_refused(manifest("m", "{\n    'utts': {\n 'a': {}}}"), "ESPnet's data.json");
-    expect_file_refused(manifest("m", "{'utts': {'a': {}}}"), "ESPnet's data.json");
+    expect_file_refused(manifest("m", "{\n    'utts': {\n 'a': {}}}"), "a: it has no \"input\"");
+    expect_file_refused(manifest("m", "{'utts': {'a': {}}}"), "a: it has no \"input\"");
     expect_file_refused(manifest("m", "{" MONO ", 'num_samples': 1}"), "Lhotse's recordings");
     expect_file_refused(manifest("m", "{'id': 'a', 'recording_id': 'r', 'start': 0, 'text': 'x'}"),
                         "Lhotse's supervisions");

@@ -15,7 +15,8 @@ typedef struct Cmvn {
     bool means;
     bool variances;
     bool reverse;
-    double floor; /* of a deviation */
+    double floor;            /* of a deviation */
+    json_object *statistics; /* a path, or the sums */
     const char *path;
     const char *filetype;
     const char *utt2spk;
@@ -77,7 +78,7 @@ const StepType DELTA_STEP = {
 };
 
 /* `moments` has a row of means and a row of deviations. */
-static void normalise(const Cmvn *cmvn, const Matrix *moments, Features *features)
+static void normalise(const Cmvn *cmvn, const StoredMatrix *moments, Features *features)
 {
     size_t columns = moments->columns;
     for (size_t row = 0; row < features->shape.rows; row++) {
@@ -94,7 +95,10 @@ static void normalise(const Cmvn *cmvn, const Matrix *moments, Features *feature
 static bool cmvn_prepare(void *settings, Error *error)
 {
     Cmvn *cmvn = settings;
-    cmvn->file = cmvn_file_open(cmvn->path, cmvn->filetype, error);
+    bool named = json_object_is_type(cmvn->statistics, json_type_string);
+    cmvn->path = named ? json_object_get_string(cmvn->statistics) : "\"stats\"";
+    cmvn->file = named ? cmvn_file_open(cmvn->path, cmvn->filetype, error)
+                       : cmvn_file_of_sums(cmvn->path, cmvn->statistics, error);
     if (!cmvn->file) {
         return false;
     }
@@ -116,7 +120,7 @@ static void cmvn_release(void *settings)
     kaldi_list_free(&cmvn->speakers);
 }
 
-static bool stored_moments(const Cmvn *cmvn, const char *id, size_t columns, Matrix *moments,
+static bool stored_moments(const Cmvn *cmvn, const char *id, size_t columns, StoredMatrix *moments,
                            Error *error)
 {
     if (cmvn->speakers.path) {
@@ -134,14 +138,15 @@ static bool stored_moments(const Cmvn *cmvn, const char *id, size_t columns, Mat
 
 static bool cmvn_shape(const void *settings, const StepCall *call, SignalShape *shape, Error *error)
 {
-    AUTO(matrix_free) Matrix moments = {0};
+    AUTO(matrix_free) StoredMatrix moments = {0};
+    bool unknown = !call->id && !cmvn_file_is_global(((const Cmvn *)settings)->file);
     return step_needs_real(settings, call, shape, error) &&
-           stored_moments(settings, call->id, shape->columns, &moments, error);
+           (unknown || stored_moments(settings, call->id, shape->columns, &moments, error));
 }
 
 static bool cmvn_apply(const void *settings, StepCall *call, Features *features, Error *error)
 {
-    AUTO(matrix_free) Matrix moments = {0};
+    AUTO(matrix_free) StoredMatrix moments = {0};
     if (!stored_moments(settings, call->id, features->shape.columns, &moments, error)) {
         return false;
     }
@@ -155,7 +160,7 @@ static bool utterance_apply(const void *settings, StepCall *call, Features *feat
     (void)error;
     size_t rows = features->shape.rows;
     size_t columns = features->shape.columns;
-    AUTO(matrix_free) Matrix moments = matrix_new(2, columns);
+    AUTO(matrix_free) StoredMatrix moments = matrix_new(2, columns);
     for (size_t i = 0; i < columns; i++) {
         double sum = 0;
         double squares = 0;
@@ -179,7 +184,7 @@ static const Cmvn CMVN_DEFAULTS = {.means = true, .floor = 1e-20, .filetype = "m
 
 const StepType CMVN_STEP = {
     .name = "cmvn",
-    .keys = (const StepKey[]){{"stats", KEY_TEXT, AT(path), .required = true},
+    .keys = (const StepKey[]){{"stats", KEY_ANY, AT(statistics), .required = true},
                               {"norm_means", KEY_BOOL, AT(means)},
                               {"norm_vars", KEY_BOOL, AT(variances)},
                               {"filetype", KEY_TEXT, AT(filetype)},

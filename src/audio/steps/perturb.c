@@ -38,6 +38,8 @@ static bool read_ratios(Perturbation *step, double lowest, double highest, Error
     if (!kaldi_list_read(step->ratios_path, &step->ratios, error)) {
         return false;
     }
+    step->lower = highest;
+    step->upper = lowest;
     for (size_t i = 0; i < step->ratios.lines.count; i++) {
         KaldiLine line = step->ratios.lines.items[i];
         double ratio;
@@ -45,6 +47,8 @@ static bool read_ratios(Perturbation *step, double lowest, double highest, Error
             return FAIL(error, "%s:%d: \"%s\" is no number from %g to %g", step->ratios_path,
                         line.number, line.value, lowest, highest);
         }
+        step->lower = fmin(step->lower, ratio);
+        step->upper = fmax(step->upper, ratio);
     }
     return true;
 }
@@ -70,10 +74,10 @@ static void release(void *settings)
     feature_files_free(step->files);
 }
 
-/* Leaves the ratio alone if there is no list. */
+/* Leaves the ratio alone if there is no list, or no id. */
 static bool listed_ratio(const Perturbation *step, const char *id, double *ratio, Error *error)
 {
-    if (!step->ratios_path) {
+    if (!step->ratios_path || !id) {
         return true;
     }
     const KaldiLine *line = kaldi_list_find(&step->ratios, id, error);
@@ -120,6 +124,9 @@ static bool same_shape(const void *settings, const StepCall *call, SignalShape *
     }
     if (!step_needs_sound(shape, error)) {
         return false;
+    }
+    if (!call->id) {
+        return true;
     }
     if (step->sounds.path) {
         return kaldi_list_find(&step->sounds, call->id, error) != NULL;

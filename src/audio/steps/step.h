@@ -28,7 +28,7 @@ typedef struct StepKey {
 
 /* The utterance that a step is given. */
 typedef struct StepCall {
-    const char *id;
+    const char *id;     /* NULL only for a shape, which then holds for any utterance */
     bool longest;       /* whether a shape that is drawn is wanted at its longest or its shortest */
     Random random;      /* the step's own */
     SignalShape result; /* as the step's `shape` gave it */

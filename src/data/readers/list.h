@@ -50,6 +50,7 @@ typedef struct ListFormat {
     bool (*read)(List *list, Error *error);
 } ListFormat;
 
+extern const ListFormat ESPNET_FORMAT;
 extern const ListFormat MANIFEST_FORMAT;
 extern const ListFormat DELIMITED_FORMAT;
 extern const ListFormat LJSPEECH_FORMAT;

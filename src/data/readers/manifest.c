@@ -333,25 +333,9 @@ static bool read_laid_out(Manifest *manifest, Error *error)
     return true;
 }
 
-static bool is_espnet(Lines *lines)
-{
-    const char *text = line_content(lines_peek(lines, 0));
-    if (text[0] != '{') {
-        return false;
-    }
-    text = *line_content(text + 1) ? text + 1 : lines_peek(lines, 1);
-    return text && string_starts_with(line_content(text), "\"utts\"");
-}
-
 /* Files that look like manifests and are none get one message, not one a row. */
 static bool refuse_relatives(const List *list, Error *error)
 {
-    if (is_espnet(list->lines)) {
-        return FAIL(error,
-                    "%s: ESPnet's data.json points at features, which Stapes does not read; give "
-                    "the Kaldi folder with wav.scp that it was made from",
-                    list->path);
-    }
     const char *line = lines_peek(list->lines, 0);
     Error unparsed; /* reported as a bad row */
     AUTO_JSON json_object *first =

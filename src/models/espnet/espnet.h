@@ -50,6 +50,15 @@ bool espnet_open_text(Espnet *espnet, const Settings *settings, Error *error);
 void espnet_close_text(Espnet *espnet);
 /* Appends a row's tokens: those of its data.json, or else its text's. Any thread may call it. */
 void espnet_tokens_of(const Espnet *espnet, const Utterance *utterance, Tokens *tokens);
+/* The part of espnet_admit_row that judges the text, and notes what the dictionary lacks. */
+Verdict espnet_admit_text(Espnet *espnet, const Utterance *utterance, Admission *admission,
+                          Error *cause);
+/* Warns of what it has noted in training rows since the last call. */
+void espnet_report_texts(Espnet *espnet);
+/* Whether a data.json's row has tokens of the model's dictionary. */
+bool espnet_check_classes(const Espnet *espnet, const StoredRow *row, Error *error);
+/* Writes a dictionary that was made for the user. espnet_save_hearing calls it. */
+bool espnet_save_dictionary(const Espnet *espnet, const char *folder, Error *error);
 /* As the references are written. The caller frees it. */
 char *espnet_text_of(const Espnet *espnet, const int32_t *tokens, size_t count);
 

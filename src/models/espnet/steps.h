@@ -1,0 +1,35 @@
+/* A model's preprocessing as a list of steps, which holds any global statistics itself, so that it
+ * can be saved with the model whatever has become of their files. */
+#pragma once
+
+#include "audio/preprocess.h"
+
+enum { MADE_BINS = 80, USUAL_RATE = 16000 };
+
+/* All zeros has no steps. */
+typedef struct Steps {
+    json_object *list;
+    char *name;           /* for errors */
+    json_object *filters; /* these two are in the list, if the features are made for the user */
+    json_object *normaliser;
+} Steps;
+
+void steps_free(Steps *steps);
+
+/* Reads the file that the arguments name, if any. `folder` holds the model, or is NULL for a new
+ * one. A file that is `needed` for training must be there. */
+bool steps_read(Steps *steps, const char *named, const char *folder, bool needed, Error *error);
+
+/* The rate of the sound from which they make features; 0 if they start from features. */
+int steps_sound_rate(const Steps *steps, int fallback);
+
+/* Puts filter banks and a global CMVN that changes nothing yet before all steps but those that
+ * perturb sound. */
+void steps_make_features(Steps *steps, int rate);
+void steps_set_statistics(Steps *steps, const StoredMatrix *sums);
+
+/* Outside training, the random steps and their files are left out. */
+Preprocess *steps_prepare(const Steps *steps, bool training, Error *error);
+
+/* Writes those that decoding needs, with the rest, and names the file in `arguments`. */
+bool steps_save(const Steps *steps, const char *folder, json_object *arguments, Error *error);

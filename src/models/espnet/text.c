@@ -1,0 +1,342 @@
+/* Texts to tokens and back. A data.json brings its tokens, so only other corpora are spelled. */
+#include <string.h>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/path.h"
+#include "data/data_json.h"
+#include "models/espnet/espnet.h"
+#include "text/alphabet.h"
+#include "text/unicode.h"
+
+#define WORD_MARK "▁"
+#define UNKNOWN "<unk>"
+#define SAVED_DICTIONARY "units.txt"
+
+enum { MOST_EXAMPLES = 20 };
+
+/* What the tokens are, apart from symbols such as <noise>. Words may be phones too. */
+typedef enum Units { UNITS_CHARACTERS, UNITS_PIECES, UNITS_WORDS } Units;
+
+typedef struct Speller {
+    StringMap ids; /* of all that a text can hold */
+    Units units;
+    const char *space; /* the arguments own it */
+    int unknown;       /* or ABSENT */
+    size_t longest;    /* bytes of a token */
+    bool learns;       /* so every row needs tokens */
+
+    Alphabet lacking; /* in the training rows since the last report */
+    size_t lacking_rows;
+} Speller;
+
+static bool is_symbol(const char *token)
+{
+    static const char *const BRACKETS[] = {"<>", "[]", "{}", "()"};
+    size_t length = strlen(token);
+    for (size_t i = 0; length > 2 && i < COUNT_OF(BRACKETS); i++) {
+        if (token[0] == BRACKETS[i][0] && token[length - 1] == BRACKETS[i][1]) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A dictionary of characters may hold a few longer marks without brackets. */
+static Units units_of(const Strings *tokens, const char *space)
+{
+    size_t single = 0;
+    size_t longer = 0;
+    for (size_t i = 0; i < tokens->count; i++) {
+        const char *token = tokens->items[i];
+        if (string_starts_with(token, WORD_MARK)) {
+            return UNITS_PIECES;
+        }
+        single += unicode_is_single(token);
+        longer += !unicode_is_single(token) && !is_symbol(token) && !string_equal(token, space);
+    }
+    return 5 * longer > single ? UNITS_WORDS : UNITS_CHARACTERS;
+}
+
+static int by_bytes(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static bool gather_characters(const Settings *settings, Sieve split, Alphabet *alphabet,
+                              Error *error)
+{
+    CorpusOptions reading = settings->reading;
+    reading.quiet = true;
+    reading.split = split;
+    AUTO(corpus_free) Corpus corpus = {0};
+    if (!corpus_read_all(&corpus, settings->train.items, settings->train.count, &reading, error)) {
+        return false;
+    }
+    for (size_t i = 0; i < corpus.utterances.count; i++) {
+        const Utterance *row = &corpus.utterances.items[i];
+        if (row->stored) {
+            return FAIL_USAGE(error,
+                              "%s holds numbered tokens, so --dict must name the dictionary "
+                              "that it was made with",
+                              row->list);
+        }
+        alphabet_add(alphabet, row->text, i);
+    }
+    return true;
+}
+
+/* As the recipes make it: <unk>, and then all others in the order of their bytes. */
+static bool make_dictionary(Espnet *espnet, const Settings *settings, Error *error)
+{
+    AUTO(alphabet_free) Alphabet alphabet = {0};
+    size_t splits = (size_t)MAX(settings->data_splits, 1);
+    for (size_t i = 0; i < splits; i++) {
+        if (!gather_characters(settings, (Sieve){i, splits}, &alphabet, error)) {
+            return false;
+        }
+    }
+    if (alphabet.letters.count == 0) {
+        return FAIL(error, "the training rows have no text to make a dictionary from");
+    }
+    Strings *tokens = &espnet->tokens;
+    strings_add(tokens, "<blank>");
+    strings_add(tokens, UNKNOWN);
+    bool spaced = false;
+    for (size_t i = 0; i < alphabet.letters.count; i++) {
+        int32_t point = alphabet.letters.items[i].point;
+        spaced |= unicode_is_separator(point);
+        if (!unicode_is_separator(point)) {
+            strings_add(tokens, unicode_character(point).text);
+        }
+    }
+    if (spaced) {
+        strings_add(tokens, espnet->speller->space);
+    }
+    qsort(tokens->items + 2, tokens->count - 2, sizeof *tokens->items, by_bytes);
+    strings_add(tokens, "<eos>");
+    notice("dictionary: %zu characters of the training texts", tokens->count - 3);
+    return true;
+}
+
+static bool choose_tokens(Espnet *espnet, const Settings *settings, Error *error)
+{
+    const char *path = NULL;
+    if (!json_get_string(espnet->arguments, "dict", &path, error) ||
+        !(path ? dictionary_read(path, &espnet->tokens, error)
+               : make_dictionary(espnet, settings, error))) {
+        return false;
+    }
+    json_object *list = json_object_new_array();
+    for (size_t i = 0; i < espnet->tokens.count; i++) {
+        json_object_array_add(list, json_object_new_string(espnet->tokens.items[i]));
+    }
+    json_object_object_add(espnet->arguments, "char_list", list);
+    return true;
+}
+
+static bool read_tokens(Espnet *espnet, Error *error)
+{
+    json_object *list = json_member(espnet->arguments, "char_list");
+    size_t count = json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
+    for (size_t i = 0; i < count; i++) {
+        json_object *token = json_object_array_get_idx(list, i);
+        if (!json_object_is_type(token, json_type_string)) {
+            return FAIL(error, "item %zu of \"char_list\" is no text", i + 1);
+        }
+        strings_add(&espnet->tokens, json_object_get_string(token));
+    }
+    if (count < 3) {
+        return FAIL(error, "\"char_list\" must list the tokens, between <blank> and <eos>");
+    }
+    return espnet->classes == 0 || (size_t)espnet->classes == count ||
+           FAIL(error, "\"char_list\" has %zu tokens, and the model has %d classes", count,
+                espnet->classes);
+}
+
+bool espnet_open_text(Espnet *espnet, const Settings *settings, Error *error)
+{
+    Speller *speller = espnet->speller = allocate(1, sizeof *speller);
+    speller->space = "<space>";
+    speller->learns = settings->command == COMMAND_TRAIN;
+    bool is_new = settings->regimen.arguments && !settings->resuming;
+    if (!json_get_string(espnet->arguments, "sym_space", &speller->space, error) ||
+        !(is_new ? choose_tokens(espnet, settings, error) : read_tokens(espnet, error))) {
+        return false;
+    }
+    espnet->classes = (int)espnet->tokens.count;
+    for (int id = BLANK + 1; id < espnet->classes - 1; id++) {
+        const char *token = espnet->tokens.items[id];
+        string_map_set(&speller->ids, token, strlen(token), id);
+        speller->longest = MAX(speller->longest, strlen(token));
+    }
+    speller->unknown = string_map_get(&speller->ids, UNKNOWN, strlen(UNKNOWN));
+    speller->units = units_of(&espnet->tokens, speller->space);
+    return true;
+}
+
+void espnet_close_text(Espnet *espnet)
+{
+    Speller *speller = TAKE(espnet->speller);
+    if (speller) {
+        string_map_free(&speller->ids);
+        alphabet_free(&speller->lacking);
+        free(speller);
+    }
+    strings_free(&espnet->tokens);
+}
+
+bool espnet_save_dictionary(const Espnet *espnet, const char *folder, Error *error)
+{
+    if (json_member(espnet->arguments, "dict")) {
+        return true;
+    }
+    AUTO(buffer_free) Buffer text = {0};
+    for (int id = BLANK + 1; id < espnet->classes - 1; id++) {
+        buffer_printf(&text, "%s %d\n", espnet->tokens.items[id], id);
+    }
+    AUTO_FREE char *path = path_join(folder, SAVED_DICTIONARY);
+    return file_write(path, text.data, text.length, error);
+}
+
+/* Steps past the longest token that the text starts with, or else past one character. */
+static int next_token(const Speller *speller, const char **text)
+{
+    const char *start = *text;
+    if (unicode_is_separator(unicode_next(text))) {
+        while (unicode_is_separator(unicode_peek(*text))) {
+            unicode_next(text);
+        }
+        return string_map_get(&speller->ids, speller->space, strlen(speller->space));
+    }
+    for (size_t length = strnlen(start, speller->longest); start + length >= *text; length--) {
+        int id = string_map_get(&speller->ids, start, length);
+        if (id >= 0) {
+            *text = start + length;
+            return id;
+        }
+    }
+    return ABSENT;
+}
+
+static void spell(const Speller *speller, const char *text, Tokens *tokens, Buffer *unknown)
+{
+    while (*text) {
+        int32_t point = unicode_peek(text);
+        int id = next_token(speller, &text);
+        if (id == ABSENT) {
+            unicode_append(unknown, point);
+            id = speller->unknown;
+        }
+        if (id != ABSENT) {
+            array_push(tokens, id);
+        }
+    }
+}
+
+void espnet_tokens_of(const Espnet *espnet, const Utterance *utterance, Tokens *tokens)
+{
+    const StoredRow *row = utterance->stored;
+    for (int i = 0; row && row->classes == espnet->classes && i < row->token_count; i++) {
+        array_push(tokens, row->tokens[i]);
+    }
+    if (!row && espnet->speller->units == UNITS_CHARACTERS) {
+        AUTO(buffer_free) Buffer unknown = {0};
+        spell(espnet->speller, utterance->text, tokens, &unknown);
+    }
+}
+
+bool espnet_check_classes(const Espnet *espnet, const StoredRow *row, Error *error)
+{
+    if (row->classes == 0) {
+        return FAIL(error, "it has no \"output\" to learn from");
+    }
+    return row->classes == espnet->classes ||
+           FAIL(error,
+                "its tokens are of %d classes, and the dictionary gives %d with <blank> and "
+                "<eos>; both must come from the same --dict",
+                row->classes, espnet->classes);
+}
+
+Verdict espnet_admit_text(Espnet *espnet, const Utterance *utterance, Admission *admission,
+                          Error *cause)
+{
+    Speller *speller = espnet->speller;
+    if (!speller->learns) {
+        return ROW_USABLE;
+    }
+    if (utterance->stored) {
+        return espnet_check_classes(espnet, utterance->stored, cause) ? ROW_USABLE : ROW_MALFORMED;
+    }
+    if (speller->units != UNITS_CHARACTERS) {
+        error_set(cause,
+                  "the dictionary holds %s, which a text does not spell out; give a "
+                  "data.json with the tokens, or a --dict of characters",
+                  speller->units == UNITS_PIECES ? "SentencePiece's pieces" : "phones or words");
+        return ROW_MALFORMED;
+    }
+    AUTO(tokens_free) Tokens tokens = {0};
+    spell(speller, utterance->text, &tokens, &admission->unknown);
+    if (admission->unknown.length == 0 || !admission->training) {
+        return ROW_USABLE;
+    }
+    if (speller->unknown == ABSENT) {
+        error_set(cause, "the dictionary has neither \"%s\" nor " UNKNOWN,
+                  unicode_character(unicode_peek(admission->unknown.data)).text);
+        return ROW_UNKNOWN_TOKEN;
+    }
+    alphabet_add(&speller->lacking, admission->unknown.data, speller->lacking_rows++);
+    return ROW_USABLE;
+}
+
+void espnet_report_texts(Espnet *espnet)
+{
+    Speller *speller = espnet->speller;
+    if (speller->lacking_rows == 0) {
+        return;
+    }
+    alphabet_sort(&speller->lacking);
+    AUTO(buffer_free) Buffer examples = {0};
+    for (size_t i = 0; i < MIN(speller->lacking.letters.count, (size_t)MOST_EXAMPLES); i++) {
+        buffer_printf(&examples, " \"%s\"",
+                      unicode_character(speller->lacking.letters.items[i].point).text);
+    }
+    notice("warning: the dictionary lacks %zu characters of the training text, in %zu rows, such "
+           "as%s. They are learned as " UNKNOWN,
+           speller->lacking.total, speller->lacking_rows, examples.data);
+    alphabet_free(&speller->lacking);
+    speller->lacking_rows = 0;
+}
+
+static void append_space(Buffer *text)
+{
+    if (text->length > 0 && text->data[text->length - 1] != ' ') {
+        buffer_append_string(text, " ");
+    }
+}
+
+char *espnet_text_of(const Espnet *espnet, const int32_t *tokens, size_t count)
+{
+    const Speller *speller = espnet->speller;
+    Buffer text = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (tokens[i] <= BLANK || tokens[i] >= espnet->classes - 1) {
+            continue;
+        }
+        const char *token = espnet->tokens.items[tokens[i]];
+        bool is_space = string_equal(token, speller->space);
+        if (is_space || speller->units == UNITS_WORDS) {
+            append_space(&text);
+        }
+        for (const char *mark; (mark = strstr(token, WORD_MARK));
+             token = mark + strlen(WORD_MARK)) {
+            buffer_append(&text, token, mark - token);
+            append_space(&text);
+        }
+        buffer_append_string(&text, is_space ? "" : token);
+    }
+    if (text.length > 0 && text.data[text.length - 1] == ' ') {
+        text.data[--text.length] = '\0';
+    }
+    return buffer_take(&text);
+}
