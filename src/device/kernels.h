@@ -28,6 +28,8 @@ typedef struct Kernels {
     void (*add)(Stream *stream, const AddArgs *args);
     void (*sum_rows)(Stream *stream, const SumRowsArgs *args);
     void (*gather_rows)(Stream *stream, const GatherRowsArgs *args);
+    void (*max_rows)(Stream *stream, const MaxRowsArgs *args);
+    void (*max_rows_backward)(Stream *stream, const MaxRowsBackwardArgs *args);
     void (*layer_norm)(Stream *stream, const LayerNormArgs *args);
     void (*layer_norm_backward)(Stream *stream, const LayerNormBackwardArgs *args);
 
@@ -50,6 +52,8 @@ typedef struct Kernels {
 
     void (*lstm_cell)(Stream *stream, const LstmCellArgs *args);
     void (*lstm_cell_backward)(Stream *stream, const LstmCellBackwardArgs *args);
+    void (*gru_cell)(Stream *stream, const GruCellArgs *args);
+    void (*gru_cell_backward)(Stream *stream, const GruCellBackwardArgs *args);
 
     void (*ctc)(Stream *stream, const CtcArgs *args);
     void (*joint_activate)(Stream *stream, const JointActivateArgs *args);

@@ -1,5 +1,6 @@
 stapes_library(models
   SOURCES example.c locate.c model.c section.c transcript.c weights.c
+          espnet/rnn_encoder.c
           nemo/conformer.c nemo/context.c nemo/decode.c nemo/encoder.c nemo/family.c
           nemo/features.c nemo/heads.c nemo/jasper.c nemo/long_audio.c nemo/published.c
           nemo/stream.c nemo/text.c nemo/tokenizer.c nemo/training.c

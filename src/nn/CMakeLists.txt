@@ -1,3 +1,4 @@
 stapes_library(nn
-  SOURCES conformer.c declare.c jasper.c pictures.c sublayers.c subsampling.c transducer.c transformer.c
+  SOURCES conformer.c declare.c jasper.c pictures.c recurrent.c recurrent_encoder.c
+          sublayers.c subsampling.c transducer.c transformer.c
   USES stapes_ops)

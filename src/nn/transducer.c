@@ -24,7 +24,7 @@ Tensor *transducer_predict(Graph *g, const Transducer *t, Labels labels,
     }
     Tensor *x = gather_rows(g, t->embedding, inputs, steps->rows);
     for (int i = 0; i < t->layer_count; i++) {
-        x = dropout(g, lstm(g, &t->layers[i], x, steps), t->dropout, steps);
+        x = dropout(g, rnn(g, &t->layers[i], x, steps), t->dropout, steps);
     }
     return scope_close(g, scope, linear(g, &t->from_predictor, x));
 }
@@ -63,10 +63,10 @@ void predictions_advance(Graph *g, const Transducer *t, Predictions *predictions
     Scope scope = scope_open(g);
     Tensor *x = gather_rows(g, t->embedding, tokens, count);
     for (int i = 0; i < t->layer_count; i++) {
-        const LstmState *all = &predictions->layers[i];
-        LstmState state = {gather_rows(g, all->output, who, count)};
+        const RnnState *all = &predictions->layers[i];
+        RnnState state = {gather_rows(g, all->output, who, count)};
         state.cell = gather_rows(g, all->cell, who, count);
-        state = lstm_step(g, &t->layers[i], x, state);
+        state = rnn_step(g, &t->layers[i], x, state);
         store_rows(g, all->output, who, state.output);
         store_rows(g, all->cell, who, state.cell);
         x = state.output;

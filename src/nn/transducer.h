@@ -8,7 +8,7 @@ enum { MAX_PREDICTOR_LAYERS = 8 };
 
 typedef struct Transducer {
     Tensor *embedding; /* before the first token the input is zeros */
-    Lstm layers[MAX_PREDICTOR_LAYERS];
+    Rnn layers[MAX_PREDICTOR_LAYERS];
     int layer_count;
     float dropout;       /* after each layer */
     Linear from_encoder; /* both to the joint's width */
@@ -23,7 +23,7 @@ Tensor *transducer_predict(Graph *g, const Transducer *t, Labels labels,
 
 /* Where the predictor stands for each utterance of a search. It outlasts the graph's resets. */
 typedef struct Predictions {
-    LstmState layers[MAX_PREDICTOR_LAYERS];
+    RnnState layers[MAX_PREDICTOR_LAYERS];
     Tensor *predicted;
 } Predictions;
 

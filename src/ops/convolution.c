@@ -121,6 +121,25 @@ static int32_t *list_sources(const Shapes *shapes, int sequence, int frame, int3
     return source;
 }
 
+static int taps_of_frame(const Shapes *shapes)
+{
+    return shapes->y_bands * shapes->time.taps * shapes->band.taps;
+}
+
+/* The same for every frame. The caller frees the list. */
+static int32_t *sources_of(const Shapes *shapes)
+{
+    const Sequences *frames = shapes->y_frames;
+    int32_t *sources = allocate((size_t)frames->rows * taps_of_frame(shapes), sizeof *sources);
+    int32_t *source = sources;
+    for (int sequence = 0; sequence < frames->count; sequence++) {
+        for (int frame = 0; frame < frames->lengths[sequence]; frame++) {
+            source = list_sources(shapes, sequence, frame, source);
+        }
+    }
+    return sources;
+}
+
 static bool moves_nothing(Axis axis)
 {
     return axis.taps == 1 && axis.stride == 1 && axis.before == 0 && axis.after == 0;
@@ -132,16 +151,9 @@ static Tensor *patches_of(Graph *g, Tensor *x, const Shapes *shapes)
     if (moves_nothing(shapes->time) && moves_nothing(shapes->band) && shapes->x_frames->packed) {
         return x;
     }
-    const Sequences *frames = shapes->y_frames;
-    int taps = shapes->y_bands * shapes->time.taps * shapes->band.taps;
-    AUTO_FREE int32_t *sources = allocate((size_t)frames->rows * taps, sizeof *sources);
-    int32_t *source = sources;
-    for (int sequence = 0; sequence < frames->count; sequence++) {
-        for (int frame = 0; frame < frames->lengths[sequence]; frame++) {
-            source = list_sources(shapes, sequence, frame, source);
-        }
-    }
-    return gather_patches(g, x, shapes->x_bands, sources, frames->rows, taps);
+    AUTO_FREE int32_t *sources = sources_of(shapes);
+    return gather_patches(g, x, shapes->x_bands, sources, shapes->y_frames->rows,
+                          taps_of_frame(shapes));
 }
 
 static const Sequences *frames_after(Graph *g, Axis time, const Sequences *frames)
@@ -203,4 +215,53 @@ Tensor *conv(Graph *g, const Conv *layer, Tensor *x, const Sequences **sequences
     Tensor *patches = patches_of(g, x, &shapes);
     Tensor *y = linear_on_bands(g, &layer->linear, patches, shapes.y_bands, (Epilogue){activation});
     return scope_close(g, scope, y);
+}
+
+typedef struct PoolOp {
+    Shapes shapes;
+    const int32_t *sources; /* on the device */
+    Tensor *x;
+    Tensor *y;
+} PoolOp;
+
+static MaxRowsArgs pool_args(const PoolOp *op)
+{
+    const Shapes *shapes = &op->shapes;
+    return (MaxRowsArgs){by_band(matrix_of(op->x), shapes->x_bands),
+                         by_band(matrix_of(op->y), shapes->y_bands), op->sources,
+                         shapes->time.taps * shapes->band.taps};
+}
+
+static void pool_backward(Graph *g, const void *state)
+{
+    const PoolOp *op = state;
+    MaxRowsBackwardArgs args = {pool_args(op), by_band(gradient_of(op->y), op->shapes.y_bands),
+                                gradient_target(g, op->x)};
+    args.dx.matrix = by_band(args.dx.matrix, op->shapes.x_bands);
+    LAUNCH(g, max_rows_backward, &args);
+}
+
+Tensor *max_pool(Graph *g, Tensor *x, int channels, int side, const Sequences **sequences)
+{
+    REQUIRE(g, (*sequences)->packed && (*sequences)->rows == x->rows);
+    REQUIRE(g, x->cols >= channels && x->cols % channels == 0 && x->stride == x->cols);
+    Axis axis = {side, side, 1, .after = side - 1};
+    int bands = x->cols / channels;
+    Shapes shapes = {axis, axis, channels, bands, axis_length(axis, bands), *sequences};
+    *sequences = shapes.y_frames = frames_after(g, axis, shapes.x_frames);
+
+    Scope scope = scope_open(g);
+    AUTO_FREE int32_t *sources = sources_of(&shapes);
+    size_t count = (size_t)shapes.y_frames->rows * taps_of_frame(&shapes);
+    PoolOp op = {shapes, graph_constant(g, sources, count * sizeof *sources), x};
+    op.y = tensor_new_as(g, x->dtype, shapes.y_frames->rows, shapes.y_bands * channels);
+    MaxRowsArgs args = pool_args(&op);
+    LAUNCH(g, max_rows, &args);
+
+    if (g->recording && trains(x)) {
+        Node *node = tape_record(g, op.y, pool_backward, &op, sizeof op);
+        node_save(node, x);
+        node_save(node, op.y);
+    }
+    return scope_close(g, scope, op.y);
 }

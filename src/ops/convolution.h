@@ -21,3 +21,7 @@ typedef struct Conv {
  * device/kernels/convolution.h, which also defines an Axis. */
 Tensor *conv(Graph *g, const Conv *layer, Tensor *x, const Sequences **sequences,
              Activation activation);
+
+/* The largest value of each channel in every square of `side` frames and bands. The squares at the
+ * ends may be cut short. Replaces `*sequences` likewise. */
+Tensor *max_pool(Graph *g, Tensor *x, int channels, int side, const Sequences **sequences);

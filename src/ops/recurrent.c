@@ -5,6 +5,8 @@
 
 #include <stdlib.h>
 
+#include "ops/movement.h"
+#include "ops/recurrent_cell.h"
 #include "tensor/tape.h"
 
 typedef struct Timeline {
@@ -12,18 +14,18 @@ typedef struct Timeline {
     const int32_t *starts; /* the first row of each step, and then the number of rows */
     /* These are on the device. */
     const int32_t *to_time;   /* for each row in the order of time, its row in the batch */
-    const int32_t *previous;  /* the row in the batch before that one; unused in step 0 */
+    const int32_t *previous;  /* the row in the batch of the step before; -1 in step 0 */
     const int32_t *from_time; /* for each row in the batch, its row in the order of time */
 } Timeline;
 
-typedef struct LstmOp {
-    Lstm layer;
+typedef struct RnnOp {
+    Rnn layer;
     Timeline timeline;
     Tensor *x;
     Tensor *gates; /* these two are in the order of time */
-    Tensor *cells;
+    Tensor *memory;
     Tensor *y;
-} LstmOp;
+} RnnOp;
 
 typedef struct Run {
     int32_t start;
@@ -37,7 +39,7 @@ static int longer_first(const void *left, const void *right)
     return a->length != b->length ? b->length - a->length : a->start - b->start;
 }
 
-static Timeline timeline_of(Graph *g, const Sequences *sequences)
+static Timeline timeline_of(Graph *g, const Sequences *sequences, bool reversed)
 {
     Run *runs = arena_allocate(&g->arena, sequences->count, sizeof *runs);
     for (int i = 0; i < sequences->count; i++) {
@@ -55,8 +57,8 @@ static Timeline timeline_of(Graph *g, const Sequences *sequences)
     for (int step = 0; step < steps; step++) {
         starts[step] = row;
         for (int i = 0; i < sequences->count && runs[i].length > step; i++, row++) {
-            to_time[row] = runs[i].start + step;
-            previous[row] = to_time[row] - 1;
+            to_time[row] = runs[i].start + (reversed ? runs[i].length - 1 - step : step);
+            previous[row] = step > 0 ? to_time[starts[step - 1] + i] : -1;
             from_time[to_time[row]] = row;
         }
     }
@@ -88,166 +90,98 @@ static Tensor *reordered(Graph *g, Matrix from, const int32_t *sources, int coun
     return copy;
 }
 
-/* All but the bias and y. */
-static LstmCellArgs cell_args(const LstmOp *op, int step)
+/* All but y and y_before. */
+static CellStep step_at(const RnnOp *op, int step)
 {
-    return (LstmCellArgs){.gates = rows_at(&op->timeline, op->gates, step, step),
-                          .cell_before = rows_at(&op->timeline, op->cells, step - 1, step),
-                          .cell = rows_at(&op->timeline, op->cells, step, step)};
-}
-
-static void start_gates(Graph *g, const Lstm *layer, const Tensor *x, Tensor *gates)
-{
-    GemmArgs args = {.a = matrix_of(x),
-                     .b = matrix_of(layer->input.weight),
-                     .transpose_b = true,
-                     .c = matrix_of(gates),
-                     .bias = data_of(layer->input.bias)};
-    LAUNCH(g, gemm, &args);
-}
-
-/* `y_before` is absent in the first step. */
-static void finish_step(Graph *g, const Lstm *layer, Matrix y_before, LstmCellArgs cell)
-{
-    if (y_before.data) {
-        GemmArgs args = {.a = y_before,
-                         .b = matrix_of(layer->hidden.weight),
-                         .transpose_b = true,
-                         .c = cell.gates,
-                         .add = true};
-        LAUNCH(g, gemm, &args);
+    CellStep cell = {.gates = rows_at(&op->timeline, op->gates, step, step),
+                     .memory = rows_at(&op->timeline, op->memory, step, step)};
+    if (op->layer.kind == CELL_LSTM) {
+        cell.cell_before = rows_at(&op->timeline, op->memory, step - 1, step);
     }
-    cell.bias = data_of(layer->hidden.bias);
-    LAUNCH(g, lstm_cell, &cell);
+    return cell;
 }
 
-/* Replaces the gates by their gradients. */
-static void backward_through_time(Graph *g, const LstmOp *op)
+/* `before` has the output that each row began from. */
+static void backward_through_time(Graph *g, const RnnOp *op, const Tensor *before)
 {
     const Timeline *timeline = &op->timeline;
     Scope scope = scope_open(g);
     Tensor *dy = reordered(g, gradient_of(op->y), timeline->to_time, op->y->rows);
     Tensor *dcell = tensor_new(g, timeline->steps > 0 ? timeline->starts[1] : 0, op->y->cols);
-    graph_zero(g, dcell->data, tensor_elements(dcell) * sizeof(float));
+    graph_zero(g, dcell->data, tensor_bytes(dcell));
     for (int step = timeline->steps - 1; step >= 0; step--) {
-        LstmCellBackwardArgs cell = {cell_args(op, step), rows_at(timeline, dy, step, step),
-                                     rows_at(timeline, dcell, 0, step)};
-        LAUNCH(g, lstm_cell_backward, &cell);
-        if (step > 0) {
-            GemmArgs args = {.a = cell.forward.gates,
-                             .b = matrix_of(op->layer.hidden.weight),
-                             .c = rows_at(timeline, dy, step - 1, step),
-                             .add = true};
-            LAUNCH(g, gemm, &args);
-        }
+        CellStep cell = step_at(op, step);
+        cell.y_before = rows_at(timeline, before, step, step);
+        cell_backward(g, &op->layer, &cell, rows_at(timeline, dy, step, step),
+                      rows_at(timeline, dcell, 0, step),
+                      (Gradient){rows_at(timeline, dy, step - 1, step), .add = true});
     }
     scope_close(g, scope, NULL);
 }
 
-/* The gates' rows from `first` took in the rows `sources` of `inputs`. */
-static void differentiate_linear(Graph *g, const Linear *layer, Matrix dgates, int first,
-                                 const Tensor *inputs, const int32_t *sources)
+static void rnn_backward(Graph *g, const void *state)
 {
-    if (trains(layer->bias)) {
-        SumRowsArgs args = {.x = dgates, .sum = gradient_target(g, layer->bias)};
-        LAUNCH(g, sum_rows, &args);
-    }
-    if (trains(layer->weight)) {
-        int count = dgates.rows - first;
-        Tensor *taken = reordered(g, matrix_of(inputs), count > 0 ? sources + first : NULL, count);
-        Gradient dw = gradient_target(g, layer->weight);
-        GemmArgs args = {.a = matrix_rows(dgates, first, count),
-                         .transpose_a = true,
-                         .b = matrix_of(taken),
-                         .c = dw.matrix,
-                         .add = dw.add};
-        LAUNCH(g, gemm, &args);
-    }
-}
-
-static void lstm_backward(Graph *g, const void *state)
-{
-    const LstmOp *op = state;
+    const RnnOp *op = state;
     const Timeline *timeline = &op->timeline;
-    backward_through_time(g, op);
-    Matrix dgates = matrix_of(op->gates);
-    int second_step = timeline->steps > 0 ? timeline->starts[1] : 0;
-    differentiate_linear(g, &op->layer.input, dgates, 0, op->x, timeline->to_time);
-    differentiate_linear(g, &op->layer.hidden, dgates, second_step, op->y, timeline->previous);
+    int rows = op->x->rows;
+    Scope scope = scope_open(g);
+    Tensor *before = reordered(g, matrix_of(op->y), timeline->previous, rows);
+    backward_through_time(g, op, before);
+    CellStep all = {matrix_of(op->gates), matrix_of(op->memory), .y_before = matrix_of(before)};
+    Tensor *x = trains(op->layer.input.weight)
+                    ? reordered(g, matrix_of(op->x), timeline->to_time, rows)
+                    : NULL;
+    cell_weights_backward(g, &op->layer, &all, matrix_of(x));
+    scope_close(g, scope, NULL);
     if (trains(op->x)) {
-        Matrix dx = matrix_of(tensor_new(g, op->x->rows, op->x->cols));
-        GemmArgs args = {.a = dgates, .b = matrix_of(op->layer.input.weight), .c = dx};
+        Matrix dx = matrix_of(tensor_new(g, rows, op->x->cols));
+        GemmArgs args = {.a = all.gates, .b = matrix_of(op->layer.input.weight), .c = dx};
         LAUNCH(g, gemm, &args);
         reorder(g, dx, timeline->from_time, gradient_target(g, op->x));
     }
 }
 
-static bool makes_gates(const Linear *layer, int inputs, int width)
+static Tensor *rnn_along(Graph *g, const Rnn *layer, Tensor *x, const Sequences *sequences,
+                         bool reversed)
 {
-    return layer->weight->rows == GATE_COUNT * width && layer->weight->cols == inputs &&
-           (!layer->bias || layer->bias->cols == GATE_COUNT * width);
-}
-
-static bool layer_fits(const Lstm *layer, const Tensor *x)
-{
-    int width = layer->hidden.weight->cols;
-    return makes_gates(&layer->input, x->cols, width) && makes_gates(&layer->hidden, width, width);
-}
-
-static bool layer_trains(const Lstm *layer)
-{
-    return trains(layer->input.weight) || trains(layer->input.bias) ||
-           trains(layer->hidden.weight) || trains(layer->hidden.bias);
-}
-
-Tensor *lstm(Graph *g, const Lstm *layer, Tensor *x, const Sequences *sequences)
-{
-    REQUIRE(g, layer_fits(layer, x) && sequences->packed && sequences->rows == x->rows);
-    int width = layer->hidden.weight->cols;
+    REQUIRE(g, cell_fits(layer, x) && sequences->packed && sequences->rows == x->rows);
     Scope scope = scope_open(g);
-    LstmOp op = {*layer, timeline_of(g, sequences), x};
+    RnnOp op = {*layer, timeline_of(g, sequences, reversed), x};
     const Timeline *timeline = &op.timeline;
-    op.gates = tensor_new(g, x->rows, GATE_COUNT * width);
-    op.cells = tensor_new(g, x->rows, width);
-    Tensor *outputs = tensor_new(g, x->rows, width);
-    start_gates(g, layer, reordered(g, matrix_of(x), timeline->to_time, x->rows), op.gates);
+    op.gates = tensor_new(g, x->rows, layer->hidden.weight->rows);
+    op.memory = tensor_new(g, x->rows, cell_memory_width(layer));
+    Tensor *outputs = tensor_new(g, x->rows, layer->hidden.weight->cols);
+    Tensor *inputs = reordered(g, matrix_of(x), timeline->to_time, x->rows);
+    cell_start(g, layer, matrix_of(inputs), matrix_of(op.gates));
     for (int step = 0; step < timeline->steps; step++) {
-        LstmCellArgs cell = cell_args(&op, step);
+        CellStep cell = step_at(&op, step);
+        cell.y_before = rows_at(timeline, outputs, step - 1, step);
         cell.y = rows_at(timeline, outputs, step, step);
-        finish_step(g, layer, rows_at(timeline, outputs, step - 1, step), cell);
+        cell_forward(g, layer, &cell);
     }
     op.y = reordered(g, matrix_of(outputs), timeline->from_time, x->rows);
 
-    if (g->recording && (trains(x) || layer_trains(layer))) {
-        Node *node = tape_record(g, op.y, lstm_backward, &op, sizeof op);
+    if (g->recording && (trains(x) || cell_trains(layer))) {
+        Node *node = tape_record(g, op.y, rnn_backward, &op, sizeof op);
         node_save(node, trains(layer->input.weight) ? x : NULL);
-        node_save(node, trains(layer->hidden.weight) ? op.y : NULL);
+        node_save(node, op.y);
         node_save(node, trains(x) ? layer->input.weight : NULL);
         node_save(node, layer->hidden.weight);
         node_save(node, op.gates);
-        node_save(node, op.cells);
+        node_save(node, op.memory);
     }
     return scope_close(g, scope, op.y);
 }
 
-LstmState lstm_step(Graph *g, const Lstm *layer, Tensor *x, LstmState before)
+Tensor *rnn(Graph *g, const Rnn *layer, Tensor *x, const Sequences *sequences)
 {
-    int width = layer->hidden.weight->cols;
-    REQUIRE(g, layer_fits(layer, x) && !(g->recording && (trains(x) || layer_trains(layer))));
-    REQUIRE(g, before.output->rows == x->rows && before.output->cols == width);
-    REQUIRE(g, before.cell->rows == x->rows && before.cell->cols == width);
-    LstmState after;
-    after.output = tensor_new(g, x->rows, width);
-    after.cell = tensor_new(g, x->rows, width);
+    return rnn_along(g, layer, x, sequences, false);
+}
 
+Tensor *bidirectional_rnn(Graph *g, const Rnn layers[2], Tensor *x, const Sequences *sequences)
+{
     Scope scope = scope_open(g);
-    Tensor *gates = tensor_new(g, x->rows, GATE_COUNT * width);
-    start_gates(g, layer, x, gates);
-    LstmCellArgs cell = {.gates = matrix_of(gates),
-                         .cell_before = matrix_of(before.cell),
-                         .cell = matrix_of(after.cell),
-                         .y = matrix_of(after.output)};
-    finish_step(g, layer, matrix_of(before.output), cell);
-    scope_close(g, scope, NULL);
-    return after;
+    Tensor *forward = rnn_along(g, &layers[0], x, sequences, false);
+    Tensor *backward = rnn_along(g, &layers[1], x, sequences, true);
+    return scope_close(g, scope, join_cols(g, forward, backward));
 }

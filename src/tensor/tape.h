@@ -12,7 +12,7 @@ typedef struct Node {
     void *state;
     NodeFunction *backward;
     NodeFunction *remake;
-    Tensor *saved[6];
+    Tensor *saved[7];
     int saved_count;
 } Node;
 

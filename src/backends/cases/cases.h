@@ -17,6 +17,8 @@ extern const KernelCases activate_backward_cases;
 extern const KernelCases add_cases;
 extern const KernelCases sum_rows_cases;
 extern const KernelCases gather_rows_cases;
+extern const KernelCases max_rows_cases;
+extern const KernelCases max_rows_backward_cases;
 extern const KernelCases layer_norm_cases;
 extern const KernelCases layer_norm_backward_cases;
 extern const KernelCases attention_cases;
@@ -43,6 +45,8 @@ extern const KernelCases transducer_arcs_backward_cases;
 extern const KernelCases transducer_paths_cases;
 extern const KernelCases lstm_cell_cases;
 extern const KernelCases lstm_cell_backward_cases;
+extern const KernelCases gru_cell_cases;
+extern const KernelCases gru_cell_backward_cases;
 extern const KernelCases novograd_cases;
 
 /* All of those, and then NULL. */

@@ -58,6 +58,69 @@ static void gather_rows_case(Trial *trial, int number)
 
 const KernelCases gather_rows_cases = {"gather_rows", gather_rows_case, COUNT_OF(shapes) * 8};
 
+enum { WINDOW = 3 };
+
+/* Windows of three rows, from the last to the first; every other one lacks its middle. x has few
+ * values, so that many are equal. */
+static MaxRowsArgs windows_of(Trial *trial, int count, int cols, int32_t *sources)
+{
+    describe(trial, "%dx%d", count, cols);
+    int rows = 0;
+    for (int i = count * WINDOW - 1; i >= 0; i--) {
+        sources[i] = i % (2 * WINDOW) == 1 ? -1 : rows++;
+    }
+    MaxRowsArgs args = {.x = input(trial, rows, cols, 3), .taps = WINDOW};
+    args.sources = constant(trial, sources, sizeof *sources * count * WINDOW);
+    for (int row = 0; row < rows; row++) {
+        for (int col = 0; col < cols; col++) {
+            poke(trial, args.x, row, col, roundf(peek(trial, args.x, row, col)) + 0.5f);
+        }
+    }
+    return args;
+}
+
+static void max_rows_case(Trial *trial, int number)
+{
+    int count = shapes[number][0];
+    int cols = shapes[number][1];
+    AUTO_FREE int32_t *sources = allocate(count, WINDOW * sizeof *sources);
+    MaxRowsArgs args = windows_of(trial, count, cols, sources);
+    args.y = output(trial, "y", count, cols, (Tolerance){0});
+    for (int i = 0; i < MIN(MIN(args.x.rows, cols), WINDOW); i++) {
+        poke(trial, args.x, i, i, NAN);
+    }
+    trial->kernels->max_rows(trial->stream, &args);
+}
+
+const KernelCases max_rows_cases = {"max_rows", max_rows_case, COUNT_OF(shapes)};
+
+static void max_rows_backward_case(Trial *trial, int number)
+{
+    bool add = pick(&number, 2);
+    int count = shapes[number][0];
+    int cols = shapes[number][1];
+    AUTO_FREE int32_t *sources = allocate(count, WINDOW * sizeof *sources);
+    MaxRowsBackwardArgs args = {windows_of(trial, count, cols, sources)};
+    args.forward.y = input(trial, count, cols, 1);
+    for (int row = 0; row < count; row++) {
+        for (int col = 0; col < cols; col++) {
+            float largest = -INFINITY;
+            for (int i = row * WINDOW; i < (row + 1) * WINDOW; i++) {
+                if (sources[i] >= 0) {
+                    largest = fmaxf(largest, peek(trial, args.forward.x, sources[i], col));
+                }
+            }
+            poke(trial, args.forward.y, row, col, largest);
+        }
+    }
+    args.dy = input(trial, count, cols, 1);
+    args.dx = gradient(trial, "dx", args.forward.x.rows, cols, add, summed(0));
+    trial->kernels->max_rows_backward(trial->stream, &args);
+}
+
+const KernelCases max_rows_backward_cases = {"max_rows_backward", max_rows_backward_case,
+                                             COUNT_OF(shapes) * 2};
+
 static void layer_norm_case(Trial *trial, int number)
 {
     bool extreme = pick(&number, 2);

@@ -12,6 +12,8 @@ const KernelCases *const all_kernel_cases[] = {
     &add_cases,
     &sum_rows_cases,
     &gather_rows_cases,
+    &max_rows_cases,
+    &max_rows_backward_cases,
     &layer_norm_cases,
     &layer_norm_backward_cases,
     &attention_cases,
@@ -38,6 +40,8 @@ const KernelCases *const all_kernel_cases[] = {
     &transducer_paths_cases,
     &lstm_cell_cases,
     &lstm_cell_backward_cases,
+    &gru_cell_cases,
+    &gru_cell_backward_cases,
     &novograd_cases,
     NULL,
 };

@@ -1,11 +1,16 @@
-/* An LSTM's cell. */
+/* The cells of an LSTM and a GRU. */
 #include <math.h>
 
 #include "backends/reference/kernels.h"
 
-static double cell_before(const LstmCellArgs *args, int row, int col)
+static double get_or_zero(Matrix matrix, int row, int col)
 {
-    return args->cell_before.data ? get(args->cell_before, row, col) : 0;
+    return matrix.data ? get(matrix, row, col) : 0;
+}
+
+static double logistic(double x)
+{
+    return 1 / (1 + exp(-x));
 }
 
 static void lstm_cell(Stream *stream, const LstmCellArgs *args)
@@ -18,10 +23,10 @@ static void lstm_cell(Stream *stream, const LstmCellArgs *args)
             for (int gate = 0; gate < GATE_COUNT; gate++) {
                 int at = gate * width + col;
                 double sum = get(args->gates, row, at) + (args->bias ? args->bias[at] : 0);
-                gates[gate] = gate == GATE_CANDIDATE ? tanh(sum) : 1 / (1 + exp(-sum));
+                gates[gate] = gate == GATE_CANDIDATE ? tanh(sum) : logistic(sum);
                 set(args->gates, row, at, gates[gate]);
             }
-            double cell = gates[GATE_FORGET] * cell_before(args, row, col) +
+            double cell = gates[GATE_FORGET] * get_or_zero(args->cell_before, row, col) +
                           gates[GATE_INPUT] * gates[GATE_CANDIDATE];
             set(args->cell, row, col, cell);
             set(args->y, row, col, gates[GATE_OUTPUT] * tanh(cell));
@@ -46,7 +51,7 @@ static void lstm_cell_backward(Stream *stream, const LstmCellBackwardArgs *args)
                 get(args->dcell, row, col) + dy * gates[GATE_OUTPUT] * (1 - squashed * squashed);
             const double dgates[GATE_COUNT] = {
                 [GATE_INPUT] = dcell * gates[GATE_CANDIDATE],
-                [GATE_FORGET] = dcell * cell_before(forward, row, col),
+                [GATE_FORGET] = dcell * get_or_zero(forward->cell_before, row, col),
                 [GATE_CANDIDATE] = dcell * gates[GATE_INPUT],
                 [GATE_OUTPUT] = dy * squashed,
             };
@@ -60,8 +65,66 @@ static void lstm_cell_backward(Stream *stream, const LstmCellBackwardArgs *args)
     }
 }
 
+static void gru_cell(Stream *stream, const GruCellArgs *args)
+{
+    (void)stream;
+    int width = args->y.cols;
+    for (int row = 0; row < args->y.rows; row++) {
+        for (int col = 0; col < width; col++) {
+            double gates[GRU_GATE_COUNT];
+            for (int gate = 0; gate < GRU_GATE_COUNT; gate++) {
+                int at = gate * width + col;
+                double x = get(args->gates, row, at);
+                double h = (args->y_before.data ? get(args->recurrent, row, at) : 0) +
+                           (args->bias ? args->bias[at] : 0);
+                if (gate == GRU_CANDIDATE) {
+                    gates[gate] = tanh(x + gates[GRU_RESET] * h);
+                    set(args->recurrent, row, at, h);
+                } else {
+                    gates[gate] = logistic(x + h);
+                }
+                set(args->gates, row, at, gates[gate]);
+            }
+            double gap = get_or_zero(args->y_before, row, col) - gates[GRU_CANDIDATE];
+            set(args->y, row, col, gates[GRU_CANDIDATE] + gates[GRU_UPDATE] * gap);
+        }
+    }
+}
+
+static void gru_cell_backward(Stream *stream, const GruCellBackwardArgs *args)
+{
+    (void)stream;
+    const GruCellArgs *forward = &args->forward;
+    int width = args->dy.cols;
+    for (int row = 0; row < args->dy.rows; row++) {
+        for (int col = 0; col < width; col++) {
+            double reset = get(forward->gates, row, GRU_RESET * width + col);
+            double update = get(forward->gates, row, GRU_UPDATE * width + col);
+            double candidate = get(forward->gates, row, GRU_CANDIDATE * width + col);
+            double h = get(forward->recurrent, row, GRU_CANDIDATE * width + col);
+            double gap = get_or_zero(forward->y_before, row, col) - candidate;
+            double dy = get(args->dy, row, col);
+            double dcandidate = dy * (1 - update) * (1 - candidate * candidate);
+            const double dgates[GRU_GATE_COUNT] = {
+                [GRU_RESET] = dcandidate * h * reset * (1 - reset),
+                [GRU_UPDATE] = dy * gap * update * (1 - update),
+                [GRU_CANDIDATE] = dcandidate,
+            };
+            for (int gate = 0; gate < GRU_GATE_COUNT; gate++) {
+                int at = gate * width + col;
+                set(forward->gates, row, at, dgates[gate]);
+                set(forward->recurrent, row, at,
+                    dgates[gate] * (gate == GRU_CANDIDATE ? reset : 1));
+            }
+            set(args->dy, row, col, dy * update);
+        }
+    }
+}
+
 void reference_install_recurrent(Kernels *kernels)
 {
     kernels->lstm_cell = lstm_cell;
     kernels->lstm_cell_backward = lstm_cell_backward;
+    kernels->gru_cell = gru_cell;
+    kernels->gru_cell_backward = gru_cell_backward;
 }

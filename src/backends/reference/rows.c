@@ -103,11 +103,48 @@ static void layer_norm_backward(Stream *stream, const LayerNormBackwardArgs *arg
     }
 }
 
+static void max_rows(Stream *stream, const MaxRowsArgs *args)
+{
+    (void)stream;
+    for (int row = 0; row < args->y.rows; row++) {
+        const int32_t *sources = args->sources + (ptrdiff_t)row * args->taps;
+        for (int col = 0; col < args->y.cols; col++) {
+            double largest = -INFINITY;
+            for (int tap = 0; tap < args->taps; tap++) {
+                double value = sources[tap] >= 0 ? get(args->x, sources[tap], col) : -INFINITY;
+                largest = value > largest || isnan(value) ? value : largest;
+            }
+            set(args->y, row, col, largest);
+        }
+    }
+}
+
+static void max_rows_backward(Stream *stream, const MaxRowsBackwardArgs *args)
+{
+    (void)stream;
+    const MaxRowsArgs *forward = &args->forward;
+    for (int row = 0; row < args->dy.rows; row++) {
+        const int32_t *sources = forward->sources + (ptrdiff_t)row * forward->taps;
+        for (int col = 0; col < args->dy.cols; col++) {
+            double left = get(args->dy, row, col);
+            for (int tap = 0; tap < forward->taps; tap++) {
+                if (sources[tap] >= 0) {
+                    bool less = get(forward->x, sources[tap], col) < get(forward->y, row, col);
+                    put(args->dx, sources[tap], col, less ? 0 : left);
+                    left = less ? left : 0;
+                }
+            }
+        }
+    }
+}
+
 void reference_install_rows(Kernels *kernels)
 {
     kernels->add = add;
     kernels->sum_rows = sum_rows;
     kernels->gather_rows = gather_rows;
+    kernels->max_rows = max_rows;
+    kernels->max_rows_backward = max_rows_backward;
     kernels->layer_norm = layer_norm;
     kernels->layer_norm_backward = layer_norm_backward;
 }

@@ -59,6 +59,22 @@ typedef struct GatherRowsArgs {
     const int32_t *sources;
 } GatherRowsArgs;
 
+/* Row i of y = the largest, in each column, of x's rows sources[i * taps] to
+ * sources[(i + 1) * taps - 1]. Any of these but the first may be negative, and is then left out. */
+typedef struct MaxRowsArgs {
+    Matrix x;
+    Matrix y;
+    const int32_t *sources;
+    int taps;
+} MaxRowsArgs;
+
+/* Of equal values the first takes the gradient. Every row of x is a source exactly once. */
+typedef struct MaxRowsBackwardArgs {
+    MaxRowsArgs forward;
+    Matrix dy;
+    Gradient dx;
+} MaxRowsBackwardArgs;
+
 /* Each row of y = (x - mean) / sqrt(variance + epsilon) * weight + bias. */
 typedef struct LayerNormArgs {
     Matrix x;

@@ -1,4 +1,4 @@
-/* The part of an LSTM's step that is no matrix product. */
+/* The part of an LSTM's or a GRU's step that is no matrix product. */
 #pragma once
 
 #include "device/kernels/operands.h"
@@ -24,3 +24,23 @@ typedef struct LstmCellBackwardArgs {
     Matrix dy;
     Matrix dcell;
 } LstmCellBackwardArgs;
+
+typedef enum GruGate { GRU_RESET, GRU_UPDATE, GRU_CANDIDATE, GRU_GATE_COUNT } GruGate;
+
+/* With h = recurrent + bias: reset and update = sigmoid(gates + h), candidate =
+ * tanh(gates + reset * h), and y = candidate + update * (y_before - candidate). The gates are
+ * replaced by these three, and the candidate's part of `recurrent` by its h. */
+typedef struct GruCellArgs {
+    Matrix gates;      /* the input's share of them */
+    Matrix recurrent;  /* y_before's share; without y_before it is not read, and counts as zeros */
+    const float *bias; /* optional */
+    Matrix y_before;   /* optional: zeros */
+    Matrix y;
+} GruCellArgs;
+
+/* Works in place. `gates` and `recurrent` become the gradients of what they were given as, and `dy`
+ * becomes the part of y_before's gradient that does not pass through `recurrent`. */
+typedef struct GruCellBackwardArgs {
+    GruCellArgs forward; /* its bias and y are unused */
+    Matrix dy;
+} GruCellBackwardArgs;

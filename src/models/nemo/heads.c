@@ -1,8 +1,7 @@
 /* The sections of the CTC head and the transducer: their layers, losses and decoding. */
-#include <math.h>
-
 #include "base/log.h"
 #include "models/nemo/nemo.h"
+#include "nn/recurrent.h"
 
 enum { USUAL_TOKENS_AT_A_FRAME = 10 };
 
@@ -62,17 +61,15 @@ static void declare_ctc(Nemo *nemo, const Section *parent, double share, const S
     read_decoding(parent, settings);
 }
 
-static Linear declare_gates(const Module *module, const char *kind, int layer, int width,
-                            double forget_bias)
+static Rnn declare_lstm(const Module *module, int layer, int width, double forget_bias)
 {
-    AUTO_FREE char *weight = string_format("weight_%s_l%d", kind, layer);
-    AUTO_FREE char *bias = string_format("bias_%s_l%d", kind, layer);
-    ParameterSpec spec = {
-        {4 * width, width}, .fill = FILL_UNIFORM, .scale = 1 / sqrtf((float)width)};
-    Linear gates = {declare_tensor(module, weight, spec)};
-    spec = (ParameterSpec){{4 * width}, .fill = FILL_FORGET_GATE, .scale = (float)forget_bias};
-    gates.bias = declare_tensor(module, bias, spec);
-    return gates;
+    AUTO_FREE char *suffix = string_format("_l%d", layer);
+    Rnn lstm = declare_rnn(module, "dec_rnn.lstm", suffix, CELL_LSTM, width, width, true);
+    ParameterSpec *bias = &lstm.input.bias->parameter->spec;
+    bias->fill = FILL_FORGET_GATE;
+    bias->scale = (float)forget_bias;
+    lstm.hidden.bias->parameter->spec.fill = FILL_ZEROS;
+    return lstm;
 }
 
 /* Returns its width. */
@@ -103,10 +100,8 @@ static int declare_predictor(Nemo *nemo, const Section *section, const Settings 
     Module module = head_module(nemo, "decoder.prediction");
     ParameterSpec table = {{nemo->blank + 1, width}, .fill = FILL_EMBEDDING, .per_token = true};
     t->embedding = declare_tensor(&module, "embed.weight", table);
-    module = module_within(&module, "dec_rnn.lstm");
     for (int i = 0; i < t->layer_count; i++) {
-        t->layers[i].input = declare_gates(&module, "ih", i, width, forget_bias);
-        t->layers[i].hidden = declare_gates(&module, "hh", i, width, 0);
+        t->layers[i] = declare_lstm(&module, i, width, forget_bias);
     }
     return width;
 }

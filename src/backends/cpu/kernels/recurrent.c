@@ -1,4 +1,4 @@
-/* An LSTM's cell. */
+/* The cells of an LSTM and a GRU. */
 #include "backends/cpu/kernels/kernels.h"
 
 enum { FORWARD_CYCLES = 80, BACKWARD_CYCLES = 30 }; /* for a vector of cells */
@@ -38,7 +38,7 @@ INLINE Vector activate_gate(const LstmCellArgs *args, Gate gate, Place at)
     return value;
 }
 
-static void forward_rows(const void *context, int begin, int end)
+static void lstm_rows(const void *context, int begin, int end)
 {
     const LstmCellArgs args = *(const LstmCellArgs *)context;
     for (int row = begin; row < end; row++) {
@@ -58,10 +58,10 @@ static void forward_rows(const void *context, int begin, int end)
 static void lstm_cell(Stream *stream, const LstmCellArgs *args)
 {
     double cycles = (double)FORWARD_CYCLES * args->cell.cols / LANES;
-    run_ranges(stream, args->cell.rows, cycles, forward_rows, args);
+    run_ranges(stream, args->cell.rows, cycles, lstm_rows, args);
 }
 
-static void backward_rows(const void *context, int begin, int end)
+static void lstm_backward_rows(const void *context, int begin, int end)
 {
     const LstmCellBackwardArgs *args = context;
     const LstmCellArgs *forward = &args->forward;
@@ -93,11 +93,93 @@ static void backward_rows(const void *context, int begin, int end)
 static void lstm_cell_backward(Stream *stream, const LstmCellBackwardArgs *args)
 {
     double cycles = (double)BACKWARD_CYCLES * args->dy.cols / LANES;
-    run_ranges(stream, args->dy.rows, cycles, backward_rows, args);
+    run_ranges(stream, args->dy.rows, cycles, lstm_backward_rows, args);
+}
+
+INLINE Place in_gate(Place at, GruGate gate, int width)
+{
+    at.col += (int)gate * width;
+    return at;
+}
+
+INLINE Vector recurrent_share(const GruCellArgs *args, Place at)
+{
+    Vector share = args->y_before.data ? load_at(args->recurrent, at) : splat(0);
+    return args->bias ? share + load_some(args->bias + at.col, at.left) : share;
+}
+
+static void gru_rows(const void *context, int begin, int end)
+{
+    const GruCellArgs args = *(const GruCellArgs *)context;
+    int width = args.y.cols;
+    for (int row = begin; row < end; row++) {
+        for (int col = 0; col < width; col += LANES) {
+            Place at = {row, col, width - col};
+            Place resets = in_gate(at, GRU_RESET, width);
+            Place updates = in_gate(at, GRU_UPDATE, width);
+            Place candidates = in_gate(at, GRU_CANDIDATE, width);
+            Vector reset = sigmoid(load_at(args.gates, resets) + recurrent_share(&args, resets));
+            Vector update = sigmoid(load_at(args.gates, updates) + recurrent_share(&args, updates));
+            Vector h = recurrent_share(&args, candidates);
+            Vector candidate =
+                hyperbolic_tangent(multiply_add(reset, h, load_at(args.gates, candidates)));
+            store_at(args.gates, resets, reset);
+            store_at(args.gates, updates, update);
+            store_at(args.gates, candidates, candidate);
+            store_at(args.recurrent, candidates, h);
+            Vector gap = load_at(args.y_before, at) - candidate;
+            store_at(args.y, at, multiply_add(update, gap, candidate));
+        }
+    }
+}
+
+static void gru_cell(Stream *stream, const GruCellArgs *args)
+{
+    double cycles = (double)FORWARD_CYCLES * args->y.cols / LANES;
+    run_ranges(stream, args->y.rows, cycles, gru_rows, args);
+}
+
+static void gru_backward_rows(const void *context, int begin, int end)
+{
+    const GruCellBackwardArgs *args = context;
+    const GruCellArgs forward = args->forward;
+    int width = args->dy.cols;
+    for (int row = begin; row < end; row++) {
+        for (int col = 0; col < width; col += LANES) {
+            Place at = {row, col, width - col};
+            Place resets = in_gate(at, GRU_RESET, width);
+            Place updates = in_gate(at, GRU_UPDATE, width);
+            Place candidates = in_gate(at, GRU_CANDIDATE, width);
+            Vector reset = load_at(forward.gates, resets);
+            Vector update = load_at(forward.gates, updates);
+            Vector candidate = load_at(forward.gates, candidates);
+            Vector gap = load_at(forward.y_before, at) - candidate;
+            Vector dy = load_at(args->dy, at);
+            Vector dcandidate = dy * (1 - update) * (1 - candidate * candidate);
+            Vector dh = dcandidate * reset;
+            Vector dreset = dh * load_at(forward.recurrent, candidates) * (1 - reset);
+            Vector dupdate = dy * gap * update * (1 - update);
+            store_at(forward.gates, resets, dreset);
+            store_at(forward.gates, updates, dupdate);
+            store_at(forward.gates, candidates, dcandidate);
+            store_at(forward.recurrent, resets, dreset);
+            store_at(forward.recurrent, updates, dupdate);
+            store_at(forward.recurrent, candidates, dh);
+            store_at(args->dy, at, dy * update);
+        }
+    }
+}
+
+static void gru_cell_backward(Stream *stream, const GruCellBackwardArgs *args)
+{
+    double cycles = (double)BACKWARD_CYCLES * args->dy.cols / LANES;
+    run_ranges(stream, args->dy.rows, cycles, gru_backward_rows, args);
 }
 
 void LEVELED(install_recurrent)(Kernels *kernels)
 {
     kernels->lstm_cell = lstm_cell;
     kernels->lstm_cell_backward = lstm_cell_backward;
+    kernels->gru_cell = gru_cell;
+    kernels->gru_cell_backward = gru_cell_backward;
 }

@@ -191,10 +191,64 @@ static void layer_norm_backward(Stream *stream, const LayerNormBackwardArgs *arg
     sum_columns(stream, sums);
 }
 
+static void max_range(const void *context, int begin, int end)
+{
+    const MaxRowsArgs args = *(const MaxRowsArgs *)context;
+    for (int row = begin; row < end; row++) {
+        const int32_t *sources = args.sources + (ptrdiff_t)row * args.taps;
+        for (int col = 0; col < args.y.cols; col += LANES) {
+            int left = args.y.cols - col;
+            Vector largest = load_some(row_of(args.x, sources[0]) + col, left);
+            for (int tap = 1; tap < args.taps; tap++) {
+                if (sources[tap] >= 0) {
+                    Vector value = load_some(row_of(args.x, sources[tap]) + col, left);
+                    /* Only a NaN fails this test. */
+                    largest = choose(value <= splat(INFINITY), larger(value, largest), value);
+                }
+            }
+            store_some(row_of(args.y, row) + col, largest, left);
+        }
+    }
+}
+
+static void max_rows(Stream *stream, const MaxRowsArgs *args)
+{
+    run_ranges(stream, args->y.rows, (double)args->taps * args->y.cols / 2, max_range, args);
+}
+
+static void max_backward_range(const void *context, int begin, int end)
+{
+    const MaxRowsBackwardArgs args = *(const MaxRowsBackwardArgs *)context;
+    for (int row = begin; row < end; row++) {
+        const int32_t *sources = args.forward.sources + (ptrdiff_t)row * args.forward.taps;
+        for (int col = 0; col < args.dy.cols; col += LANES) {
+            int left = args.dy.cols - col;
+            Vector largest = load_some(row_of(args.forward.y, row) + col, left);
+            Vector dy = load_some(row_of(args.dy, row) + col, left);
+            for (int tap = 0; tap < args.forward.taps; tap++) {
+                if (sources[tap] >= 0) {
+                    Vector value = load_some(row_of(args.forward.x, sources[tap]) + col, left);
+                    put_some(row_of(args.dx.matrix, sources[tap]) + col,
+                             choose(value < largest, splat(0), dy), left, args.dx.add);
+                    dy = choose(value < largest, dy, splat(0));
+                }
+            }
+        }
+    }
+}
+
+static void max_rows_backward(Stream *stream, const MaxRowsBackwardArgs *args)
+{
+    double cycles = (double)args->forward.taps * args->dy.cols;
+    run_ranges(stream, args->dy.rows, cycles, max_backward_range, args);
+}
+
 void LEVELED(install_rows)(Kernels *kernels)
 {
     kernels->sum_rows = sum_rows;
     kernels->gather_rows = gather_rows;
+    kernels->max_rows = max_rows;
+    kernels->max_rows_backward = max_rows_backward;
     kernels->layer_norm = layer_norm;
     kernels->layer_norm_backward = layer_norm_backward;
 }

@@ -129,10 +129,59 @@ static void layer_norm_backward(Stream *stream, const LayerNormBackwardArgs *arg
     }
 }
 
+KERNEL max_rows_kernel(const __grid_constant__ MaxRowsArgs args)
+{
+    Place place;
+    if (!my_place(args.y.rows, args.y.cols, place)) {
+        return;
+    }
+    const int32_t *sources = args.sources + (ptrdiff_t)place.row * args.taps;
+    Pack largest = load(args.x, in_row(place, sources[0]));
+    for (int tap = 1; tap < args.taps; tap++) {
+        if (sources[tap] >= 0) {
+            Pack value = load(args.x, in_row(place, sources[tap]));
+            EACH (i) {
+                largest[i] = value[i] > largest[i] || isnan(value[i]) ? value[i] : largest[i];
+            }
+        }
+    }
+    store(args.y, place, largest);
+}
+
+KERNEL max_rows_backward_kernel(const __grid_constant__ MaxRowsBackwardArgs args)
+{
+    const MaxRowsArgs &forward = args.forward;
+    Place place;
+    if (!my_place(args.dy.rows, args.dy.cols, place)) {
+        return;
+    }
+    const int32_t *sources = forward.sources + (ptrdiff_t)place.row * forward.taps;
+    Pack dy = load(args.dy, place);
+    Pack largest = load(forward.y, place);
+    for (int tap = 0; tap < forward.taps; tap++) {
+        if (sources[tap] >= 0) {
+            Place source = in_row(place, sources[tap]);
+            Pack value = load(forward.x, source);
+            Pack dx;
+            EACH (i) {
+                dx[i] = value[i] < largest[i] ? 0 : dy[i];
+                dy[i] = value[i] < largest[i] ? dy[i] : 0;
+            }
+            put(args.dx, source, dx);
+        }
+    }
+}
+
 void install_rows(Kernels *kernels)
 {
     kernels->sum_rows = [](Stream *stream, const SumRowsArgs *args) {
         put_column_sums(stream, args->x, args->sum);
+    };
+    kernels->max_rows = [](Stream *stream, const MaxRowsArgs *args) {
+        launch(stream, max_rows_kernel, over_packs(args->y.rows, args->y.cols), *args);
+    };
+    kernels->max_rows_backward = [](Stream *stream, const MaxRowsBackwardArgs *args) {
+        launch(stream, max_rows_backward_kernel, over_packs(args->dy.rows, args->dy.cols), *args);
     };
     kernels->layer_norm = [](Stream *stream, const LayerNormArgs *args) {
         launch(stream, layer_norm_kernel, WarpTeam::grid(args->x.rows), *args);
