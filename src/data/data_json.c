@@ -78,7 +78,7 @@ static bool read_input(Arena *arena, json_object *object, DataInput *input, Erro
 {
     *input = (DataInput){.filetype = "mat", .shape = {1, 1, 1}};
     return copy_string(arena, object, "feat", &input->feat, error) &&
-           (input->feat || FAIL(error, "\"feat\" is missing")) &&
+           ((input->feat && input->feat[0]) || FAIL(error, "\"feat\" is missing")) &&
            copy_string(arena, object, "filetype", &input->filetype, error) &&
            read_shape(object, 1, DATA_JSON_MAX_AXES, input->shape, &input->axes, error);
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/utf8.h"
-#include "data/corpus.h"
+#include "data/stored.h"
 #include "fuzz/bundle.h"
 #include "fuzz/fuzz.h"
 #include "settings/config.h"
@@ -34,6 +34,13 @@ static void read_clip(const AudioClip *clip)
     audio_close(reader);
 }
 
+static void read_features(const StoredRow *row)
+{
+    FeatureFiles *files = feature_files_new();
+    fuzz_passed(stored_inspect(files, row, &(AudioFacts){0}, &(SignalShape){0}, &error), &error);
+    feature_files_free(files);
+}
+
 static void read_corpus(char *path, const CorpusOptions *options)
 {
     AUTO(corpus_free) Corpus corpus = {0};
@@ -47,8 +54,13 @@ static void read_corpus(char *path, const CorpusOptions *options)
         EXPECT(isfinite(row->seconds) && row->seconds >= 0);
         EXPECT(isfinite(row->audio.offset) && row->audio.offset >= 0);
         EXPECT(isfinite(row->audio.duration) && row->audio.duration >= 0);
-        if (i == 0) {
+        for (int t = 0; row->stored && t < row->stored->token_count; t++) {
+            EXPECT(row->stored->tokens[t] > 0 && row->stored->tokens[t] < row->stored->classes);
+        }
+        if (i == 0 && row_has_clip(row)) {
             read_clip(&row->audio);
+        } else if (i == 0 && row_has_features(row)) {
+            read_features(row->stored);
         }
     }
     for (size_t i = 0; i < corpus.bad_rows.count; i++) {
