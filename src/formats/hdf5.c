@@ -25,6 +25,7 @@ static struct {
     int (*H5get_libversion)(unsigned *major, unsigned *minor, unsigned *release);
     int (*H5Eset_auto2)(Handle stack, void *print, void *context);
     int (*H5Ewalk2)(Handle stack, int direction, FaultVisit *visit, void *context);
+    int (*H5Eclear2)(Handle stack);
     Handle (*H5Fopen)(const char *path, unsigned flags, Handle access);
     Handle (*H5Dopen2)(Handle file, const char *name, Handle access);
     Handle (*H5Dget_space)(Handle dataset);
@@ -61,10 +62,11 @@ static bool load(Error *error)
     unsigned version[3];
 #define FIND(name) (library.name = (__typeof__(library.name))dlsym(handle, #name))
     library.loaded = handle && FIND(H5open) && FIND(H5get_libversion) && FIND(H5Eset_auto2) &&
-                     FIND(H5Ewalk2) && FIND(H5Fopen) && FIND(H5Dopen2) && FIND(H5Dget_space) &&
-                     FIND(H5Dget_type) && FIND(H5Dget_offset) && FIND(H5Dget_storage_size) &&
-                     FIND(H5Dread) && FIND(H5Sget_simple_extent_dims) && FIND(H5Tget_class) &&
-                     FIND(H5Idec_ref) && FIND(H5T_NATIVE_DOUBLE_g) &&
+                     FIND(H5Ewalk2) && FIND(H5Eclear2) && FIND(H5Fopen) && FIND(H5Dopen2) &&
+                     FIND(H5Dget_space) && FIND(H5Dget_type) && FIND(H5Dget_offset) &&
+                     FIND(H5Dget_storage_size) && FIND(H5Dread) &&
+                     FIND(H5Sget_simple_extent_dims) && FIND(H5Tget_class) && FIND(H5Idec_ref) &&
+                     FIND(H5T_NATIVE_DOUBLE_g) &&
                      library.H5get_libversion(&version[0], &version[1], &version[2]) >= 0 &&
                      (version[0] > 1 || version[1] >= 10) && library.H5open() >= 0;
     return library.loaded ||
@@ -84,6 +86,8 @@ static void explain(const char *what, Error *error)
 {
     error_set(error, "libhdf5 gives no cause");
     library.H5Ewalk2(DEFAULT, INNERMOST_FIRST, keep_innermost, error);
+    /* What a thread leaves there when it ends keeps the library from closing. */
+    library.H5Eclear2(DEFAULT);
     error_prefix(error, "%s", what);
 }
 

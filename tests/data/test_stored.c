@@ -11,10 +11,10 @@
 #define ROW(id, input, output) "'" id "': {'input': [" input "], 'output': [" output "]}"
 #define ARK INPUT("feats.ark:6", "mat", "[20, 6]")
 
-/* The first row is on line 2. */
+/* The first row is on line 4. */
 static char *data_json(const char *rows)
 {
-    AUTO_FREE char *text = string_format("{'utts': {\n%s}}", rows);
+    AUTO_FREE char *text = string_format("{\n \n'utts': {\n%s}}", rows);
     for (char *quote = text; (quote = strchr(quote, '\''));) {
         *quote = '"';
     }
@@ -36,14 +36,14 @@ static void features_count_ten_milliseconds_and_sound_is_left_to_measure(void **
     (void)state;
     expect_file(data_json("'a': {'input': [" ARK "], 'utt2spk': 'ann'},\n" ROW(
                     "b", INPUT("speech.flac", "sound", "[7]"), OUTPUT("3 4"))),
-                "2 feats.ark:6<>/ann~0.2 3 speech.flac<a b>");
+                "4 feats.ark:6<>/ann~0.2 5 speech.flac<a b>");
 }
 
 static void what_comes_later_is_refused_by_name(void **state)
 {
     (void)state;
     expect_file_refused(data_json(ROW("a", ARK "," ARK, OUTPUT("1"))),
-                        ":2: utterance a: it has 2 inputs; several encoders");
+                        ":4: utterance a: it has 2 inputs; several encoders");
     expect_file_refused(data_json(ROW("a", ARK, OUTPUT("1") "," OUTPUT("1"))), "several speakers");
     expect_file_refused(data_json(ROW("a", INPUT("x", "mat", "[9, 2, 6]"), OUTPUT("1"))),
                         "several microphones");
@@ -99,7 +99,7 @@ static void a_file_that_is_opened_has_the_last_word(void **state)
 
     AUTO(dataset_free) Dataset opened = judged(rows, (RowRules){.workers = 2});
     assert_near(opened.seconds, 0.2, 1e-9);
-    assert_contains(opened.gaps.first, "data.json:2: the row declares 0.90 s");
+    assert_contains(opened.gaps.first, "data.json:4: the row declares 0.90 s");
     assert_int_equal(opened.dropped.items[0].verdict, ROW_MISSING_AUDIO);
     assert_int_equal(opened.dropped.items[1].verdict, ROW_UNREADABLE_AUDIO);
 }

@@ -8,14 +8,18 @@
 #include "data/readers/list.h"
 #include "data/stored.h"
 
+/* The file opens with a brace and "utts". */
 static bool recognise(const List *list)
 {
     const char *text = line_content(lines_peek(list->lines, 0));
     if (text[0] != '{') {
         return false;
     }
-    text = *line_content(text + 1) ? text + 1 : lines_peek(list->lines, 1);
-    return text && string_starts_with(line_content(text), "\"utts\"");
+    text = line_content(text + 1);
+    for (size_t ahead = 1; !text[0] && lines_peek(list->lines, ahead); ahead++) {
+        text = line_content(lines_peek(list->lines, ahead));
+    }
+    return string_starts_with(text, "\"utts\"");
 }
 
 static bool check_supported(const DataUtterance *row, Error *error)
