@@ -22,5 +22,8 @@ typedef struct BackendRequest {
 /* End it with `backend->close(backend->stream)`. */
 bool backend_open(const BackendRequest *request, Backend *backend, Error *error);
 
+/* The GPUs that the driver shows this process. */
+int backend_count_gpus(void);
+
 /* Fills an empty list with the levels that this processor runs, from "portable" to its best. */
 void backend_cpu_levels(Strings *levels);

@@ -45,6 +45,19 @@ static CudaOpening open_plugin(const char *path, const BackendRequest *request, 
     return opening;
 }
 
+int backend_count_gpus(void)
+{
+    const char *named = getenv("STAPES_CUDA_PLUGIN");
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
+    if (!driver) {
+        return named && *named; /* such a plug-in may need no driver */
+    }
+    int (*start)(unsigned) = (int (*)(unsigned))dlsym(driver, "cuInit");
+    int (*count_devices)(int *) = (int (*)(int *))dlsym(driver, "cuDeviceGetCount");
+    int count = 0;
+    return start && count_devices && start(0) == 0 && count_devices(&count) == 0 ? count : 0;
+}
+
 CudaOpening cuda_open(const BackendRequest *request, Backend *backend, Error *error)
 {
     const char *named = getenv("STAPES_CUDA_PLUGIN");

@@ -3,7 +3,8 @@ stapes_library(cli
           command_train.c command_transcribe.c commands.c device.c help.c launch.c runtime.c
           signals.c stream.c team.c terminal.c
           check_json.c check_report.c command_check.c
-  USES stapes_backends stapes_survey stapes_train)
+          command_asr_train.c help_asr_train.c training.c
+  USES stapes_asr_train stapes_backends stapes_survey stapes_train)
 
 add_executable(stapes main.c)
 target_link_libraries(stapes PRIVATE stapes_cli)
@@ -14,3 +15,7 @@ foreach(plugin IN ITEMS stapes_cuda stapes_mpich stapes_openmpi)
   endif()
 endforeach()
 install(TARGETS stapes)
+
+# Under this name it stands in for ESPnet's script.
+file(CREATE_LINK stapes ${PROJECT_BINARY_DIR}/asr_train.py SYMBOLIC)
+install(FILES ${PROJECT_BINARY_DIR}/asr_train.py DESTINATION ${CMAKE_INSTALL_BINDIR})

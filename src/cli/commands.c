@@ -1,5 +1,7 @@
 #include "cli/commands.h"
 
+#include "base/path.h"
+#include "cli/help.h"
 #include "settings/options.h"
 
 const CommandEntry COMMANDS[] = {
@@ -14,9 +16,22 @@ const CommandEntry COMMANDS[] = {
     {"info", COMMAND_INFO, command_info, "MODEL", false, "Describe a model"},
     {"selftest", COMMAND_SELFTEST, command_selftest,
      .summary = "Check this machine's kernels against the reference"},
+    {"asr_train", COMMAND_TRAIN, command_asr_train,
+     .summary = "Train as ESPnet's asr_train.py does, with its flags and files",
+     .program = "asr_train.py", .help = help_asr_train},
 };
 
 const size_t COMMAND_COUNT = COUNT_OF(COMMANDS);
+
+const CommandEntry *command_of_program(const char *path)
+{
+    for (size_t i = 0; i < COMMAND_COUNT; i++) {
+        if (string_equal(COMMANDS[i].program, path_name(path))) {
+            return &COMMANDS[i];
+        }
+    }
+    return NULL;
+}
 
 const CommandEntry *command_find(const char *name, Error *error)
 {

@@ -1,6 +1,8 @@
 /* The commands. Results go to standard output; progress, notices and errors to standard error. */
 #pragma once
 
+#include <stdio.h>
+
 #include "settings/settings.h"
 
 typedef enum ExitStatus {
@@ -20,6 +22,11 @@ typedef struct CommandEntry {
     const char *operand; /* what it takes besides options, or NULL */
     bool many_operands;
     const char *summary;
+
+    /* For a command that stands in for another program, and so reads its words itself. It gets
+     * them as its operands. */
+    const char *program; /* called by this name, Stapes runs it */
+    void (*help)(FILE *out);
 } CommandEntry;
 
 extern const CommandEntry COMMANDS[];
@@ -28,7 +35,11 @@ extern const size_t COMMAND_COUNT;
 /* An unknown name is a usage error that suggests the nearest. */
 const CommandEntry *command_find(const char *name, Error *error);
 
+/* The command that a program of this path stands for, or NULL. */
+const CommandEntry *command_of_program(const char *path);
+
 CommandFunction command_train;
+CommandFunction command_asr_train;
 CommandFunction command_eval;
 CommandFunction command_transcribe;
 CommandFunction command_check;

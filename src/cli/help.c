@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "settings/options.h"
-
 enum { HELP_COLUMN = 30, LINE_WIDTH = 100 };
 
 void help_overview(FILE *out)
@@ -24,7 +22,7 @@ void help_overview(FILE *out)
           out);
 }
 
-static void print_entry(FILE *out, const char *name, const char *value, const char *text)
+void help_entry(FILE *out, const char *name, const char *value, const char *text)
 {
     int column = fprintf(out, "  --%s%s%s", name, value ? " " : "", value ? value : "");
     for (bool first = true; *text; first = false) {
@@ -37,6 +35,15 @@ static void print_entry(FILE *out, const char *name, const char *value, const ch
         text += word + strspn(text + word, " ");
     }
     fputc('\n', out);
+}
+
+void help_option(FILE *out, const Option *option)
+{
+    const char *fallback =
+        option->initial && option->type != OPTION_FLAG ? option->initial : option->otherwise;
+    AUTO_FREE char *text = fallback ? string_format("%s (default: %s)", option->help, fallback)
+                                    : string_copy(option->help);
+    help_entry(out, option->name, option->value, text);
 }
 
 static void print_usage(FILE *out, const CommandEntry *entry)
@@ -54,6 +61,10 @@ static void print_usage(FILE *out, const CommandEntry *entry)
 
 void help_command(FILE *out, const CommandEntry *entry)
 {
+    if (entry->help) {
+        entry->help(out);
+        return;
+    }
     print_usage(out, entry);
     const char *group = NULL;
     for (const Option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
@@ -64,16 +75,12 @@ void help_command(FILE *out, const CommandEntry *entry)
         if (group) {
             fprintf(out, "\n%s:\n", TAKE(group));
         }
-        const char *fallback =
-            option->initial && option->type != OPTION_FLAG ? option->initial : option->otherwise;
-        AUTO_FREE char *text = fallback ? string_format("%s (default: %s)", option->help, fallback)
-                                        : string_copy(option->help);
-        print_entry(out, option->name, option->value, text);
+        help_option(out, option);
     }
     if (entry->command == COMMAND_TRAIN) {
         fputs("\nSettings from files:\n", out);
-        print_entry(out, "config", "FILE",
-                    "A YAML file with these options as its keys, and paths relative to it. It may "
-                    "repeat: later files win, and flags win over files");
+        help_entry(out, "config", "FILE",
+                   "A YAML file with these options as its keys, and paths relative to it. It may "
+                   "repeat: later files win, and flags win over files");
     }
 }

@@ -72,6 +72,11 @@ static bool make_command(const MpiLibrary *library, int count, Strings *words, E
     strings_add(words, "-n");
     array_push(words, string_format("%d", count));
     array_push(words, path_of_program());
+    /* That path has left any link behind, and with it the name that chose the command. */
+    const CommandEntry *implied = command_of_program(own.data);
+    if (implied && !command_of_program(words->items[words->count - 1])) {
+        strings_add(words, implied->name);
+    }
     for (size_t at = strlen(own.data) + 1; at < own.length; at += strlen(own.data + at) + 1) {
         if (string_equal(own.data + at, ":")) {
             return FAIL_USAGE(error, "mpiexec takes a lone ':' for its own; write --option=:");

@@ -15,7 +15,11 @@ static ExitStatus run_command(const CommandEntry *entry, int count, char **argum
     AUTO(settings_free) Settings settings = {0};
     AUTO(strings_free) Strings operands = {0};
     settings_init(&settings, entry->command);
-    if (!arguments_parse(entry, count, arguments, &settings, &operands, error)) {
+    if (entry->program) {
+        for (int i = 0; i < count; i++) {
+            strings_add(&operands, arguments[i]);
+        }
+    } else if (!arguments_parse(entry, count, arguments, &settings, &operands, error)) {
         return entry->command == COMMAND_TRAIN ? team_refuse(error) : EXIT_FAILED;
     }
     return entry->run(&settings, &operands, error);
@@ -60,7 +64,9 @@ int main(int count, char **arguments)
     /* A launcher may have ignored it, and then nobody could learn how ffmpeg ended. */
     signal(SIGCHLD, SIG_DFL);
     Error error = {0};
-    ExitStatus status = run(count - 1, arguments + 1, &error);
+    const CommandEntry *implied = command_of_program(arguments[0]);
+    ExitStatus status = implied ? run_command(implied, count - 1, arguments + 1, &error)
+                                : run(count - 1, arguments + 1, &error);
     if (status == EXIT_DONE && !terminal_flush(&error)) {
         status = EXIT_FAILED;
     }

@@ -9,6 +9,9 @@
  * alias shares its anchor's value, and "<<" merges mappings. Errors name the file and line. */
 json_object *yaml_read_mapping(const char *path, Error *error);
 
+/* The same, but a repeated key keeps its last value, as in PyYAML, and is appended to the list. */
+json_object *yaml_read_repeating(const char *path, Strings *repeated, Error *error);
+
 /* In a key, this comes before the spelling of one that is no string: the key of `1: a`. */
 #define YAML_TYPED_KEY "!!typed "
 

@@ -22,6 +22,7 @@ typedef struct Reader {
     yaml_event_t event; /* the current one */
     const Buffer *text;
     bool omegaconf;
+    Strings *repeated; /* without it, a repeated key is an error */
     size_t line;
     ARRAY(Node) anchored;
     json_object *anchors; /* from a name to its place in `anchored` */
@@ -162,7 +163,10 @@ static bool read_mapping(Reader *reader, int depth, Node *node, Error *error)
         }
         bool merges = event->data.scalar.plain_implicit && string_equal(key, "<<");
         if (json_object_object_get_ex(node->value, key, NULL)) {
-            return FAIL(error, "the key \"%s\" is repeated", key);
+            if (!reader->repeated) {
+                return FAIL(error, "the key \"%s\" is repeated", key);
+            }
+            strings_add(reader->repeated, key);
         }
         node->bytes += strlen(key);
         AUTO_JSON json_object *value = NULL;
@@ -282,10 +286,14 @@ static void reader_free(Reader *reader)
     yaml_parser_delete(&reader->parser);
 }
 
-static json_object *parse(const char *name, const Buffer *text, bool omegaconf, Error *error)
+static json_object *parse(const char *name, const Buffer *text, bool omegaconf, Strings *repeated,
+                          Error *error)
 {
     AUTO(reader_free)
-    Reader reader = {.text = text, .omegaconf = omegaconf, .anchors = json_object_new_object()};
+    Reader reader = {.text = text,
+                     .omegaconf = omegaconf,
+                     .repeated = repeated,
+                     .anchors = json_object_new_object()};
     yaml_parser_initialize(&reader.parser);
     yaml_parser_set_input_string(&reader.parser, (const yaml_char_t *)text->data, text->length);
     Node root = {0};
@@ -297,13 +305,19 @@ static json_object *parse(const char *name, const Buffer *text, bool omegaconf, 
     return root.value ? root.value : json_object_new_object();
 }
 
-json_object *yaml_read_mapping(const char *path, Error *error)
+json_object *yaml_read_repeating(const char *path, Strings *repeated, Error *error)
 {
     AUTO(buffer_free) Buffer text = {0};
-    return file_read(path, MAX_BYTES, &text, error) ? parse(path, &text, false, error) : NULL;
+    return file_read(path, MAX_BYTES, &text, error) ? parse(path, &text, false, repeated, error)
+                                                    : NULL;
+}
+
+json_object *yaml_read_mapping(const char *path, Error *error)
+{
+    return yaml_read_repeating(path, NULL, error);
 }
 
 json_object *yaml_parse_omegaconf(const char *name, const Buffer *text, Error *error)
 {
-    return parse(name, text, true, error);
+    return parse(name, text, true, NULL, error);
 }

@@ -59,5 +59,17 @@ bool option_set(Settings *settings, const Option *option, const char *text, Sour
 /* Fails, as wrong usage, if a required option has no value. */
 bool options_complete(const Settings *settings, Error *error);
 
+/* Fails, as wrong usage, on a value outside the option's range. `text` is how it was written. */
+bool option_check_range(const Option *option, double value, const char *text, Error *error);
+
+/* Whether `word` is one of the words in "a|b|c". */
+bool word_is_among(const char *word, const char *choices);
+
+/* Appends the words that commas or spaces part. */
+void add_words(Strings *list, const char *text);
+
+/* No shell expands the tilde in a config file, or in --exp=~/run. The caller frees the path. */
+char *expand_home(const char *path);
+
 /* The nearest of `candidates` to a mistyped word, or NULL if none is near. */
 const char *nearest_word(const char *word, const char *const *candidates, size_t count);

@@ -83,15 +83,14 @@ static void clear(Settings *settings, const Option *option)
     settings->sources[option - OPTIONS] = SOURCE_NONE;
 }
 
-/* Whether `word` is one of the words in "a|b|c". */
-static bool is_among(const char *word, const char *choices)
+bool word_is_among(const char *word, const char *choices)
 {
     AUTO_FREE char *wanted = string_format("|%s|", word);
     AUTO_FREE char *all = string_format("|%s|", choices);
     return !strchr(word, '|') && strstr(all, wanted);
 }
 
-static bool check_range(const Option *option, double value, const char *text, Error *error)
+bool option_check_range(const Option *option, double value, const char *text, Error *error)
 {
     if (value < option->least) {
         return FAIL_USAGE(error, "--%s must be at least %g, not %s", option->name, option->least,
@@ -110,7 +109,7 @@ static bool set_real(const Option *option, double *field, const char *text, Erro
         return FAIL_USAGE(error, "--%s takes a number, not \"%s\"; it is --%s %s", option->name,
                           text, option->name, option->value);
     }
-    return check_range(option, *field, text, error);
+    return option_check_range(option, *field, text, error);
 }
 
 static bool set_integer(const Option *option, int64_t *field, const char *text, Error *error)
@@ -124,7 +123,7 @@ static bool set_integer(const Option *option, int64_t *field, const char *text, 
         return FAIL_USAGE(error, "--%s takes a whole number%s, not \"%s\"", option->name,
                           interval ? " or \"epoch\"" : "", text);
     }
-    return check_range(option, (double)*field, text, error);
+    return option_check_range(option, (double)*field, text, error);
 }
 
 static bool set_pair(const Option *option, double *field, const char *text, Error *error)
@@ -140,7 +139,7 @@ static bool set_pair(const Option *option, double *field, const char *text, Erro
            set_real(option, &field[1], string_trim(comma + 1), error);
 }
 
-static void add_words(Strings *list, const char *text)
+void add_words(Strings *list, const char *text)
 {
     AUTO_FREE char *copy = string_copy(text);
     char *rest;
@@ -149,8 +148,7 @@ static void add_words(Strings *list, const char *text)
     }
 }
 
-/* No shell expands the tilde in a config file, or in --exp=~/run. The caller frees the path. */
-static char *expand_home(const char *path)
+char *expand_home(const char *path)
 {
     const char *home = getenv("HOME");
     return home && string_starts_with(path, "~/") ? string_format("%s%s", home, path + 1)
@@ -194,7 +192,7 @@ static bool store(const Option *option, void *field, const char *text, Error *er
         return true;
     default:
         *(char **)field = string_copy(text);
-        return option->type != OPTION_CHOICE || is_among(text, option->value) ||
+        return option->type != OPTION_CHOICE || word_is_among(text, option->value) ||
                FAIL_USAGE(error, "--%s takes %s, not \"%s\"", option->name, option->value, text);
     }
 }

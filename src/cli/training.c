@@ -1,0 +1,79 @@
+#include "cli/training.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+
+#include "cli/device.h"
+#include "cli/launch.h"
+#include "cli/signals.h"
+#include "cli/team.h"
+#include "cli/terminal.h"
+
+static bool leads;
+
+/* Until there is something to save, a signal ends the program as usual. */
+static void catch_signals(void)
+{
+    signals_catch(leads, NULL);
+}
+
+void print_line(const char *format, ...)
+{
+    char line[4096];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    terminal_write(stdout, line);
+    putchar('\n');
+}
+
+void print_mishaps(const RunState *state)
+{
+    if (state->updates < state->step) {
+        print_line("Skipped %" PRId64 " of the steps; metrics.jsonl names their rows.",
+                   state->step - state->updates);
+    }
+    if (state->late_drops.count > 0) {
+        print_line("Left out %zu of the rows on the way; dropped.jsonl names them.",
+                   state->late_drops.count);
+    }
+}
+
+static ExitStatus train_as_rank(Settings *settings, const Training *training, Ranks *ranks,
+                                Error *error)
+{
+    leads = ranks_leads(ranks);
+    Device *device = open_device(settings, ranks, error);
+    bool ok = ranks_agree(ranks, device != NULL, error) && team_connect(ranks, device, error) &&
+              (!training->prepare || training->prepare(training->context, settings, ranks, error));
+    TrainHooks hooks = {catch_signals, signals_ask_to_stop, team_abandon, training->observer};
+    TrainResult result;
+    ok = ok && train(settings, device, ranks, hooks, &result, error);
+    ranks_disconnect(ranks);
+    device_free(device);
+    if (!ok) {
+        return EXIT_FAILED;
+    }
+    bool stopped = result.ending == ENDED_ON_REQUEST;
+    if (leads && stopped) {
+        print_line("Saved and stopped after step %" PRId64 ". The same command resumes the run.",
+                   result.state.step);
+    } else if (leads) {
+        training->print_summary(&result, settings);
+    }
+    train_result_free(&result);
+    return stopped ? EXIT_STOPPED : EXIT_DONE;
+}
+
+ExitStatus training_run(Settings *settings, const Training *training, Error *error)
+{
+    Ranks *ranks = NULL;
+    if (!team_join(settings, &ranks, error)) {
+        return team_leave(ranks, EXIT_FAILED, error);
+    }
+    if (!ranks && settings->devices > 1) {
+        return launch_ranks((int)settings->devices, error);
+    }
+    return team_leave(ranks, train_as_rank(settings, training, ranks, error), error);
+}

@@ -1,0 +1,275 @@
+/* The flags' values: reading, writing, completing and comparing them. */
+#include "settings/espnet_flags.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <strings.h>
+
+#include "settings/espnet_flags_table.h"
+
+#define PYTORCH_MODULES "espnet.nets.pytorch_backend."
+#define CHAINER_MODULES "espnet.nets.chainer_backend."
+
+bool espnet_flag_applies(const EspnetFlag *flag, EspnetModule module)
+{
+    return !flag->modules || (flag->modules & module);
+}
+
+char *espnet_flag_key(const EspnetFlag *flag)
+{
+    char *key = string_copy(flag->name);
+    for (char *c = strchr(key, '-'); c; c = strchr(c, '-')) {
+        *c = '_';
+    }
+    return key;
+}
+
+static bool set_truth(json_object *arguments, const char *key, const EspnetFlag *flag,
+                      const char *text, Error *error)
+{
+    static const char *const WORDS[] = {"false", "true", "no", "yes", "off", "on",
+                                        "0",     "1",    "n",  "y",   "f",   "t"};
+    for (size_t i = 0; i < COUNT_OF(WORDS); i++) {
+        if (strcasecmp(text, WORDS[i]) == 0) {
+            json_set_bool(arguments, key, i % 2 == 1);
+            return true;
+        }
+    }
+    return FAIL_USAGE(error, "--%s takes true or false, not \"%s\"", flag->name, text);
+}
+
+static bool set_number(json_object *arguments, const char *key, const EspnetFlag *flag,
+                       const char *text, Error *error)
+{
+    /* Python lets an underscore stand between two digits. */
+    AUTO(buffer_free) Buffer digits = {0};
+    buffer_append_string(&digits, "");
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+        buffer_append(&digits, c, !(*c == '_' && digits.length && isdigit(c[-1]) && isdigit(c[1])));
+    }
+    int64_t integer;
+    double real;
+    if (flag->type == FLAG_INTEGER && parse_integer(digits.data, &integer)) {
+        json_set_int(arguments, key, integer);
+        real = (double)integer;
+    } else if (flag->type == FLAG_REAL && parse_real(digits.data, &real)) {
+        json_set_real(arguments, key, real);
+    } else {
+        return FAIL_USAGE(error, "--%s takes a %snumber, not \"%s\"", flag->name,
+                          flag->type == FLAG_INTEGER ? "whole " : "", text);
+    }
+    Option range = {.name = flag->name, .least = flag->least, .most = flag->most};
+    return option_check_range(&range, real, text, error);
+}
+
+static json_object *list_of(const char *text)
+{
+    AUTO(strings_free) Strings words = {0};
+    add_words(&words, text);
+    json_object *list = json_object_new_array();
+    for (size_t i = 0; i < words.count; i++) {
+        json_object_array_add(list, json_object_new_string(words.items[i]));
+    }
+    return list;
+}
+
+static bool store(json_object *arguments, const EspnetFlag *flag, const char *text, Error *error)
+{
+    AUTO_FREE char *key = espnet_flag_key(flag);
+    if (!text) {
+        json_object_object_add(arguments, key, NULL);
+        return true;
+    }
+    switch (flag->type) {
+    case FLAG_BARE:
+    case FLAG_TRUTH:
+        return set_truth(arguments, key, flag, text, error);
+    case FLAG_INTEGER:
+    case FLAG_REAL:
+        return set_number(arguments, key, flag, text, error);
+    case FLAG_LIST:
+        json_object_object_add(arguments, key, list_of(text));
+        return true;
+    case FLAG_PATH: {
+        AUTO_FREE char *path = expand_home(text);
+        json_object_object_add(arguments, key, json_object_new_string(path));
+        return true;
+    }
+    default:
+        json_set_string(arguments, key, text);
+        return !flag->choices || string_equal(text, flag->initial) ||
+               word_is_among(text, flag->choices) ||
+               FAIL_USAGE(error, "--%s takes %s, not \"%s\"", flag->name, flag->choices, text);
+    }
+}
+
+bool espnet_flag_set(json_object *arguments, const EspnetFlag *flag, const char *text, Error *error)
+{
+    bool absent = !text || (flag->type == FLAG_PATH && !text[0]);
+    if (!store(arguments, flag, absent ? flag->initial : text, error)) {
+        return false;
+    }
+    return absent || flag->standing != STANDING_REFUSED ||
+           !espnet_flag_stands_out(arguments, flag) ||
+           FAIL_USAGE(error, "--%s %s is refused: %s", flag->name, text, flag->why);
+}
+
+char *espnet_flag_text(json_object *arguments, const EspnetFlag *flag)
+{
+    AUTO_FREE char *key = espnet_flag_key(flag);
+    json_object *value = json_member(arguments, key);
+    if (json_object_is_type(value, json_type_double)) {
+        return format_real(json_object_get_double(value));
+    }
+    if (!json_object_is_type(value, json_type_array)) {
+        return value ? string_copy(json_object_get_string(value)) : NULL;
+    }
+    Buffer text = {0};
+    for (size_t i = 0; i < json_object_array_length(value); i++) {
+        const char *item = json_object_get_string(json_object_array_get_idx(value, i));
+        buffer_printf(&text, "%s%s", i ? "," : "", item ? item : "");
+    }
+    return buffer_take(&text);
+}
+
+bool espnet_flag_stands_out(json_object *arguments, const EspnetFlag *flag)
+{
+    AUTO_FREE char *text = espnet_flag_text(arguments, flag);
+    if (flag->when) {
+        return text && word_is_among(text, flag->when);
+    }
+    AUTO_JSON json_object *defaults = json_object_new_object();
+    Error unused;
+    store(defaults, flag, flag->initial, &unused);
+    AUTO_FREE char *usual = espnet_flag_text(defaults, flag);
+    return !string_equal(text, usual);
+}
+
+bool espnet_module_find(const char *text, EspnetModule *module, const char **name, Error *error)
+{
+    static const char *const NAMES[] = {PYTORCH_MODULES "e2e_asr:E2E",
+                                        PYTORCH_MODULES "e2e_asr_transformer:E2E",
+                                        PYTORCH_MODULES "e2e_asr_conformer:E2E"};
+    static const char *const LATER[][2] = {{"maskctc", "Mask-CTC is"},
+                                           {"transducer", "ESPnet's transducers are"},
+                                           {"e2e_asr_mix", "several speakers are"},
+                                           {"mulenc", "several encoders are"}};
+    text = text ? text : NAMES[0];
+    AUTO_FREE char *wanted =
+        string_starts_with(text, CHAINER_MODULES)
+            ? string_format(PYTORCH_MODULES "%s", text + strlen(CHAINER_MODULES))
+            : string_copy(text);
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
+        if (string_equal(wanted, NAMES[i])) {
+            *module = 1U << i;
+            *name = NAMES[i];
+            return true;
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(LATER); i++) {
+        if (strstr(text, LATER[i][0])) {
+            return FAIL_USAGE(error, "--model-module %s is refused: %s not supported yet", text,
+                              LATER[i][1]);
+        }
+    }
+    return FAIL_USAGE(error, "--model-module %s is unknown; choose %s, %s or %s", text, NAMES[0],
+                      NAMES[1], NAMES[2]);
+}
+
+/* ESPnet's Conformer writes the choice of --rel-pos-type into these two before they are saved. */
+static void restore_legacy_names(json_object *arguments)
+{
+    static const char *const KEYS[] = {"transformer_encoder_pos_enc_layer_type",
+                                       "transformer_encoder_selfattn_layer_type"};
+    for (size_t i = 0; i < COUNT_OF(KEYS); i++) {
+        const char *text = json_object_get_string(json_member(arguments, KEYS[i]));
+        if (text && string_starts_with(text, "legacy_")) {
+            json_set_string(arguments, KEYS[i], text + strlen("legacy_"));
+            json_set_string(arguments, "rel_pos_type", "legacy");
+        }
+    }
+}
+
+static bool has_right_type(const EspnetFlag *flag, json_object *value)
+{
+    if (json_object_is_type(value, json_type_array)) {
+        return flag->type == FLAG_LIST;
+    }
+    bool takes_text = flag->type == FLAG_TEXT || flag->type == FLAG_PATH || flag->type == FLAG_LIST;
+    return !value || takes_text == json_object_is_type(value, json_type_string);
+}
+
+static bool complete_flag(json_object *arguments, const EspnetFlag *flag, Error *error)
+{
+    AUTO_FREE char *key = espnet_flag_key(flag);
+    json_object *value = json_member(arguments, key);
+    /* Older releases had other choices for these, such as warpctc. */
+    if (value && (flag->standing == STANDING_NOTED || flag->standing == STANDING_DORMANT)) {
+        return true;
+    }
+    if (!has_right_type(flag, value)) {
+        AUTO_FREE char *shown = json_line(value);
+        return FAIL(error, "--%s cannot be %s", flag->name, shown);
+    }
+    AUTO_FREE char *text = espnet_flag_text(arguments, flag);
+    bool ok = espnet_flag_set(arguments, flag, text, error);
+    error->usage = false;
+    return ok;
+}
+
+static bool module_of(json_object *arguments, EspnetModule *module, Error *error)
+{
+    const char *text = NULL;
+    const char *name;
+    if (!json_get_string(arguments, "model_module", &text, error) ||
+        !espnet_module_find(text, module, &name, error)) {
+        error->usage = false;
+        return false;
+    }
+    json_set_string(arguments, "model_module", name);
+    return true;
+}
+
+bool espnet_arguments_complete(json_object *arguments, Error *error)
+{
+    EspnetModule module;
+    if (!module_of(arguments, &module, error)) {
+        return false;
+    }
+    restore_legacy_names(arguments);
+    EACH_ESPNET_FLAG (flag) {
+        if (espnet_flag_applies(flag, module) && !complete_flag(arguments, flag, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool espnet_arguments_compare(json_object *arguments, json_object *saved, Strings *changes,
+                              Error *error)
+{
+    EspnetModule module;
+    EspnetModule saved_module;
+    if (!module_of(arguments, &module, error) || !module_of(saved, &saved_module, error)) {
+        return false;
+    }
+    EACH_ESPNET_FLAG (flag) {
+        AUTO_FREE char *before = espnet_flag_text(saved, flag);
+        AUTO_FREE char *now = espnet_flag_text(arguments, flag);
+        if (!espnet_flag_applies(flag, module) || !espnet_flag_applies(flag, saved_module) ||
+            string_equal(before, now)) {
+            continue;
+        }
+        const char *was = before && *before ? before : "not set";
+        const char *is = now && *now ? now : "not set";
+        if (flag->on_change == CHANGE_REFUSED) {
+            return FAIL(error, "--%s was %s and is now %s", flag->name, was, is);
+        }
+        /* The trainer has options of these two names, and announces them itself. */
+        if (flag->on_change == CHANGE_ANNOUNCED && !word_is_among(flag->name, "epochs|patience")) {
+            array_push(changes,
+                       string_format("--%s was %s and is %s from here on", flag->name, was, is));
+        }
+    }
+    return true;
+}
