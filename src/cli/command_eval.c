@@ -17,6 +17,9 @@ static void write_hypothesis(void *output, const Utterance *utterance, const Tra
     AUTO_FREE char *path = audio_name(&clip);
     AUTO_FREE char *text = transcript_text(transcript);
     json_set_string(json, "audio_filepath", path);
+    if (utterance->stored) {
+        json_set_string(json, "id", utterance->stored->id);
+    }
     if (utterance->audio.offset > 0 || utterance->audio.duration > 0) {
         json_set_real(json, "offset", utterance->audio.offset);
         json_set_real(json, "duration", utterance->seconds);
