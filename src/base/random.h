@@ -51,6 +51,7 @@ typedef enum RandomUse {
     RANDOM_PLAIN_LOSS,
     RANDOM_REDRAW,
     RANDOM_PREPROCESS,
+    RANDOM_GRADIENT_NOISE,
 } RandomUse;
 
 /* An independent key for the `index`th `use` under `parent`, which may be a seed. */

@@ -161,12 +161,34 @@ static void plan_buckets(const PlanRules *rules, Clip *clips, Random *random, Pl
     free(buckets.items);
 }
 
+static void order_batches(const PlanRules *rules, Random *random, Plan *plan)
+{
+    const BatchSet *batches = rules->batches;
+    AUTO_FREE size_t *turns = allocate(batches->count, sizeof *turns);
+    arrange(turns, 0, batches->count, random);
+    plan->passes = CEIL_DIV(batches->count, rules->pass_size);
+    plan->pass_ends = allocate(plan->passes, sizeof *plan->pass_ends);
+    size_t position = 0;
+    for (size_t turn = 0; turn < batches->count; turn++) {
+        const ItemIndices *batch = &batches->items[turns[turn]];
+        for (size_t i = 0; i < batch->count; i++) {
+            plan->order[position++] = batch->items[i];
+        }
+        plan->pass_ends[turn / rules->pass_size] = position;
+    }
+}
+
 Plan plan_epoch(const PlanRules *rules, int64_t epoch)
 {
     Plan plan = {.key = random_key(rules->seed, RANDOM_EPOCH, epoch)};
     plan.order = allocate(rules->utterances, sizeof *plan.order);
     Random random = {.key = random_key(plan.key, RANDOM_SHUFFLE, 0)};
     plan.key = random_redrawn(plan.key, rules->redraw);
+    if (rules->batches) {
+        bool ordered = rules->ordered_epochs < 0 || epoch < rules->ordered_epochs;
+        order_batches(rules, ordered ? NULL : &random, &plan);
+        return plan;
+    }
     if (rules->budget == 0) {
         arrange(plan.order, 0, rules->utterances, rules->shuffle ? &random : NULL);
         return plan;

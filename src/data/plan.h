@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "data/batchset.h"
+
 typedef struct PlanRules {
     size_t utterances;
     size_t pass_size; /* utterances; unused with a budget */
@@ -21,14 +23,19 @@ typedef struct PlanRules {
     size_t buckets;
     const double *seconds; /* of each utterance */
 
+    /* Or the batches are given, and an epoch only orders them. `utterances` is their sizes' sum,
+     * and a pass joins `pass_size` of them. */
+    const BatchSet *batches;
+    int64_t ordered_epochs; /* that take them as they stand; -1 for all */
+
     uint64_t redraw; /* if not 0, it changes the utterances' keys, but not their order */
     size_t ranks;    /* that share each pass; 0 means 1 */
 } PlanRules;
 
 typedef struct Plan {
     uint64_t key;      /* of the epoch's draws */
-    size_t *order;     /* every utterance once */
-    size_t *pass_ends; /* with a budget; every epoch has passes of the same sizes */
+    size_t *order;     /* every utterance once, or as the given batches have them */
+    size_t *pass_ends; /* with a budget or given batches; every epoch has equally many */
     size_t passes;
 } Plan;
 

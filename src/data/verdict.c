@@ -16,6 +16,7 @@ static const struct {
     [ROW_TOO_LONG] = {"too_long", "too long", false},
     [ROW_TOO_MANY_TOKENS] = {"too_many_tokens", "too many tokens", false},
     [ROW_UNKNOWN_TOKEN] = {"unknown_token", "unknown token", false},
+    [ROW_NO_TOKENS] = {"no_tokens", "without tokens", false},
     [ROW_SKIPPED] = {"skipped", "marked _skipme", false},
 };
 

@@ -17,6 +17,7 @@ typedef enum Verdict {
     ROW_TOO_LONG,
     ROW_TOO_MANY_TOKENS,
     ROW_UNKNOWN_TOKEN,
+    ROW_NO_TOKENS,
     ROW_SKIPPED, /* the list itself leaves it out */
 
     VERDICT_COUNT

@@ -67,5 +67,7 @@ typedef struct Kernels {
 
     void (*reduce)(Stream *stream, const ReduceArgs *args);
     void (*adamw)(Stream *stream, const AdamwArgs *args);
+    void (*adadelta)(Stream *stream, const AdadeltaArgs *args);
+    void (*add_noise)(Stream *stream, const AddNoiseArgs *args);
     void (*novograd)(Stream *stream, const NovogradArgs *args);
 } Kernels;

@@ -70,6 +70,10 @@ static void take_transcripts(const EvaluationJob *job, const Utterance *utteranc
         AUTO_FREE char *text = transcript_text(&transcripts[head]);
         AUTO_FREE char *hypothesis = normalize(job->normalizer, text);
         score_add(&result->scores[head], reference, hypothesis);
+        if (head == 0 && job->with_letters) {
+            Edits letters = edits_without_spaces(reference, hypothesis);
+            edits_join(&result->letters, &letters);
+        }
     }
     if (job->take) {
         job->take(job->context, utterance, &transcripts[0]);
@@ -149,6 +153,7 @@ void evaluation_add(Evaluation *total, const Evaluation *part)
         total->loss_sums[kind] += part->loss_sums[kind];
         total->loss_counts[kind] += part->loss_counts[kind];
     }
+    edits_join(&total->letters, &part->letters);
     total->misfits += part->misfits;
     total->cut += part->cut;
 }

@@ -20,6 +20,7 @@ typedef struct EvaluationJob {
 
     const Normalizer *normalizer; /* NULL if there are no references to score against */
     bool with_loss;
+    bool with_letters;
 
     /* Both are optional. The first head's transcripts arrive in the utterances' order. */
     void (*take)(void *context, const Utterance *utterance, const Transcript *transcript);
@@ -29,6 +30,7 @@ typedef struct EvaluationJob {
 
 typedef struct Evaluation {
     Score scores[MAX_HEADS];
+    Edits letters; /* if asked for: the first head's characters, without spaces */
     /* For each kind of loss, over the utterances whose audio and labels fit the model. */
     double loss_sums[MAX_LOSSES];
     double loss_counts[MAX_LOSSES];

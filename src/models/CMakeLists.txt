@@ -1,10 +1,20 @@
 stapes_library(models
   SOURCES example.c locate.c model.c section.c transcript.c weights.c
+          espnet/conformer.c
+          espnet/decode.c
+          espnet/family.c
+          espnet/features.c
+          espnet/rnn_decoder.c
           espnet/rnn_encoder.c
+          espnet/start.c
+          espnet/statistics.c
+          espnet/steps.c
+          espnet/text.c
+          espnet/training.c
+          espnet/transformer.c
           nemo/conformer.c nemo/context.c nemo/decode.c nemo/encoder.c nemo/family.c
           nemo/features.c nemo/heads.c nemo/jasper.c nemo/long_audio.c nemo/published.c
           nemo/stream.c nemo/text.c nemo/tokenizer.c nemo/training.c
           whisper/config.c whisper/decode.c whisper/family.c whisper/network.c
           whisper/prompt.c whisper/training.c whisper/transcribe.c
-          espnet/features.c espnet/statistics.c espnet/steps.c espnet/text.c
   USES stapes_audio stapes_data stapes_nn stapes_search stapes_settings stapes_text)

@@ -13,7 +13,9 @@ static char *download(const char *name, Error *error)
     }
     AUTO(strings_free) Strings wanted = {0};
     for (size_t i = 0; i < FAMILY_COUNT && wanted.count == 0; i++) {
-        FAMILIES[i]->choose_files(name, hub_files(hub), &wanted);
+        if (FAMILIES[i]->choose_files) {
+            FAMILIES[i]->choose_files(name, hub_files(hub), &wanted);
+        }
     }
     bool ok =
         wanted.count > 0 || FAIL(error, "%s holds no model of a kind that Stapes reads", name);

@@ -1,9 +1,11 @@
 #include "models/model.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/path.h"
 #include "formats/checksum.h"
+#include "models/espnet/family.h"
 #include "models/locate.h"
 #include "models/nemo/family.h"
 #include "models/weights.h"
@@ -11,7 +13,7 @@
 #include "settings/options.h"
 
 /* The first to claim a folder has it, and a config.json may lie beside any family's files. */
-const Family *const FAMILIES[] = {&NEMO_FAMILY, &WHISPER_FAMILY};
+const Family *const FAMILIES[] = {&NEMO_FAMILY, &WHISPER_FAMILY, &ESPNET_FAMILY};
 const size_t FAMILY_COUNT = COUNT_OF(FAMILIES);
 
 static bool check_weights(const Model *model, const Settings *settings, Error *error)
@@ -73,6 +75,9 @@ static Model *open_as(const Family *family, const char *path, Settings *settings
 
 Model *model_open(const char *name, Settings *settings, Error *error)
 {
+    if (settings->regimen.arguments) {
+        return open_as(&ESPNET_FAMILY, name, settings, error);
+    }
     AUTO_FREE char *path = model_locate(name, error);
     if (!path) {
         return NULL;
@@ -83,8 +88,9 @@ Model *model_open(const char *name, Settings *settings, Error *error)
         }
     }
     error_set(error, "%s is not a model: %s", name,
-              path_is_folder(path) ? "it has no config.json and no .nemo file"
-                                   : "give a .nemo file, or the folder that holds config.json");
+              path_is_folder(path) ? "it has no config.json, no .nemo file and no model.json"
+                                   : "give a .nemo file, the folder that holds config.json, or "
+                                     "weights that lie beside their model.json");
     return NULL;
 }
 
@@ -181,14 +187,29 @@ bool model_read_dataset(Model *model, const Settings *settings, char *const *lis
            (!training || model_admit_set(model, error));
 }
 
+void model_denominators(const Model *model, const double *counts, double *denominators)
+{
+    memcpy(denominators, counts, model->loss_count * sizeof *counts);
+    if (model->family->settle_counts) {
+        model->family->settle_counts(model, denominators);
+    }
+}
+
+void model_means(const Model *model, const double *sums, const double *counts, double *means)
+{
+    model_denominators(model, counts, means);
+    for (int i = 0; i < model->loss_count; i++) {
+        means[i] = means[i] > 0 ? sums[i] / means[i] : NAN;
+    }
+}
+
 double model_objective(const Model *model, const double *sums, const double *counts)
 {
+    double means[MAX_LOSSES];
+    model_means(model, sums, counts, means);
     double objective = 0;
     for (int i = 0; i < model->loss_count; i++) {
-        double share = model->losses[i].share;
-        if (share > 0) {
-            objective += counts[i] > 0 ? share * sums[i] / counts[i] : NAN;
-        }
+        objective += model->losses[i].share > 0 ? model->losses[i].share * means[i] : 0;
     }
     return objective;
 }

@@ -57,6 +57,7 @@ typedef struct Model {
 
     int width;           /* of the encoder, which the Noam schedule scales by */
     bool warms_from_one; /* the warm-up is (s + 1) / (W + 1) of the rate, rather than s / W */
+    bool noam_leads;     /* Noam's rate for the update after s others is that of step s + 1 */
     bool trim_silence;
     int64_t passes; /* the training passes that have moved its statistics since it was opened */
 } Model;
@@ -82,7 +83,8 @@ typedef struct FeatureShape {
 
 typedef struct Family {
     const char *name;
-    /* Of a hub repository's files, those that this family needs; none if it is another's. */
+    /* Optional. Of a hub repository's files, those that this family needs; none if it is another's.
+     */
     void (*choose_files)(const char *repository, const Strings *available, Strings *wanted);
     /* Optional. Whether the name is a short one that the peer gives a published model. */
     bool (*knows_name)(const char *name, ShortName *meaning);
@@ -159,7 +161,10 @@ bool model_admit_set(Model *model, Error *error);
 bool model_read_dataset(Model *model, const Settings *settings, char *const *lists,
                         size_t list_count, bool training, Dataset *dataset, Error *error);
 
-/* The objective, from a sum and a count for each kind of loss. NaN if nothing was counted. */
+/* These take, for each kind of loss, the sum of the examples' counts. A mean, and the objective, is
+ * NaN if nothing was counted. */
+void model_denominators(const Model *model, const double *counts, double *denominators);
+void model_means(const Model *model, const double *sums, const double *counts, double *means);
 double model_objective(const Model *model, const double *sums, const double *counts);
 
 /* The file in a saved model's folder that states its step and scores. */

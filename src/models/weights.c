@@ -211,6 +211,25 @@ void *weights_add_companion(Model *model, const char *name, Shape shape, DType d
     return companion.values;
 }
 
+bool weights_add_counters(Model *model, Error *error)
+{
+    const Parameters *set = &model->parameters;
+    const Tensor *weight = NULL;
+    for (size_t i = 0; i < set->list.count; i++) {
+        const char *name = set->list.items[i]->name;
+        weight = string_ends_with(name, ".weight") ? &set->list.items[i]->tensor : weight;
+        if (string_ends_with(name, ".running_var")) {
+            int stem = (int)(strrchr(name, '.') - name);
+            AUTO_FREE char *counter = string_format("%.*s.num_batches_tracked", stem, name);
+            if (!weights_add_companion(model, counter, (Shape){0}, DTYPE_I64, error)) {
+                return false;
+            }
+            model->companions.items[model->companions.count - 1].counted = weight;
+        }
+    }
+    return true;
+}
+
 void weights_add_twin(Model *model, const char *name, const Parameter *parameter)
 {
     StoredTensor stored = {string_copy(name), weights_shape(parameter), DTYPE_F32};

@@ -14,6 +14,9 @@ bool weights_save(const Parameters *parameters, const char *path, Error *error);
 /* Adds a companion with the file's values, or with zeros if the model has no file. They are
  * borrowed, and NULL after a failure. */
 void *weights_add_companion(Model *model, const char *name, Shape shape, DType dtype, Error *error);
+/* Adds each batch norm's count of its training passes. Nothing reads it, but PyTorch requires it.
+ */
+bool weights_add_counters(Model *model, Error *error);
 /* Adds another name for a parameter. */
 void weights_add_twin(Model *model, const char *name, const Parameter *parameter);
 

@@ -22,8 +22,15 @@ Tensor *declare_tensor(const Module *module, const char *name, ParameterSpec spe
     return parameter_declare(module->set, spec, "%s.%s", module->prefix, name);
 }
 
-static void choose_fill(ParameterSpec *spec, Initialiser initialiser, double fan_in, double fan_out)
+static double fan_of(const ParameterSpec *spec, int axis)
 {
+    return (double)spec->shape[axis] * MAX(spec->shape[2], 1) * MAX(spec->shape[3], 1);
+}
+
+void choose_fill(ParameterSpec *spec, Initialiser initialiser)
+{
+    double fan_in = fan_of(spec, 1);
+    double fan_out = fan_of(spec, 0);
     bool xavier =
         initialiser == INITIALISE_XAVIER_UNIFORM || initialiser == INITIALISE_XAVIER_NORMAL;
     double variance = 2 / (xavier ? fan_in + fan_out : fan_in);
@@ -41,6 +48,7 @@ static void choose_fill(ParameterSpec *spec, Initialiser initialiser, double fan
         break;
     case INITIALISE_XAVIER_NORMAL:
     case INITIALISE_KAIMING_NORMAL:
+        spec->fill = FILL_NORMAL;
         spec->scale = (float)sqrt(variance);
         break;
     }
@@ -51,14 +59,13 @@ static Linear declare_affine(const Module *parent, const char *name, ParameterSp
                              bool bias)
 {
     Module module = module_within(parent, "%s", name);
-    double taps = (double)MAX(weight.shape[2], 1) * MAX(weight.shape[3], 1);
-    double fan_in = weight.shape[1] * taps;
-    choose_fill(&weight, module.initialiser, fan_in, weight.shape[0] * taps);
+    choose_fill(&weight, module.initialiser);
     Linear layer = {declare_tensor(&module, "weight", weight)};
 
     ParameterSpec spec = {{weight.shape[0]}, .fill = FILL_ZEROS, .no_decay = !module.decays_all};
     if (module.initialiser != INITIALISE_NORMAL) {
-        choose_fill(&spec, INITIALISE_TORCH, fan_in, 0);
+        spec.fill = FILL_UNIFORM;
+        spec.scale = (float)sqrt(1 / fan_of(&weight, 1));
     }
     layer.bias = bias ? declare_tensor(&module, "bias", spec) : NULL;
     return layer;

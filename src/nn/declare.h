@@ -16,6 +16,9 @@ typedef enum Initialiser {
     INITIALISE_KAIMING_NORMAL,
 } Initialiser;
 
+/* For a weight of the shape [outputs, inputs, taps...]. */
+void choose_fill(ParameterSpec *spec, Initialiser initialiser);
+
 /* Where in a model's tree of names the layers go, and the habits of its toolkit. */
 typedef struct Module {
     Parameters *set;

@@ -9,7 +9,7 @@ typedef struct Labels {
     const int32_t *tokens;  /* end to end */
     const int32_t *lengths; /* which may be 0 */
     const float *scales;    /* optional: a factor on each utterance's loss */
-    int blank;              /* the last class */
+    int blank;              /* the last class; for CTC, any */
 } Labels;
 
 /* The fewest frames that CTC can align these to: one each, and a blank between equal ones. */

@@ -12,8 +12,7 @@ int ctc_least_frames(const int32_t *tokens, int count)
 
 void ctc_loss(Graph *g, Tensor *logits, const Sequences *frames, Labels labels, Loss loss)
 {
-    REQUIRE(g, labels.blank == logits->cols - 1);
-    Lattice *table = lattices_describe(g, frames, logits->rows, labels);
+    Lattice *table = lattices_describe(g, frames, logits->rows, labels, logits->cols);
     int64_t cells = 0;
     for (int i = 0; i < frames->count && !g->failed; i++) {
         Lattice *lattice = &table[i];
@@ -31,7 +30,7 @@ void ctc_loss(Graph *g, Tensor *logits, const Sequences *frames, Labels labels, 
         return;
     }
     Scope scope = scope_open(g);
-    CtcArgs args = {.logits = matrix_of(logits), .weight = loss.weight};
+    CtcArgs args = {.logits = matrix_of(logits), .blank = labels.blank, .weight = loss.weight};
     args.dlogits = g->recording ? gradient_target(g, logits) : (Gradient){0};
     args.lattices = lattices_upload(g, table, frames->count, labels);
     args.losses = tensor_new(g, 1, frames->count)->data;

@@ -7,3 +7,6 @@
  * are not numbers fail the graph. */
 void top_k(Graph *g, const Tensor *logits, const Tensor *masks, const TokenRange *ranges, int count,
            int k, Candidate *best);
+
+/* Each row's largest, for training: there a row of NaN gives class 0, and only its step is lost. */
+void best_classes(Graph *g, const Tensor *logits, int32_t *classes);

@@ -1,8 +1,9 @@
 #include "ops/lattices.h"
 
-Lattice *lattices_describe(Graph *g, const Sequences *frames, int rows, Labels labels)
+Lattice *lattices_describe(Graph *g, const Sequences *frames, int rows, Labels labels, int classes)
 {
-    REQUIRE(g, frames->packed && frames->rows == rows && labels.blank >= 0);
+    REQUIRE(g, frames->packed && frames->rows == rows);
+    REQUIRE(g, labels.blank >= 0 && labels.blank < classes);
     Lattice *table = arena_allocate(&g->arena, frames->count, sizeof *table);
     int tokens = 0;
     for (int i = 0; i < frames->count && !g->failed; i++) {
@@ -15,7 +16,8 @@ Lattice *lattices_describe(Graph *g, const Sequences *frames, int rows, Labels l
                              .scale = labels.scales ? labels.scales[i] : 1};
         REQUIRE(g, frames->lengths[i] > 0 && labels.lengths[i] >= 0);
         for (int u = 0; u < labels.lengths[i]; u++, tokens++) {
-            REQUIRE(g, labels.tokens[tokens] >= 0 && labels.tokens[tokens] < labels.blank);
+            int32_t token = labels.tokens[tokens];
+            REQUIRE(g, token >= 0 && token < classes && token != labels.blank);
         }
     }
     return table;

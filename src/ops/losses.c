@@ -49,13 +49,41 @@ void project_back(Graph *g, Matrix dlogits, Matrix weight, Gradient dx)
     scope_close(g, scope, NULL);
 }
 
-void cross_entropy(Graph *g, Tensor *weight, Tensor *x, const int32_t *targets, Loss loss)
+static void sum_into_total(Graph *g, const float *values, int count, Loss loss)
 {
+    ReduceArgs sum = {.values = values, .count = count, .total = g->totals + loss.total};
+    LAUNCH(g, reduce, &sum);
+}
+
+void add_to_total(Graph *g, float value, Loss loss)
+{
+    Scope scope = scope_open(g);
+    sum_into_total(g, graph_constant(g, &value, sizeof value), 1, loss);
+    scope_close(g, scope, NULL);
+}
+
+static void differentiate_output(Graph *g, const Linear *output, Matrix inputs, Matrix dlogits)
+{
+    if (trains(output->weight)) {
+        Gradient dw = gradient_target(g, output->weight);
+        GemmArgs args = {
+            .a = dlogits, .transpose_a = true, .b = inputs, .c = dw.matrix, .add = dw.add};
+        LAUNCH(g, gemm, &args);
+    }
+    if (trains(output->bias)) {
+        SumRowsArgs args = {.x = dlogits, .sum = gradient_target(g, output->bias)};
+        LAUNCH(g, sum_rows, &args);
+    }
+}
+
+void cross_entropy(Graph *g, const Linear *output, Tensor *x, Targets targets, Loss loss)
+{
+    Tensor *weight = output->weight;
     int classes = weight->rows;
-    REQUIRE(g, x->rows > 0 && x->cols == weight->cols && all_within(targets, x->rows, classes));
-    bool differentiate = g->recording && (trains(x) || trains(weight));
+    REQUIRE(g,
+            x->rows > 0 && x->cols == weight->cols && all_within(targets.tokens, x->rows, classes));
+    bool differentiate = g->recording && (trains(x) || trains(weight) || trains(output->bias));
     Gradient dx = differentiate ? gradient_target(g, x) : (Gradient){0};
-    Gradient dw = differentiate ? gradient_target(g, weight) : (Gradient){0};
     if (g->failed) {
         return;
     }
@@ -63,32 +91,41 @@ void cross_entropy(Graph *g, Tensor *weight, Tensor *x, const int32_t *targets, 
     int slice_rows = CEIL_DIV(x->rows, slices);
 
     Scope scope = scope_open(g);
-    const int32_t *device_targets = graph_constant(g, targets, x->rows * sizeof *targets);
+    CrossEntropyArgs args = {.differentiate = differentiate,
+                             .weight = loss.weight,
+                             .certainty = targets.certainty,
+                             .offset = targets.offset};
+    args.spread =
+        targets.spread ? graph_constant(g, targets.spread, classes * sizeof(float)) : NULL;
+    const int32_t *tokens = graph_constant(g, targets.tokens, x->rows * sizeof *tokens);
     float *losses = tensor_new(g, 1, x->rows)->data;
+    float *hits = targets.hits ? tensor_new(g, 1, x->rows)->data : NULL;
     Tensor *slice = tensor_new(g, slice_rows, ROUND_UP(classes, LOGITS_ALIGNMENT));
     for (int first = 0; first < x->rows && !g->failed; first += slice_rows) {
         int count = MIN(slice_rows, x->rows - first);
         Matrix inputs = matrix_rows(matrix_of(x), first, count);
-        Matrix logits = matrix_cols(matrix_rows(matrix_of(slice), 0, count), 0, classes);
-        GemmArgs project = {.a = inputs, .b = matrix_of(weight), .transpose_b = true, .c = logits};
+        args.logits = matrix_cols(matrix_rows(matrix_of(slice), 0, count), 0, classes);
+        args.targets = tokens + first;
+        args.losses = losses + first;
+        args.hits = hits ? hits + first : NULL;
+        GemmArgs project = {.a = inputs,
+                            .b = matrix_of(weight),
+                            .transpose_b = true,
+                            .c = args.logits,
+                            .bias = data_of(output->bias)};
         LAUNCH(g, gemm, &project);
-        CrossEntropyArgs args = {logits, device_targets + first, losses + first, differentiate,
-                                 loss.weight};
         LAUNCH(g, cross_entropy, &args);
         if (dx.matrix.data) {
-            project_back(g, logits, matrix_of(weight),
+            project_back(g, args.logits, matrix_of(weight),
                          (Gradient){matrix_rows(dx.matrix, first, count), dx.add});
         }
-        if (dw.matrix.data) {
-            GemmArgs back = {.a = logits,
-                             .transpose_a = true,
-                             .b = inputs,
-                             .c = dw.matrix,
-                             .add = dw.add || first > 0};
-            LAUNCH(g, gemm, &back);
+        if (differentiate) {
+            differentiate_output(g, output, inputs, args.logits);
         }
     }
-    ReduceArgs sum = {.values = losses, .count = x->rows, .total = g->totals + loss.total};
-    LAUNCH(g, reduce, &sum);
+    sum_into_total(g, losses, x->rows, loss);
+    if (targets.hits) {
+        sum_into_total(g, hits, x->rows, *targets.hits);
+    }
     scope_close(g, scope, NULL);
 }

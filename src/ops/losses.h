@@ -10,9 +10,22 @@ typedef struct Loss {
     float weight; /* the derivative of the objective by that sum */
 } Loss;
 
-/* The sum over rows of -log softmax(x weight^T)[target]. The logits exist a few rows at a time.
- * `targets` is on the host. */
-void cross_entropy(Graph *g, Tensor *weight, Tensor *x, const int32_t *targets, Loss loss);
+/* What each row should predict. All of it is on the host. */
+typedef struct Targets {
+    const int32_t *tokens;
+    /* Optional, for label smoothing: a share for each class. The token has `certainty` more. */
+    const float *spread;
+    float certainty;
+    float offset;     /* is added to each row's loss */
+    const Loss *hits; /* optional: counts the rows whose best class is the token */
+} Targets;
+
+/* The sum over rows of the cross-entropy of softmax(output(x)). The logits exist a few rows at a
+ * time. */
+void cross_entropy(Graph *g, const Linear *output, Tensor *x, Targets targets, Loss loss);
+
+/* Adds a number that the host has worked out. */
+void add_to_total(Graph *g, float value, Loss loss);
 
 /* The rest is for the losses themselves. */
 

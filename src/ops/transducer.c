@@ -210,7 +210,8 @@ void transducer_loss(Graph *g, const Joint *joint, const TransducerRules *rules,
     REQUIRE(g, durations_rise(rules) && joint->slice_cells >= 0);
     REQUIRE(g, output->weight->rows == labels.blank + 1 + rules->duration_count);
     REQUIRE(g, !output->bias || output->bias->cols == output->weight->rows);
-    Lattice *table = lattices_describe(g, inputs.frames, inputs.encoded->rows, labels);
+    Lattice *table =
+        lattices_describe(g, inputs.frames, inputs.encoded->rows, labels, labels.blank + 1);
     int predictions =
         count > 0 ? table[count - 1].first_prediction + table[count - 1].labels + 1 : 0;
     REQUIRE(g, inputs.predicted->rows == predictions);

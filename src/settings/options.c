@@ -111,7 +111,9 @@ const Option OPTIONS[] = {
      "to keep it",
      .otherwise = "what the GPU, the machine or its cgroup has free", .least = 0.001},
 
-    {"opt", FIELD(opt), OPTION_CHOICE, "adamw|novograd", TRAIN, "The optimiser",
+    {"opt", FIELD(opt), OPTION_CHOICE, "adamw|adam|adadelta|novograd", TRAIN,
+     "The optimiser. Adadelta has a rate of 1 unless given, and its rho, 0.95, is the first of "
+     "--betas",
      .group = "Optimiser", .initial = "adamw", .on_change = CHANGE_REFUSED},
     {"lr", FIELD(lr), OPTION_REAL, "RATE", TRAIN, "The learning rate at its peak",
      .otherwise = FAMILY},
@@ -121,8 +123,8 @@ const Option OPTIONS[] = {
      .initial = "0.9,0.999", .most = BELOW_ONE},
     {"eps", FIELD(eps), OPTION_REAL, "X", TRAIN, "Added to the root of the second moment",
      .initial = "1e-8", .least = 1e-30},
-    {"weight-decay", FIELD(weight_decay), OPTION_REAL, "X", TRAIN, "Decoupled weight decay",
-     .initial = "0"},
+    {"weight-decay", FIELD(weight_decay), OPTION_REAL, "X", TRAIN,
+     "Weight decay: decoupled, but added to the gradient by adam and adadelta", .initial = "0"},
     {"clip", FIELD(clip), OPTION_REAL, "NORM", TRAIN,
      "Scale larger gradients down to this norm; 0 never does", .initial = "1"},
     {"clip-norm", FIELD(clip_norm), OPTION_CHOICE, "1|2|inf", TRAIN,

@@ -72,7 +72,24 @@ void score_add(Score *score, const char *reference, const char *hypothesis)
     compare(split_characters, reference, hypothesis, &score->characters);
 }
 
-static void join_edits(Edits *edits, const Edits *other)
+static void split_letters(const char *start, const char *end, StringMap *alphabet, Tokens *symbols)
+{
+    while (start < end) {
+        const char *letter = start;
+        if (unicode_next(&start) != ' ') {
+            array_push(symbols, string_map_number(alphabet, letter, (size_t)(start - letter)));
+        }
+    }
+}
+
+Edits edits_without_spaces(const char *reference, const char *hypothesis)
+{
+    Edits edits = {0};
+    compare(split_letters, reference, hypothesis, &edits);
+    return edits;
+}
+
+void edits_join(Edits *edits, const Edits *other)
 {
     edits->length += other->length;
     edits->substitutions += other->substitutions;
@@ -83,8 +100,8 @@ static void join_edits(Edits *edits, const Edits *other)
 void score_join(Score *score, const Score *other)
 {
     score->utterances += other->utterances;
-    join_edits(&score->words, &other->words);
-    join_edits(&score->characters, &other->characters);
+    edits_join(&score->words, &other->words);
+    edits_join(&score->characters, &other->characters);
 }
 
 double error_rate(const Edits *edits)

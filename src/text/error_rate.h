@@ -20,6 +20,10 @@ typedef struct Score {
  * ends is ignored. The counts are jiwer's. */
 void score_add(Score *score, const char *reference, const char *hypothesis);
 
+/* The character edits of two texts once their spaces are gone, which is ESPnet's CER. */
+Edits edits_without_spaces(const char *reference, const char *hypothesis);
+void edits_join(Edits *edits, const Edits *other);
+
 void score_join(Score *score, const Score *other);
 
 /* Edits over length. With no reference at all, the number of insertions. */

@@ -82,6 +82,7 @@ bool feed_make_stand_in(Trainer *trainer, Error *error)
     const Model *model = trainer->model;
     double window = (double)model->window_samples / model->sample_rate;
     trainer->silence.text = "";
+    trainer->silence.stored = NULL;
     for (int hundredths = 100; hundredths < 300; hundredths++) {
         trainer->silence.seconds = fmin(hundredths / 100.0, window);
         Clip clip = clip_of(model, &trainer->silence, 1);
@@ -129,7 +130,8 @@ static Verdict judge(const Trainer *trainer, const Example *example, Error *caus
         verdict = ROW_TOO_LONG;
     } else if (verdict == ROW_USABLE && example->misfit) {
         error_set(cause, "%s", example->misfit);
-        verdict = ROW_TOO_MANY_TOKENS;
+        verdict = example->labels.count > 0 || !example->utterance->stored ? ROW_TOO_MANY_TOKENS
+                                                                           : ROW_NO_TOKENS;
     }
     if (verdict != ROW_USABLE) {
         audio_blame(&example->utterance->audio, cause);
@@ -177,7 +179,7 @@ static bool take_note(Trainer *trainer, const Outcome *outcome, const char *caus
         return true;
     }
     return dropped_add(trainer, row, outcome->verdict, cause, error) &&
-           (++trainer->unusable < trainer->splits.rows ||
+           (++trainer->unusable < splits_epoch_rows(trainer) ||
             FAIL(error, "no training row was usable in a whole epoch; the last is %s:%d: %s",
                  utterance->list, utterance->line, cause));
 }
@@ -231,7 +233,7 @@ bool feed_next(Trainer *trainer, Batch *batch, Error *error)
         return false;
     }
     state->position = (int64_t)(trainer->turn.position + position);
-    if ((size_t)state->position == trainer->splits.rows) {
+    if ((size_t)state->position == splits_epoch_rows(trainer)) {
         feed_stop(trainer);
         state->epoch++;
         state->position = 0;

@@ -17,13 +17,14 @@ struct Metrics {
     char *path;
     FILE *file;
     EventFile *events;
+    TrainObserver observer;
     double origin; /* clock_seconds when `elapsed` was 0, had the run never paused */
     bool failed;   /* a line is missing, for this cause */
     Error cause;
 };
 
 /* Each real number of a line is a scalar: train/loss, val/dev/wer. */
-static bool mirror(Metrics *metrics, json_object *line, Error *error)
+static bool mirror(Metrics *metrics, json_object *line, bool old, Error *error)
 {
     const char *event = json_object_get_string(json_member(line, "event"));
     const char *set = json_object_get_string(json_member(line, "set"));
@@ -43,7 +44,8 @@ static bool mirror(Metrics *metrics, json_object *line, Error *error)
             return false;
         }
     }
-    return true;
+    const TrainObserver *observer = &metrics->observer;
+    return !observer->line || observer->line(observer->context, line, old, error);
 }
 
 /* NULL at the end of the file, at a line that a kill cut short, and past the state. */
@@ -79,7 +81,7 @@ static bool cut_to_state(Metrics *metrics, const RunState *state, Error *error)
     rewind(metrics->file);
     for (json_object *line; ok && (line = next_kept_line(metrics->file, state));
          json_object_put(line)) {
-        ok = mirror(metrics, line, error);
+        ok = mirror(metrics, line, true, error);
     }
     return ok &&
            (fseeko(metrics->file, 0, SEEK_END) == 0 || FAIL_ERRNO(error, "%s", metrics->path));
@@ -103,11 +105,13 @@ static bool start_events(Metrics *metrics, const RunFolder *folder, Error *error
     return metrics->events != NULL;
 }
 
-Metrics *metrics_open(const RunFolder *folder, const RunState *state, double started, Error *error)
+Metrics *metrics_open(const RunFolder *folder, const RunState *state, double started,
+                      const TrainObserver *observer, Error *error)
 {
     Metrics *metrics = allocate(1, sizeof *metrics);
     metrics->path = run_folder_file(folder, "metrics.jsonl");
     metrics->origin = started;
+    metrics->observer = *observer;
     metrics->file = fopen(metrics->path, "a+e");
     bool ok = metrics->file || FAIL_ERRNO(error, "cannot write %s", metrics->path);
     if (!ok || !start_events(metrics, folder, error) || !cut_to_state(metrics, state, error)) {
@@ -147,6 +151,18 @@ void metrics_add_part(json_object *line, const char *name, Measure measure, doub
     }
 }
 
+void metrics_add_losses(json_object *line, const Model *model, const double *means)
+{
+    for (int kind = 0; model->loss_count > 1 && kind < model->loss_count; kind++) {
+        const LossKind *loss = &model->losses[kind];
+        if (!loss->gauge) {
+            metrics_add_part(line, loss->name, MEASURE_LOSS, means[kind]);
+        } else if (!isnan(means[kind])) {
+            json_set_real(line, loss->name, means[kind]);
+        }
+    }
+}
+
 /* A line that cannot be written whole is taken back. */
 static bool append_line(Metrics *metrics, const char *text, Error *error)
 {
@@ -174,7 +190,7 @@ bool metrics_write(Metrics *metrics, json_object *line, Error *error)
         metrics->cause = *error;
         return false;
     }
-    return mirror(metrics, owned, error);
+    return mirror(metrics, owned, false, error);
 }
 
 bool metrics_sync(Metrics *metrics, Error *error)

@@ -4,6 +4,22 @@
 
 enum { MOMENTS = 2 };
 
+/* With PyTorch's names for the moments. */
+static const struct {
+    const char *name;
+    const char *moments[MOMENTS];
+} METHODS[] = {
+    [METHOD_ADAMW] = {"adamw", {"exp_avg", "exp_avg_sq"}},
+    [METHOD_ADAM] = {"adam", {"exp_avg", "exp_avg_sq"}},
+    [METHOD_ADADELTA] = {"adadelta", {"acc_delta", "square_avg"}},
+    [METHOD_NOVOGRAD] = {"novograd", {"exp_avg", "exp_avg_sq"}},
+};
+
+static bool is_novograd(const Optimizer *optimizer)
+{
+    return optimizer->method == METHOD_NOVOGRAD;
+}
+
 static void *take_zeros(Optimizer *optimizer, Graph *g, size_t bytes)
 {
     void *buffer = graph_take(g, bytes);
@@ -14,17 +30,20 @@ static void *take_zeros(Optimizer *optimizer, Graph *g, size_t bytes)
 
 static void add_block(Optimizer *optimizer, Graph *g, const Block *block, float *numbers)
 {
+    const char *const *names = METHODS[optimizer->method].moments;
     size_t bytes = block_own_count(block, ROLE_TRAINED) * sizeof(float);
     float *first = take_zeros(optimizer, g, bytes);
-    float *second = optimizer->novograd ? NULL : take_zeros(optimizer, g, bytes);
+    float *second = is_novograd(optimizer) ? NULL : take_zeros(optimizer, g, bytes);
     for (size_t i = block->first; i < block->first + block->count && !g->failed; i++) {
         const Parameter *parameter = block->set->list.items[i];
         if (parameter->tensor.trains) {
+            array_push(
+                &optimizer->moments,
+                (Moment){string_format("%s.%s", parameter->name, names[0]), parameter, first});
             array_push(&optimizer->moments,
-                       (Moment){string_format("%s.exp_avg", parameter->name), parameter, first});
-            array_push(&optimizer->moments,
-                       (Moment){string_format("%s.exp_avg_sq", parameter->name), parameter,
-                                optimizer->novograd ? numbers + i : second, optimizer->novograd});
+                       (Moment){string_format("%s.%s", parameter->name, names[1]), parameter,
+                                is_novograd(optimizer) ? numbers + i : second,
+                                is_novograd(optimizer)});
         }
     }
 }
@@ -32,9 +51,13 @@ static void add_block(Optimizer *optimizer, Graph *g, const Block *block, float 
 Optimizer *optimizer_new(Graph *g, Parameters *parameters, const Settings *settings)
 {
     Optimizer *optimizer = allocate(1, sizeof *optimizer);
-    *optimizer = (Optimizer){parameters, settings, string_equal(settings->opt, "novograd")};
+    *optimizer = (Optimizer){parameters, settings, .epsilon = settings->eps};
+    for (Method method = 0; method < COUNT_OF(METHODS); method++) {
+        optimizer->method =
+            string_equal(settings->opt, METHODS[method].name) ? method : optimizer->method;
+    }
     float *numbers = NULL;
-    if (optimizer->novograd) {
+    if (is_novograd(optimizer)) {
         numbers = take_zeros(optimizer, g, parameters->list.count * sizeof *numbers);
         optimizer->squares = take_zeros(optimizer, g, parameters->list.count * sizeof(double));
     }
@@ -67,6 +90,20 @@ static size_t trained_count(const Optimizer *optimizer)
     return optimizer->moments.count / MOMENTS;
 }
 
+void optimizer_add_noise(const Optimizer *optimizer, Graph *g, uint64_t key, double deviation)
+{
+    for (size_t i = 0; i < trained_count(optimizer) && !g->failed; i++) {
+        const Parameter *parameter = optimizer->moments.items[MOMENTS * i].parameter;
+        Portion own = parameter_own(parameter);
+        if (parameter->reached && own.count > 0) {
+            AddNoiseArgs args = {block_own_gradients(parameter->block) + own.offset, own.count,
+                                 own.first, random_key(key, RANDOM_GRADIENT_NOISE, i),
+                                 (float)deviation};
+            LAUNCH(g, add_noise, &args);
+        }
+    }
+}
+
 static ReduceKind norm_kind(const Optimizer *optimizer)
 {
     const char *norm = optimizer->settings->clip_norm;
@@ -77,7 +114,7 @@ static ReduceKind norm_kind(const Optimizer *optimizer)
 
 void optimizer_measure(const Optimizer *optimizer, Graph *g, int total)
 {
-    if (optimizer->novograd) {
+    if (is_novograd(optimizer)) {
         graph_zero(g, optimizer->squares, trained_count(optimizer) * sizeof(double));
     }
     for (size_t i = 0; i < trained_count(optimizer) && !g->failed; i++) {
@@ -89,7 +126,7 @@ void optimizer_measure(const Optimizer *optimizer, Graph *g, int total)
         const float *gradients = block_own_gradients(parameter->block) + share.offset;
         ReduceArgs args = {gradients, share.count, norm_kind(optimizer), g->totals + total};
         LAUNCH(g, reduce, &args);
-        if (optimizer->novograd) {
+        if (is_novograd(optimizer)) {
             args = (ReduceArgs){gradients, share.count, SUM_OF_SQUARES, optimizer->squares + i};
             LAUNCH(g, reduce, &args);
         }
@@ -128,6 +165,22 @@ static NovogradArgs as_novograd(const AdamwArgs *args, float *second_moment, dou
     };
 }
 
+static AdadeltaArgs as_adadelta(const AdamwArgs *args)
+{
+    return (AdadeltaArgs){
+        .weights = args->weights,
+        .gradients = args->gradients,
+        .squared_steps = args->first_moments,
+        .squared_gradients = args->second_moments,
+        .count = args->count,
+        .gradient_scale = args->gradient_scale,
+        .penalty = args->penalty,
+        .rate = args->rate,
+        .rho = args->beta1,
+        .epsilon = args->epsilon,
+    };
+}
+
 void optimizer_update(Optimizer *optimizer, Graph *g, int64_t update, double rate,
                       double gradient_scale)
 {
@@ -137,12 +190,12 @@ void optimizer_update(Optimizer *optimizer, Graph *g, int64_t update, double rat
         .rate = rate,
         .beta1 = settings->betas[0],
         .beta2 = settings->betas[1],
-        .epsilon = settings->eps,
+        .epsilon = optimizer->epsilon,
         .correction1 = 1 - pow(settings->betas[0], (double)update),
         .correction2 = 1 - pow(settings->betas[1], (double)update),
     };
     AUTO_FREE double *squares = allocate(trained_count(optimizer), sizeof *squares);
-    if (optimizer->novograd) {
+    if (is_novograd(optimizer)) {
         graph_download(g, squares, optimizer->squares, trained_count(optimizer) * sizeof *squares);
         ranks_sum(g->ranks, squares, trained_count(optimizer));
     }
@@ -157,13 +210,17 @@ void optimizer_update(Optimizer *optimizer, Graph *g, int64_t update, double rat
         args.gradients = block_own_gradients(parameter->block) + own.offset;
         args.first_moments = moments[0].buffer + own.offset;
         args.count = own.count;
-        args.decay = parameter->spec.no_decay ? 0 : settings->weight_decay;
-        if (optimizer->novograd) {
+        bool coupled = optimizer->method == METHOD_ADAM || optimizer->method == METHOD_ADADELTA;
+        *(coupled ? &args.penalty : &args.decay) =
+            parameter->spec.no_decay ? 0 : settings->weight_decay;
+        if (is_novograd(optimizer)) {
             NovogradArgs novograd = as_novograd(&args, moments[1].buffer, squares[i]);
             LAUNCH(g, novograd, &novograd);
         } else if (own.count > 0) {
             args.second_moments = moments[1].buffer + own.offset;
-            LAUNCH(g, adamw, &args);
+            AdadeltaArgs adadelta = as_adadelta(&args);
+            optimizer->method == METHOD_ADADELTA ? LAUNCH(g, adadelta, &adadelta)
+                                                 : LAUNCH(g, adamw, &args);
         }
     }
 }

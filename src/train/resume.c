@@ -8,6 +8,12 @@
 static bool refuse(const Trainer *trainer, Error *error)
 {
     Error cause = *error;
+    if (regimen_rules(trainer)) {
+        return FAIL(error,
+                    "%s holds a run that this command cannot resume: %s. Repeat its flags, or give "
+                    "another --outdir for a new run",
+                    trainer->folder.path, cause.message);
+    }
     return FAIL(error,
                 "%s holds a run that this command cannot resume: %s. Repeat its settings "
                 "(--config %s/config.yaml), or give another --exp or --name for a new run",

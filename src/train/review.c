@@ -99,6 +99,9 @@ void review_rows(Trainer *trainer)
     const Corpus *corpus = &trainer->training.corpus;
     for (size_t i = 0; i < corpus->utterances.count; i++) {
         const Utterance *row = &corpus->utterances.items[i];
+        if (row->stored) {
+            continue;
+        }
         trainer->textless += !row->text[0];
         if (i > 0 && !trainer->shared_audio && share_audio(row, row - 1)) {
             trainer->shared_audio = string_format("%s:%d", row->list, row->line);
@@ -129,6 +132,11 @@ static void describe_data(const Trainer *trainer)
 static char *batch_text(const Trainer *trainer)
 {
     const PlanRules *rules = &trainer->rules;
+    if (rules->batches) {
+        return string_format("%.1f utterances on average, from %zu batches",
+                             (double)rules->utterances / (double)splits_epoch_steps(trainer),
+                             rules->batches->count);
+    }
     if (rules->budget == 0) {
         return string_format("%zu utterances", rules->pass_size * rules->accum);
     }

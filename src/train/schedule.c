@@ -19,7 +19,8 @@ Schedule schedule_from(const Settings *settings, const Model *model, int64_t len
                          .floor = settings->min_lr,
                          .warmup = settings->warmup,
                          .length = length,
-                         .warms_from_one = model->warms_from_one};
+                         .warms_from_one = model->warms_from_one,
+                         .noam_leads = model->noam_leads};
     if (string_equal(settings->sched, "linear")) {
         schedule.shape = SCHEDULE_LINEAR;
     } else if (string_equal(settings->sched, "cosine")) {
@@ -36,10 +37,10 @@ Schedule schedule_from(const Settings *settings, const Model *model, int64_t len
     return schedule;
 }
 
-/* The first two updates have the same rate, and the floor waits for the warm-up. */
+/* Unless it leads, the first two updates have the same rate. The floor waits for the warm-up. */
 static double noam_rate(const Schedule *schedule, int64_t steps_done)
 {
-    int64_t step = MAX(steps_done, 1);
+    int64_t step = MAX(steps_done + schedule->noam_leads, 1);
     double warmups = (double)step / (double)MAX(schedule->warmup, 1);
     return step <= schedule->warmup ? schedule->peak * warmups
                                     : fmax(schedule->peak / sqrt(warmups), schedule->floor);

@@ -10,6 +10,7 @@ typedef struct Schedule {
     int64_t warmup;
     int64_t length;
     bool warms_from_one;
+    bool noam_leads;
 } Schedule;
 
 Schedule schedule_from(const Settings *settings, const Model *model, int64_t length);

@@ -41,7 +41,7 @@ static bool find_state(Trainer *trainer, Error *error)
         ok = run_folder_open(&trainer->folder, trainer->settings, error) &&
              review_request(trainer->settings, error) &&
              run_folder_find_newest(&trainer->folder, &trainer->state, &trainer->resumed, error) &&
-             (!trainer->resumed || resume_check_base(trainer, error));
+             (!trainer->resumed || regimen_rules(trainer) || resume_check_base(trainer, error));
     } else {
         run_folder_name(&trainer->folder, trainer->settings);
     }
@@ -67,6 +67,10 @@ static bool open_model(Trainer *trainer, Error *error)
     AUTO_FREE char *checkpoint = run_folder_checkpoint(&trainer->folder, trainer->state.step);
     settings->resuming = trainer->resumed;
     trainer->model = model_open(trainer->resumed ? checkpoint : settings->base, settings, error);
+    if (string_equal(settings->opt, "adadelta")) { /* the families' defaults are for Adam */
+        settings_default(settings, &settings->lr, "1");
+        settings_default(settings, &settings->betas, "0.95,0.95");
+    }
     if (!trainer->model || !review_settings(settings, error) ||
         !freeze(&trainer->model->parameters, &settings->freeze, error)) {
         return false;
@@ -74,8 +78,10 @@ static bool open_model(Trainer *trainer, Error *error)
     trainer->model->parameters.shards = settings->shard ? ranks_count(trainer->ranks) : 1;
     trainer->state.starts_untrained |= starts_untrained(trainer->model);
     trainer->normalizer = normalizer_new(settings->normalizer, trainer->model->text_folder, error);
+    trainer->state.criterion = settings->regimen.criterion;
+    bool has_no_file = regimen_rules(trainer) && !trainer->model->weights;
     return trainer->normalizer &&
-           (trainer->resumed ||
+           (trainer->resumed || has_no_file ||
             model_checksum(trainer->model, &trainer->state.base_checksum, error));
 }
 
@@ -225,14 +231,17 @@ static bool begin_writing(Trainer *trainer, Error *error)
     json_set_bool(config, "no-load-optim", false);
     json_set_bool(config, "no-load-rng", false);
     AUTO_FREE char *config_path = run_folder_file(&trainer->folder, "config.yaml");
-    if (!run_folder_claim(&trainer->folder, error) || !yaml_write(config_path, config, error) ||
-        !dropped_write(trainer, error)) {
+    json_object *own = trainer->settings->regimen.config;
+    const TrainObserver *observer = &trainer->hooks.observer;
+    RunView view = trainer_view(trainer);
+    if (!run_folder_claim(&trainer->folder, error) ||
+        !yaml_write(config_path, own ? own : config, error) || !dropped_write(trainer, error) ||
+        (observer->opened && !observer->opened(observer->context, &view, error))) {
         return false;
     }
-    trainer->metrics = metrics_open(&trainer->folder, state, trainer->started, error);
+    trainer->metrics = metrics_open(&trainer->folder, state, trainer->started, observer, error);
     /* A kill may have come between a checkpoint and its copies. */
-    return trainer->metrics && (!trainer->resumed || run_folder_settle(&trainer->folder, state,
-                                                                       trainer->settings, error));
+    return trainer->metrics && (!trainer->resumed || trainer_settle(trainer, state, error));
 }
 
 /* The settings come first, since others would explain why the moments do not fit. */
@@ -295,6 +304,7 @@ void trainer_free(Trainer *trainer)
     splits_free(&trainer->splits);
     free(trainer->shared_audio);
     free(trainer->seconds);
+    batchset_free(&trainer->batches);
     example_free(&trainer->stand_in);
     profiler_free(trainer->profiler);
     normalizer_free(trainer->normalizer);

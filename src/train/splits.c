@@ -50,6 +50,16 @@ static void make_rules(Trainer *trainer)
         .buckets = settings->buckets,
         .seconds = trainer->seconds,
     };
+    if (settings->regimen.has_batches) {
+        PlanRules *rules = &trainer->rules;
+        rules->batches = &trainer->batches;
+        rules->ordered_epochs = settings->regimen.sortagrad;
+        rules->pass_size = settings->regimen.batch_for_each_rank ? batch_ranks : 1;
+        rules->utterances = 0;
+        for (size_t i = 0; i < trainer->batches.count; i++) {
+            rules->utterances += trainer->batches.items[i].count;
+        }
+    }
 }
 
 /* Learns what will be needed of rows that were just judged, and may soon be gone. */
@@ -157,7 +167,7 @@ bool splits_survey(Trainer *trainer, Error *error)
         return false;
     }
     if (splits->rows > 0) {
-        return true;
+        return regimen_make_batches(trainer, error);
     }
     const DroppedRow *first = trainer->training.dropped.items;
     return first ? FAIL(error, "no training row is usable; the first is %s:%d: %s", first->list,
@@ -236,6 +246,11 @@ bool splits_begin_turn(Trainer *trainer, Error *error)
 size_t splits_position(const Trainer *trainer)
 {
     return (size_t)trainer->state.position - trainer->turn.position;
+}
+
+size_t splits_epoch_rows(const Trainer *trainer)
+{
+    return trainer->rules.batches ? trainer->rules.utterances : trainer->splits.rows;
 }
 
 int64_t splits_epoch_steps(const Trainer *trainer)

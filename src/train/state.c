@@ -1,6 +1,7 @@
 #include "train/state.h"
 
 #include <math.h>
+#include <string.h>
 
 const char *const MEASURE_NAMES[MEASURE_COUNT] = {"loss", "wer", "cer"};
 
@@ -8,6 +9,7 @@ void state_free(RunState *state)
 {
     for (size_t i = 0; i < state->validations.count; i++) {
         free(state->validations.items[i].sets);
+        json_object_put(state->validations.items[i].figures);
     }
     for (size_t i = 0; i < state->late_drops.count; i++) {
         free(state->late_drops.items[i].cause);
@@ -16,6 +18,7 @@ void state_free(RunState *state)
     free(state->late_drops.items);
     strings_free(&state->sets);
     json_object_put(state->settings);
+    json_object_put(state->epoch_sums);
     *state = (RunState){0};
 }
 
@@ -37,6 +40,10 @@ json_object *validation_to_json(const RunState *state, const Validation *validat
     json_object *json = json_object_new_object();
     json_set_int(json, "step", validation->step);
     json_object_object_add(json, "scores", sets);
+    if (validation->figures) {
+        json_set_int(json, "epochs", validation->epochs);
+        json_object_object_add(json, "figures", json_object_get(validation->figures));
+    }
     return json;
 }
 
@@ -64,6 +71,9 @@ json_object *state_to_json(const RunState *state)
     json_set_int(json, "train_checksum", state->train_checksum);
     json_set_int(json, "val_checksum", state->val_checksum);
     json_object_object_add(json, "settings", json_object_get(state->settings));
+    if (state->epoch_sums) {
+        json_object_object_add(json, "epoch_sums", json_object_get(state->epoch_sums));
+    }
     json_object *sets = add_list(json, "sets");
     for (size_t i = 0; i < state->sets.count; i++) {
         json_object_array_add(sets, json_object_new_string(state->sets.items[i]));
@@ -112,6 +122,13 @@ static bool read_list(RunState *state, json_object *json, const char *key, ItemR
     return ok;
 }
 
+/* NULL unless the member is an object. */
+static json_object *take_object(json_object *json, const char *key)
+{
+    json_object *member = json_member(json, key);
+    return json_object_is_type(member, json_type_object) ? json_object_get(member) : NULL;
+}
+
 static bool read_set(RunState *state, json_object *item, Error *error)
 {
     if (!json_object_is_type(item, json_type_string)) {
@@ -124,7 +141,9 @@ static bool read_set(RunState *state, json_object *item, Error *error)
 static bool read_validation(RunState *state, json_object *item, Error *error)
 {
     Validation validation = {.sets = allocate(state->sets.count, sizeof(Scores))};
-    bool ok = read_count(item, "step", &validation.step, error);
+    bool ok = read_count(item, "step", &validation.step, error) &&
+              json_get_int64(item, "epochs", &validation.epochs, error);
+    validation.figures = take_object(item, "figures");
     array_push(&state->validations, validation);
     for (size_t i = 0; i < state->sets.count; i++) {
         json_object *scores = json_member(json_member(item, "scores"), state->sets.items[i]);
@@ -172,6 +191,7 @@ static bool read_optional_counts(RunState *state, json_object *json, Error *erro
 bool state_from_json(RunState *state, json_object *json, Error *error)
 {
     state->settings = json_object_get(json_member(json, "settings"));
+    state->epoch_sums = take_object(json, "epoch_sums");
     return read_count(json, "step", &state->step, error) &&
            read_count(json, "updates", &state->updates, error) &&
            read_count(json, "epoch", &state->epoch, error) &&
@@ -199,8 +219,18 @@ const Validation *state_validation_at(const RunState *state, int64_t step)
     return NULL;
 }
 
+/* Lower is better. Only an epoch's end has a say. */
+static double cost_by(const Validation *validation, const char *figure)
+{
+    json_object *value = validation->epochs ? json_member(validation->figures, figure) : NULL;
+    return value ? json_object_get_double(value) * (strstr(figure, "acc") ? -1 : 1) : INFINITY;
+}
+
 static double monitored(const RunState *state, const Validation *validation)
 {
+    if (state->criterion) {
+        return cost_by(validation, state->criterion);
+    }
     double score = validation->sets[0].of[state->monitor];
     return isnan(score) ? INFINITY : score;
 }
@@ -234,12 +264,16 @@ size_t state_rank(const RunState *state, const Validation *validation)
     return rank;
 }
 
-int64_t state_stale_validations(const RunState *state, double least_gain)
+int64_t state_stale_validations(const RunState *state, const char *figure, double least_gain)
 {
     double to_beat = INFINITY;
     int64_t stale = 0;
     for (size_t i = 0; i < state->validations.count; i++) {
-        double score = monitored(state, &state->validations.items[i]);
+        const Validation *validation = &state->validations.items[i];
+        if (figure && !validation->epochs) {
+            continue;
+        }
+        double score = figure ? cost_by(validation, figure) : monitored(state, validation);
         stale++;
         if (i == 0 || score < to_beat - least_gain) {
             to_beat = score;
@@ -247,4 +281,18 @@ int64_t state_stale_validations(const RunState *state, double least_gain)
         }
     }
     return stale;
+}
+
+int64_t state_setbacks(const RunState *state, int64_t step)
+{
+    double best = INFINITY;
+    int64_t setbacks = 0;
+    for (size_t i = 0; i < state->validations.count; i++) {
+        const Validation *validation = &state->validations.items[i];
+        if (validation->epochs && validation->step <= step) {
+            setbacks += monitored(state, validation) > best;
+            best = fmin(best, monitored(state, validation));
+        }
+    }
+    return setbacks;
 }

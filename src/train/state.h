@@ -56,7 +56,9 @@ typedef struct RunState {
 
     Strings sets; /* the validation sets' names; the first decides */
     Measure monitor;
-    bool starts_untrained; /* some or all of the weights of step 0 are random */
+    const char *criterion;   /* a regimen's, which then replaces the monitor; not saved */
+    json_object *epoch_sums; /* under a regimen: of the steps' figures since an epoch last ended */
+    bool starts_untrained;   /* some or all of the weights of step 0 are random */
     ARRAY(Validation) validations;
     ARRAY(LateDrop) late_drops;
 } RunState;
@@ -73,8 +75,11 @@ const Validation *state_validation_at(const RunState *state, int64_t step);
 const Validation *state_best(const RunState *state);
 /* How many validations are better than this one. */
 size_t state_rank(const RunState *state, const Validation *validation);
-/* How many validations have passed since the last that gained more than `least_gain`. */
-int64_t state_stale_validations(const RunState *state, double least_gain);
+/* How many validations have passed since the last that gained more than `least_gain` in the
+ * monitored score. With the name of a figure, they are the epochs' ends, and it is that figure. */
+int64_t state_stale_validations(const RunState *state, const char *figure, double least_gain);
+/* How many epochs up to this step ended worse, by the criterion, than one before them. */
+int64_t state_setbacks(const RunState *state, int64_t step);
 
 /* {"step": 40, "scores": {"dev": {"loss": ..., "wer": ..., "cer": ...}}} */
 json_object *validation_to_json(const RunState *state, const Validation *validation);

@@ -84,8 +84,11 @@ static void weigh_losses(const StepJob *job, double *counts, Loss *losses)
         }
     }
     ranks_sum(job->graph->ranks, counts, MAX_LOSSES);
+    double denominators[MAX_LOSSES];
+    model_denominators(model, counts, denominators);
     for (int kind = 0; kind < model->loss_count; kind++) {
-        losses[kind] = (Loss){kind, (float)(model->losses[kind].share / fmax(counts[kind], 1))};
+        losses[kind] =
+            (Loss){kind, (float)(model->losses[kind].share / fmax(denominators[kind], 1))};
     }
 }
 
@@ -104,9 +107,7 @@ static void measure(const StepJob *job, const double *counts, StepResult *result
     result->gradient_norm = optimizer_norm(job->optimizer, totals[TOTAL_OF_GRADIENTS]);
     ranks_sum(g->ranks, totals, GRAPH_TOTALS);
     result->loss = model_objective(model, totals, counts);
-    for (int kind = 0; kind < model->loss_count; kind++) {
-        result->losses[kind] = counts[kind] > 0 ? totals[kind] / counts[kind] : NAN;
-    }
+    model_means(model, totals, counts, result->losses);
     result->updated = isfinite(result->loss) && isfinite(result->gradient_norm) &&
                       isfinite(totals[TOTAL_OF_STATISTICS]);
 }
@@ -128,6 +129,9 @@ bool train_step(const StepJob *job, StepResult *result, Error *error)
     }
     passes_run(job, passes.list.items, passes.list.count, losses);
     exchange_sum_up(model->parameters.exchange);
+    if (job->noise > 0) {
+        optimizer_add_noise(job->optimizer, g, job->key, job->noise);
+    }
     measure(job, counts, result);
     if (result->updated) {
         double scale = job->clip > 0 ? fmin(job->clip / (result->gradient_norm + 1e-6), 1) : 1;

@@ -14,7 +14,8 @@ typedef struct StepJob {
     uint64_t key;   /* for draws that are made once a step */
     int64_t update; /* the number of this one, from 1 */
     double rate;
-    double clip; /* 0 for none */
+    double clip;  /* 0 for none */
+    double noise; /* the deviation of what is added to each gradient */
     const int
         *pass_ends; /* optional, in place of pass_size: they never fall, and the last is `count` */
     int pass_count;

@@ -47,6 +47,22 @@ bool trainer_should_stop(const Trainer *trainer)
            (limit > 0 && trainer->advanced && clock_seconds() - trainer->started >= limit);
 }
 
+RunView trainer_view(const Trainer *trainer)
+{
+    const Corpus *validation = trainer->state.sets.count ? &trainer->validation[0].corpus : NULL;
+    return (RunView){&trainer->state, trainer->model, trainer->graph, validation,
+                     trainer->folder.path};
+}
+
+bool trainer_settle(const Trainer *trainer, const RunState *state, Error *error)
+{
+    const TrainObserver *observer = &trainer->hooks.observer;
+    RunView view = trainer_view(trainer);
+    AUTO_FREE char *checkpoint = run_folder_checkpoint(&trainer->folder, state->step);
+    return run_folder_settle(&trainer->folder, state, trainer->settings, error) &&
+           (!observer->saved || observer->saved(observer->context, &view, checkpoint, error));
+}
+
 static void show_progress(const Trainer *trainer, Loop *loop, double loss, double step_seconds,
                           double audio_seconds)
 {
@@ -96,10 +112,11 @@ static bool log_step(Trainer *trainer, const Batch *batch, const StepResult *res
     json_object *line = metrics_line("train", trainer->state.step);
     json_set_int(line, "epoch", epoch);
     json_set_real(line, "loss", result->loss);
-    for (int kind = 0; model->loss_count > 1 && kind < model->loss_count; kind++) {
-        metrics_add_part(line, model->losses[kind].name, MEASURE_LOSS, result->losses[kind]);
-    }
+    metrics_add_losses(line, model, result->losses);
     json_set_real(line, "lr", schedule_rate(&trainer->schedule, trainer->state.step - 1));
+    if (trainer->optimizer->method == METHOD_ADADELTA) {
+        json_set_real(line, "eps", trainer->optimizer->epsilon);
+    }
     json_set_real(line, "grad_norm", result->gradient_norm);
     json_set_int(line, "utterances", (int64_t)batch->rows.count);
     json_set_real(line, "audio_seconds", round(batch->seconds * 1e3) / 1e3);
@@ -107,6 +124,7 @@ static bool log_step(Trainer *trainer, const Batch *batch, const StepResult *res
     if (trainer->ranks) {
         json_set_int(line, "bytes_sent", (int64_t)ranks_take_bytes_sent(trainer->ranks));
     }
+    regimen_note_step(trainer, line);
     return metrics_write(trainer->metrics, line, error);
 }
 
@@ -127,6 +145,7 @@ static StepJob job_for(const Trainer *trainer, const Batch *batch)
         .update = state->updates - state->moments_from + 1,
         .rate = schedule_rate(&trainer->schedule, state->step),
         .clip = trainer->settings->clip,
+        .noise = regimen_noise(trainer, (int)batch->pass_ends.count),
         .room = trainer->ample && !batch->unforeseen ? 0 : trainer->room,
         .may_split_batch_norm = true,
     };
@@ -144,6 +163,7 @@ static bool take_step(Trainer *trainer, Loop *loop, Error *error)
     }
     profiler_note(trainer->profiler, "waiting for data", began);
     ranks_take_bytes_sent(trainer->ranks);
+    trainer->optimizer->epsilon = regimen_epsilon(trainer);
     StepJob job = job_for(trainer, &batch);
     StepResult result;
     bool stepped = train_step(&job, &result, error);
@@ -200,17 +220,18 @@ static bool save(Trainer *trainer, Loop *loop, Error *error)
     ok = ranks_agree(ranks, ok, error) &&
          checkpoint_save(folder, trainer->graph, trainer->model, trainer->optimizer, &state,
                          error) &&
-         ranks_agree(ranks,
-                     follows ||
-                         run_folder_settle(&trainer->folder, &state, trainer->settings, error),
-                     error);
+         ranks_agree(ranks, follows || trainer_settle(trainer, &state, error), error);
     loop->saved = ok;
     loop->save_failed = !ok;
     return ok;
 }
 
-static bool is_due(const RunState *state, int64_t interval)
+static bool is_due(const Trainer *trainer, int64_t interval)
 {
+    const RunState *state = &trainer->state;
+    if (regimen_rules(trainer) && state->position == 0) {
+        return state->step > 0;
+    }
     return interval == EVERY_EPOCH ? state->position == 0 : state->step % interval == 0;
 }
 
@@ -218,7 +239,7 @@ static bool awaits_validation(const Trainer *trainer)
 {
     const RunState *state = &trainer->state;
     return state->sets.count > 0 && !state_validation_at(state, state->step) &&
-           (is_due(state, trainer->settings->val_interval) || state->step >= trainer->last_step);
+           (is_due(trainer, trainer->settings->val_interval) || state->step >= trainer->last_step);
 }
 
 /* Does what is due between two steps. It depends on the state alone, so a run that resumes picks
@@ -227,7 +248,7 @@ static bool pause_between_steps(Trainer *trainer, Loop *loop, Error *error)
 {
     const RunState *state = &trainer->state;
     double began = clock_seconds();
-    bool worth_saving = state->step > 0 && is_due(state, trainer->settings->save_interval);
+    bool worth_saving = state->step > 0 && is_due(trainer, trainer->settings->save_interval);
     if (awaits_validation(trainer) && !ranks_any(trainer->ranks, trainer->hooks.stop_requested())) {
         if (!validate(trainer, error)) {
             return false;
@@ -237,6 +258,10 @@ static bool pause_between_steps(Trainer *trainer, Loop *loop, Error *error)
             trainer->advanced = true;
             loop->saved = false;
             worth_saving |= state_rank(state, validation) < (size_t)trainer->settings->keep_best;
+            if (!regimen_judge_epoch(trainer, error)) {
+                loop->save_failed = true; /* the weights may be neither the old nor the new */
+                return false;
+            }
         }
     }
     bool ok = !worth_saving || save(trainer, loop, error);
@@ -254,8 +279,8 @@ static bool has_ended(const Trainer *trainer, Ending *ending)
     if (trainer->state.step >= trainer->last_step) {
         *ending = ENDED_AS_PLANNED;
     } else if (settings->patience > 0 &&
-               state_stale_validations(&trainer->state, settings->min_delta) >=
-                   settings->patience) {
+               state_stale_validations(&trainer->state, settings->regimen.stop_on,
+                                       settings->min_delta) >= settings->patience) {
         *ending = ENDED_WITHOUT_GAIN;
     }
     return *ending != ENDED_ON_REQUEST || ranks_any(trainer->ranks, trainer_should_stop(trainer));
@@ -293,6 +318,7 @@ static bool run(Trainer *trainer, Ending *ending, Error *error)
 bool train(Settings *settings, Device *device, Ranks *ranks, TrainHooks hooks, TrainResult *result,
            Error *error)
 {
+    hooks.observer = ranks_leads(ranks) ? hooks.observer : (TrainObserver){0};
     Trainer trainer = {settings, ranks, hooks, clock_seconds()};
     bool ok = trainer_set_up(&trainer, device, error) && run(&trainer, &result->ending, error);
     ok = trainer_agree(&trainer, ok, error);

@@ -96,7 +96,8 @@ typedef struct Trainer {
     size_t textless;    /* rows in use */
     char *shared_audio; /* "file:line" of a row with the audio of the one before, or NULL */
 
-    double *seconds; /* of the rows in hand, for the rules */
+    double *seconds;  /* of the rows in hand, for the rules */
+    BatchSet batches; /* of a regimen that has them */
     PlanRules rules;
     Turn turn;                   /* the one that the state's position is in */
     Plan plan;                   /* of that turn */
@@ -134,6 +135,8 @@ void splits_free(Splits *splits);
 Turn splits_turn_of(const Trainer *trainer, size_t index, int64_t epoch);
 /* The state's position in the plan. */
 size_t splits_position(const Trainer *trainer);
+/* The positions of a whole epoch. */
+size_t splits_epoch_rows(const Trainer *trainer);
 /* The batches of a whole epoch, and those that are left of the state's. */
 int64_t splits_epoch_steps(const Trainer *trainer);
 int64_t splits_steps_left(const Trainer *trainer);
@@ -224,7 +227,26 @@ EvaluationJob validation_job(const Trainer *trainer, size_t set, int rank);
 /* Scores every set at the state's step. One that is stopped records nothing. */
 bool validate(Trainer *trainer, Error *error);
 
+/* regimen.c: what a regimen adds to a run. Without one, these change nothing. */
+
+bool regimen_rules(const Trainer *trainer);
+/* Once the rows are judged. */
+bool regimen_make_batches(Trainer *trainer, Error *error);
+/* For the step at hand: the optimiser's epsilon, and the deviation of the gradient's noise. */
+double regimen_epsilon(const Trainer *trainer);
+double regimen_noise(const Trainer *trainer, int passes);
+/* Takes the figures of a step's line into the epoch's means. */
+void regimen_note_step(Trainer *trainer, json_object *line);
+/* Gives the latest validation the figures of its first set's line, and those means. */
+void regimen_note_validation(Trainer *trainer, json_object *line);
+/* Collective, after a validation: draws the consequences if it ended an epoch badly. */
+bool regimen_judge_epoch(Trainer *trainer, Error *error);
+
 /* train.c */
+
+RunView trainer_view(const Trainer *trainer);
+/* On rank 0, with a checkpoint of that state in place: brings the folder's other files up to it. */
+bool trainer_settle(const Trainer *trainer, const RunState *state, Error *error);
 
 /* Whether all ranks are `ok`, for after work that may have failed the graph. */
 bool trainer_agree(const Trainer *trainer, bool ok, Error *error);

@@ -49,12 +49,11 @@ static Scores scores_of(double loss, const Score *score)
 
 static Scores head_scores(const Model *model, const Evaluation *result, int head)
 {
+    double means[MAX_LOSSES];
+    model_means(model, result->loss_sums, result->loss_counts, means);
     double loss = NAN;
     for (int kind = 0; kind < model->loss_count; kind++) {
-        if (string_equal(model->losses[kind].name, model->heads[head]) &&
-            result->loss_counts[kind] > 0) {
-            loss = result->loss_sums[kind] / result->loss_counts[kind];
-        }
+        loss = string_equal(model->losses[kind].name, model->heads[head]) ? means[kind] : loss;
     }
     return scores_of(loss, &result->scores[head]);
 }
@@ -70,12 +69,20 @@ static void show(const Trainer *trainer, const char *name, const Evaluation *res
                name, result->misfits, count);
     }
     Scores scores = scores_of(evaluation_loss(model, result), &result->scores[0]);
-    AUTO_FREE char *cut =
-        result->cut ? string_format("; %zu of %zu ran to the token limit", result->cut, count)
-                    : NULL;
+    AUTO(buffer_free) Buffer more = {0};
+    double means[MAX_LOSSES];
+    model_means(model, result->loss_sums, result->loss_counts, means);
+    for (int kind = 0; kind < model->loss_count; kind++) {
+        if (model->losses[kind].gauge) {
+            buffer_printf(&more, ", %s %.2f%%", model->losses[kind].name, 100 * means[kind]);
+        }
+    }
+    if (result->cut) {
+        buffer_printf(&more, "; %zu of %zu ran to the token limit", result->cut, count);
+    }
     notice("step %" PRId64 ", %s: loss %.4f, WER %.2f%%, CER %.2f%%%s", trainer->state.step, name,
            scores.of[MEASURE_LOSS], 100 * scores.of[MEASURE_WER], 100 * scores.of[MEASURE_CER],
-           cut ? cut : "");
+           more.data ? more.data : "");
     for (int head = 0; model->head_count > 1 && head < model->head_count; head++) {
         scores = head_scores(model, result, head);
         AUTO_FREE char *loss = string_format("loss %.4f, ", scores.of[MEASURE_LOSS]);
@@ -125,6 +132,7 @@ EvaluationJob validation_job(const Trainer *trainer, size_t set, int rank)
         .workers = (int)settings->workers,
         .normalizer = trainer->normalizer,
         .with_loss = true,
+        .with_letters = regimen_rules(trainer),
     };
 }
 
@@ -165,14 +173,29 @@ static bool validate_set(const Trainer *trainer, size_t set, Evaluation *result,
     return ok;
 }
 
-static void add_heads(const Model *model, const Evaluation *result, json_object *line)
+static json_object *line_of(const Trainer *trainer, size_t set, const Scores *scores,
+                            const Evaluation *result)
 {
+    const Model *model = trainer->model;
+    json_object *line = metrics_line("val", trainer->state.step);
+    json_set_string(line, "set", trainer->state.sets.items[set]);
+    scores_add_to_json(scores, line);
     for (int head = 0; model->head_count > 1 && head < model->head_count; head++) {
-        Scores scores = head_scores(model, result, head);
+        Scores own = head_scores(model, result, head);
         for (Measure measure = 0; measure < MEASURE_COUNT; measure++) {
-            metrics_add_part(line, model->heads[head], measure, scores.of[measure]);
+            metrics_add_part(line, model->heads[head], measure, own.of[measure]);
         }
     }
+    if (model->head_count == 1) {
+        double means[MAX_LOSSES];
+        model_means(model, result->loss_sums, result->loss_counts, means);
+        metrics_add_losses(line, model, means);
+    }
+    if (regimen_rules(trainer)) {
+        json_set_real(line, "ler", error_rate(&result->letters));
+        json_set_int(line, "epoch", trainer->state.epoch);
+    }
+    return line;
 }
 
 static bool validate_sets(Trainer *trainer, Error *error)
@@ -195,17 +218,20 @@ static bool validate_sets(Trainer *trainer, Error *error)
                     state->sets.items[0]);
     }
     for (size_t set = 0; set < state->sets.count; set++) {
-        json_object *line = metrics_line("val", state->step);
-        json_set_string(line, "set", state->sets.items[set]);
-        scores_add_to_json(&scores[set], line);
-        add_heads(trainer->model, &results[set], line);
+        json_object *line = line_of(trainer, set, &scores[set], &results[set]);
         if (!ranks_agree(trainer->ranks, metrics_write(trainer->metrics, line, error), error)) {
             return false;
         }
     }
+    AUTO_JSON json_object *figures = line_of(trainer, 0, scores, results);
     array_push(&state->validations, (Validation){state->step, TAKE(scores)});
+    regimen_note_validation(trainer, figures);
     trainer->validated = true;
-    return true;
+    const TrainObserver *observer = &trainer->hooks.observer;
+    RunView view = trainer_view(trainer);
+    return trainer_agree(
+        trainer, !observer->validated || observer->validated(observer->context, &view, error),
+        error);
 }
 
 bool validate(Trainer *trainer, Error *error)

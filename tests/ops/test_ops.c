@@ -62,7 +62,8 @@ static void cross_entropy_adds_up_its_slices(void **state)
     int classes = 1 << 21;
     Tensor *weight = variable(g, classes, 1, NULL);
     Tensor *x = variable(g, 5, 1, (float[]){1, 2, 3, 4, 5});
-    cross_entropy(g, weight, x, (int32_t[]){0, 1, 1, 2, 0}, (Loss){.total = 1, .weight = 0.125f});
+    cross_entropy(g, &(Linear){weight}, x, (Targets){(int32_t[]){0, 1, 1, 2, 0}},
+                  (Loss){.total = 1, .weight = 0.125f});
     double totals[GRAPH_TOTALS];
     graph_collect(g, totals);
     assert_near(totals[1], 5 * log(classes), 1e-4);
@@ -80,7 +81,7 @@ static void cross_entropy_keeps_the_many_unlikely_classes(void **state)
         tensor_write(g, weight, i, 1, (float[]){i == 0, 1});
     }
     Tensor *x = variable(g, 1, 2, (float[]){20, 0});
-    cross_entropy(g, weight, x, &(int32_t){classes - 1}, (Loss){.weight = 1});
+    cross_entropy(g, &(Linear){weight}, x, (Targets){&(int32_t){classes - 1}}, (Loss){.weight = 1});
     double unlikely = classes * exp(-20);
     assert_near(((float *)x->gradient)[0], 1 - unlikely, 1e-6);
     assert_near(((float *)x->gradient)[1], 0, unlikely / 10);
@@ -118,7 +119,7 @@ static void operands_that_do_not_fit_name_the_op(void **state)
     assert_refused(g, "activate");
     gather_rows(g, x, (int32_t[]){3}, 1);
     assert_refused(g, "gather_patches");
-    cross_entropy(g, square, x, (int32_t[]){0, 4, 0}, (Loss){0});
+    cross_entropy(g, &(Linear){square}, x, (Targets){(int32_t[]){0, 4, 0}}, (Loss){0});
     assert_refused(g, "cross_entropy");
     top_k(g, x, NULL, &(TokenRange){0, 0, 5, -1}, 1, 1, &(Candidate){0});
     assert_refused(g, "top_k");

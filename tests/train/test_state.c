@@ -102,9 +102,9 @@ static void patience_counts_from_the_last_gain_that_was_large_enough(void **stat
 {
     (void)state;
     AUTO(state_free) RunState run = state_with((double[]){0.5, 0.46, 0.42, 0.38, 0.38, NAN}, 6);
-    assert_int_equal(state_stale_validations(&run, 0), 2);
-    assert_int_equal(state_stale_validations(&run, 0.05), 3); /* small gains add up */
-    assert_int_equal(state_stale_validations(&run, 0.2), 5);
+    assert_int_equal(state_stale_validations(&run, NULL, 0), 2);
+    assert_int_equal(state_stale_validations(&run, NULL, 0.05), 3); /* small gains add up */
+    assert_int_equal(state_stale_validations(&run, NULL, 0.2), 5);
 }
 
 int main(void)

@@ -87,8 +87,8 @@ static Tensor *one_number(Graph *g, float value)
 static void add_example(const Toy *toy, Graph *g, const Example *example, const Loss *losses)
 {
     for (int32_t head = 0; head < HEADS && !example->misfit; head++) {
-        cross_entropy(g, toy->heads[head], one_number(g, example->features[0]), &head,
-                      losses[head]);
+        cross_entropy(g, &(Linear){toy->heads[head]}, one_number(g, example->features[0]),
+                      (Targets){&head}, losses[head]);
     }
 }
 

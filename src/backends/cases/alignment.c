@@ -24,8 +24,9 @@ static int64_t transducer_cells(int frames, int labels)
     return (int64_t)frames * (labels + 1);
 }
 
-/* Tokens are below `blank`. */
-static Batch batch_of(Trial *trial, const Shape *shape, int blank, int64_t (*cells)(int, int))
+/* Tokens are from `least` to `least` + `kinds` - 1. */
+static Batch batch_of(Trial *trial, const Shape *shape, int least, int kinds,
+                      int64_t (*cells)(int, int))
 {
     Batch batch = {.lattices.count = shape->count};
     Lattice items[MOST_LATTICES];
@@ -46,7 +47,7 @@ static Batch batch_of(Trial *trial, const Shape *shape, int blank, int64_t (*cel
     }
     AUTO_FREE int32_t *tokens = allocate(token_count, sizeof *tokens);
     for (int i = 0; i < token_count; i++) {
-        tokens[i] = (int32_t)random_below(&trial->random, blank);
+        tokens[i] = least + (int32_t)random_below(&trial->random, kinds);
     }
     batch.lattices.items = constant(trial, items, shape->count * sizeof *items);
     batch.lattices.tokens = constant(trial, tokens, token_count * sizeof *tokens);
@@ -69,10 +70,12 @@ static void ctc_case(Trial *trial, int number)
     enum { LOSS_ONLY, OVERWRITE, ADD } form = pick(&number, 3);
     bool extreme = pick(&number, 2);
     const Shape *shape = &ctc_shapes[number];
-    Batch batch = batch_of(trial, shape, shape->cols - 1, ctc_cells);
+    bool blank_first = number % 2 == extreme;
+    Batch batch = batch_of(trial, shape, blank_first, shape->cols - 1, ctc_cells);
     describe(trial, "%dx%d, form %d%s", batch.frames, shape->cols, form,
              extreme ? ", extreme" : "");
     CtcArgs args = {.lattices = batch.lattices, .weight = 0.37f};
+    args.blank = blank_first ? 0 : shape->cols - 1;
     args.logits = input(trial, batch.frames, shape->cols, extreme ? 300 : 4);
     args.losses =
         records(trial, "losses", "f", shape->count, NULL, (Tolerance){1e-6, 2 * FLT_EPSILON});
@@ -82,7 +85,7 @@ static void ctc_case(Trial *trial, int number)
         args.dlogits = gradient(trial, "dlogits", batch.frames, shape->cols, form == ADD,
                                 (Tolerance){2e-7, 2 * FLT_EPSILON});
     } else if (extreme && shape->count > 1) {
-        poke(trial, args.logits, 0, shape->cols - 1, -INFINITY);
+        poke(trial, args.logits, 0, args.blank, -INFINITY);
         poke(trial, args.logits, batch.frames - 1, 0, NAN);
     }
     trial->kernels->ctc(trial->stream, &args);
@@ -117,7 +120,7 @@ static JointActivateArgs joint_of(Trial *trial, int number)
     int form = pick(&number, JOINT_FORMS);
     bool partial = pick(&number, 2);
     const Shape *shape = &joint_shapes[number];
-    Batch batch = batch_of(trial, shape, 1, transducer_cells);
+    Batch batch = batch_of(trial, shape, 0, 1, transducer_cells);
     JointActivateArgs args = {.activation = activations[form], .hidden.cols = shape->cols};
     args.slice = slice_of(&batch, partial, &args.hidden.rows);
     args.dropout = (Dropout){form % 2 ? 0.2f : 0, (uint32_t)random_bits(&trial->random)};
@@ -170,7 +173,7 @@ static void arcs_case(Trial *trial, int number, bool backward)
     bool partial = pick(&number, 2);
     float spread = pick(&number, 2) ? 300 : 4;
     const Shape *shape = &joint_shapes[number];
-    Batch batch = batch_of(trial, shape, shape->cols - 1, transducer_cells);
+    Batch batch = batch_of(trial, shape, 0, shape->cols - 1, transducer_cells);
     int rows;
     int cols = shape->cols + durations;
     TransducerArcsArgs args = {slice_of(&batch, partial, &rows)};
@@ -231,7 +234,7 @@ static void transducer_paths_case(Trial *trial, int number)
     int rules = pick(&number, COUNT_OF(rule_sets));
     enum { LOSS_ONLY, GENTLE, EXTREME } form = pick(&number, 3);
     const Shape *shape = &path_shapes[number];
-    Batch batch = batch_of(trial, shape, 1, transducer_cells);
+    Batch batch = batch_of(trial, shape, 0, 1, transducer_cells);
     describe(trial, "%d cells, rules %d, form %d", batch.cells, rules, form);
     TransducerPathsArgs args = rule_sets[rules];
     bool has_paths = args.moves[0].frames == 0 || args.moves[1].frames == 0 ||

@@ -35,6 +35,38 @@ static void cross_entropy_case(Trial *trial, int number)
 
 const KernelCases cross_entropy_cases = {"cross_entropy", cross_entropy_case, COUNT_OF(shapes) * 4};
 
+static void smoothed_cross_entropy_case(Trial *trial, int number)
+{
+    CrossEntropyArgs args = {.differentiate = pick(&number, 2), .weight = 0.37f, .offset = -0.3f};
+    args.certainty = pick(&number, 2) ? 0.75f : 0;
+    int rows = shapes[number][0];
+    int cols = shapes[number][1];
+    describe(trial, "%dx%d, certainty %g", rows, cols, args.certainty);
+    args.logits = args.differentiate
+                      ? updated(trial, "logits", rows, cols, 4, (Tolerance){1e-7, 4e-6})
+                      : input(trial, rows, cols, 4);
+    AUTO_FREE float *spread = allocate(cols, sizeof *spread);
+    for (int col = 0; col < cols; col++) { /* a ramp */
+        spread[col] = (float)((1 - args.certainty) * (2.0 * col + 1) / cols / cols);
+    }
+    AUTO_FREE int32_t *targets = allocate(rows, sizeof *targets);
+    for (int row = 0; row < rows; row++) {
+        targets[row] = (int)random_below(&trial->random, cols);
+        if (row % 4 > 0) { /* the target leads; alone, or level with the first or the last */
+            poke(trial, args.logits, row, targets[row], 5);
+            poke(trial, args.logits, row, row % 4 == 1 ? targets[row] : row % 2 * (cols - 1), 5);
+        }
+    }
+    args.spread = constant(trial, spread, cols * sizeof *spread);
+    args.targets = constant(trial, targets, rows * sizeof *targets);
+    args.losses = records(trial, "losses", "f", rows, NULL, (Tolerance){2e-6, 2 * FLT_EPSILON});
+    args.hits = records(trial, "hits", "f", rows, NULL, (Tolerance){0, 0});
+    trial->kernels->cross_entropy(trial->stream, &args);
+}
+
+const KernelCases smoothed_cross_entropy_cases = {
+    "smoothed cross_entropy", smoothed_cross_entropy_case, COUNT_OF(shapes) * 4};
+
 /* Row 0 hides a random third of the columns, and row 1 all but two. */
 static Matrix masks_of(Trial *trial, int cols)
 {
@@ -112,6 +144,7 @@ static void adamw_case(Trial *trial, int number)
     args.beta1 = 0.9;
     args.beta2 = 0.999;
     args.decay = number % 2 ? 0 : 0.1;
+    args.penalty = number == 2 ? 0.1 : 0;
     args.correction1 = 1 - pow(args.beta1, step);
     args.correction2 = 1 - pow(args.beta2, step);
     float history = step == 1 ? 0 : 1;
@@ -133,6 +166,46 @@ static void adamw_case(Trial *trial, int number)
 }
 
 const KernelCases adamw_cases = {"adamw", adamw_case, COUNT_OF(adamw_counts) * 2};
+
+static void adadelta_case(Trial *trial, int number)
+{
+    float history = pick(&number, 2) ? 1 : 0;
+    int count = adamw_counts[number];
+    describe(trial, "%d%s", count, history > 0 ? "" : ", first step");
+    AdadeltaArgs args = {.count = count, .gradient_scale = 0.7, .rate = 0.9, .rho = 0.95};
+    args.epsilon = number % 2 ? 1e-8 : 1e-14;
+    args.penalty = number == 2 ? 0.01 : 0;
+    Matrix gradients = input(trial, 1, count, 1);
+    Matrix u = updated(trial, "squared_steps", 1, count, history, (Tolerance){1e-36, 2e-6});
+    Matrix v = updated(trial, "squared_gradients", 1, count, history, (Tolerance){1e-36, 2e-6});
+    for (int i = 0; i < count && history > 0; i++) {
+        poke(trial, u, 0, i, fabsf(peek(trial, u, 0, i)) * 1e-4f);
+        poke(trial, v, 0, i, fabsf(peek(trial, v, 0, i)) + 0.01f);
+    }
+    const float extremes[] = {0, 1e-8f, -1e-25f, 1e15f, NAN};
+    for (int i = 0; i < MIN((int)COUNT_OF(extremes), count - 1); i++) {
+        poke(trial, gradients, 0, i, extremes[i]);
+    }
+    args.weights = updated(trial, "weights", 1, count, 1, (Tolerance){3e-8, 2 * FLT_EPSILON}).data;
+    args.gradients = gradients.data;
+    args.squared_steps = u.data;
+    args.squared_gradients = v.data;
+    trial->kernels->adadelta(trial->stream, &args);
+}
+
+const KernelCases adadelta_cases = {"adadelta", adadelta_case, COUNT_OF(adamw_counts) * 2};
+
+static void add_noise_case(Trial *trial, int number)
+{
+    int count = adamw_counts[number];
+    describe(trial, "%d", count);
+    AddNoiseArgs args = {.count = count, .first = 0xFFFFFFF0u, .deviation = 0.6f};
+    args.key = random_bits(&trial->random);
+    args.values = updated(trial, "values", 1, count, 1, (Tolerance){2e-6, 2 * FLT_EPSILON}).data;
+    trial->kernels->add_noise(trial->stream, &args);
+}
+
+const KernelCases add_noise_cases = {"add_noise", add_noise_case, COUNT_OF(adamw_counts)};
 
 static const int novograd_counts[] = {0, 1, 19, 4096, 100003};
 

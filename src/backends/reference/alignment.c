@@ -27,8 +27,7 @@ double reference_log_sum(Matrix logits, int row, int begin, int end)
 /* Even states are blanks, and odd ones are the labels. */
 static int class_of(const CtcArgs *args, const Lattice *lattice, int state)
 {
-    return state % 2 ? args->lattices.tokens[lattice->first_token + state / 2]
-                     : args->logits.cols - 1;
+    return state % 2 ? args->lattices.tokens[lattice->first_token + state / 2] : args->blank;
 }
 
 static bool may_follow(const CtcArgs *args, const Lattice *lattice, int from, int to)

@@ -22,16 +22,33 @@ static double log_sum_exp(Matrix logits, Matrix masks, TokenRange range)
     return shift + log(sum);
 }
 
+static double wanted(const CrossEntropyArgs *args, int row, int col)
+{
+    bool chosen = col == args->targets[row];
+    return args->spread ? (double)args->spread[col] + (chosen ? args->certainty : 0) : chosen;
+}
+
 static void cross_entropy(Stream *stream, const CrossEntropyArgs *args)
 {
     (void)stream;
     Matrix logits = args->logits;
     for (int row = 0; row < logits.rows; row++) {
         double log_sum = log_sum_exp(logits, (Matrix){0}, (TokenRange){row, 0, logits.cols, -1});
-        args->losses[row] = (float)(log_sum - get(logits, row, args->targets[row]));
-        for (int col = 0; args->differentiate && col < logits.cols; col++) {
-            double softmax = exp(get(logits, row, col) - log_sum);
-            set(logits, row, col, args->weight * (softmax - (col == args->targets[row])));
+        double loss = args->offset + log_sum;
+        double chosen = get(logits, row, args->targets[row]);
+        bool hit = true;
+        for (int col = 0; col < logits.cols; col++) {
+            double logit = get(logits, row, col);
+            loss -= wanted(args, row, col) > 0 ? wanted(args, row, col) * logit : 0;
+            hit &= !(logit > chosen || (logit == chosen && col < args->targets[row]));
+            if (args->differentiate) {
+                set(logits, row, col,
+                    args->weight * (exp(logit - log_sum) - wanted(args, row, col)));
+            }
+        }
+        args->losses[row] = (float)loss;
+        if (args->hits) {
+            args->hits[row] = hit;
         }
     }
 }
@@ -92,7 +109,7 @@ static void adamw(Stream *stream, const AdamwArgs *args)
 {
     (void)stream;
     for (size_t i = 0; i < args->count; i++) {
-        double g = args->gradient_scale * args->gradients[i];
+        double g = args->gradient_scale * args->gradients[i] + args->penalty * args->weights[i];
         double m = args->beta1 * args->first_moments[i] + (1 - args->beta1) * g;
         double v = args->beta2 * args->second_moments[i] + (1 - args->beta2) * g * g;
         double step = (m / args->correction1) / (sqrt(v / args->correction2) + args->epsilon);
@@ -100,6 +117,28 @@ static void adamw(Stream *stream, const AdamwArgs *args)
         args->weights[i] = (float)(decayed - args->rate * step);
         args->first_moments[i] = (float)m;
         args->second_moments[i] = (float)v;
+    }
+}
+
+static void adadelta(Stream *stream, const AdadeltaArgs *args)
+{
+    (void)stream;
+    for (size_t i = 0; i < args->count; i++) {
+        double g = args->gradient_scale * args->gradients[i] + args->penalty * args->weights[i];
+        double v = args->rho * args->squared_gradients[i] + (1 - args->rho) * g * g;
+        double d = g * sqrt(args->squared_steps[i] + args->epsilon) / sqrt(v + args->epsilon);
+        args->weights[i] = (float)(args->weights[i] - args->rate * d);
+        args->squared_gradients[i] = (float)v;
+        args->squared_steps[i] =
+            (float)(args->rho * args->squared_steps[i] + (1 - args->rho) * d * d);
+    }
+}
+
+static void add_noise(Stream *stream, const AddNoiseArgs *args)
+{
+    (void)stream;
+    for (size_t i = 0; i < args->count; i++) {
+        args->values[i] += args->deviation * noise_at(args->key, args->first + i);
     }
 }
 
@@ -124,5 +163,7 @@ void reference_install_training(Kernels *kernels)
     kernels->top_k = top_k;
     kernels->reduce = reduce;
     kernels->adamw = adamw;
+    kernels->adadelta = adadelta;
+    kernels->add_noise = add_noise;
     kernels->novograd = novograd;
 }

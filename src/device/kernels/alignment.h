@@ -27,12 +27,13 @@ static inline int64_t ctc_cells(int frames, int labels)
     return ((int64_t)frames + 1) * (2 * (int64_t)labels + 1);
 }
 
-/* losses[i] = -scale log p(labels), where the blank is the last column. The lattices' frames cover
+/* losses[i] = -scale log p(labels). The lattices' frames cover
  * the rows, in order. A lattice without a path has an infinite loss, and its gradient is of no use.
  */
 typedef struct CtcArgs {
     Lattices lattices;
     Matrix logits;
+    int blank; /* its column */
     float *losses;
     Gradient dlogits; /* optional: that of weight * losses */
     float weight;

@@ -3,14 +3,19 @@
 
 #include "device/kernels/operands.h"
 
-/* losses[row] = -log softmax(logits[row])[targets[row]]. With `differentiate`, the logits are
- * then replaced by weight * (softmax - one hot). */
+/* losses[row] = offset - the sum of wanted * log softmax(logits[row]). What is wanted is the
+ * target alone; or `spread`, with `certainty` more on the target, which must sum to 1. With
+ * `differentiate`, the logits are then replaced by weight * (softmax - wanted). */
 typedef struct CrossEntropyArgs {
     Matrix logits;
     const int32_t *targets;
     float *losses;
     bool differentiate;
     float weight;
+    const float *spread; /* optional, one for each column; with it the logits must be finite */
+    float certainty;
+    float offset;
+    float *hits; /* optional output: 1 where no column beats the target, or equals it earlier */
 } CrossEntropyArgs;
 
 /* Columns `begin` to `end` - 1 of one row of logits, with a row of masks added. */

@@ -168,26 +168,6 @@ static bool declare_network(Nemo *nemo, Settings *settings, Error *error)
     return config_reader_finish(&reader, error);
 }
 
-/* Each batch norm counts its training passes. Nothing reads the count, but NeMo requires it. */
-static bool add_counters(Model *model, Error *error)
-{
-    const Parameters *set = &model->parameters;
-    const Tensor *weight = NULL;
-    for (size_t i = 0; i < set->list.count; i++) {
-        const char *name = set->list.items[i]->name;
-        weight = string_ends_with(name, ".weight") ? &set->list.items[i]->tensor : weight;
-        if (string_ends_with(name, ".running_var")) {
-            int stem = (int)(strrchr(name, '.') - name);
-            AUTO_FREE char *counter = string_format("%.*s.num_batches_tracked", stem, name);
-            if (!weights_add_companion(model, counter, (Shape){0}, DTYPE_I64, error)) {
-                return false;
-            }
-            model->companions.items[model->companions.count - 1].counted = weight;
-        }
-    }
-    return true;
-}
-
 /* A run that resumes has weights, but must have the defaults that it began with. */
 static bool began_from_scratch(const Nemo *nemo, const Settings *settings)
 {
@@ -235,7 +215,7 @@ static bool read_model(Nemo *nemo, Settings *settings, Error *error)
     model->weights = TAKE(nemo->archive.weights);
     if (!read_class(nemo, error) || !nemo_open_vocabulary(nemo, settings, error) ||
         !declare_network(nemo, settings, error) || !nemo_open_front_end(nemo, error) ||
-        !add_counters(model, error)) {
+        !weights_add_counters(model, error)) {
         return FAIL_WITHIN(error, "%s", model->path);
     }
     complete_config(nemo);

@@ -309,7 +309,8 @@ void whisper_score(const Whisper *whisper, Graph *g, const Encoded *encoded,
     text.sequences = sequences_new(g, count, lengths, keys);
     text.memory_sequences = encoded_subset(g, encoded, scored, count);
     Tensor *states = whisper_decode(g, &whisper->network, inputs.items, &text);
-    cross_entropy(g, whisper->network.projection, states, targets.items, loss);
+    cross_entropy(g, &(Linear){whisper->network.projection}, states, (Targets){targets.items},
+                  loss);
     scope_close(g, scope, NULL);
 }
 

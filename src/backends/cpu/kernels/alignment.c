@@ -44,7 +44,7 @@ INLINE double emission(const Trellis *trellis, int frame, int state)
 {
     const CtcArgs *args = trellis->args;
     int row = trellis->lattice.first_frame + frame;
-    int col = state % 2 ? trellis->tokens[state / 2] : args->logits.cols - 1;
+    int col = state % 2 ? trellis->tokens[state / 2] : args->blank;
     return row_of(args->logits, row)[col] - args->log_sums[row];
 }
 
@@ -87,7 +87,7 @@ static void subtract_chances(const Trellis *trellis, int frame, const double *ch
         *label = (float)(*label - weight * chances[state]);
         blanks += chances[state + 1];
     }
-    float *blank = gradient + args->logits.cols - 1;
+    float *blank = gradient + args->blank;
     *blank = (float)(*blank - weight * blanks);
 }
 

@@ -1,6 +1,43 @@
 /* Softmax over a vocabulary: the loss in training, and the best tokens in decoding. */
 #include "backends/cpu/kernels/logits.h"
 
+static bool wins(const float *values, int target, float largest)
+{
+    bool hit = !(largest > values[target]);
+    for (int col = 0; hit && col < target; col++) {
+        hit = values[col] != values[target];
+    }
+    return hit;
+}
+
+/* The sum of spread * logit. */
+static double expected_logit(const float *values, const float *spread, int cols)
+{
+    double total = 0;
+    for (int col = 0; col < cols; col++) {
+        total += (double)spread[col] * values[col];
+    }
+    return total;
+}
+
+/* The values are the terms of the softmax's denominator, `sum`. */
+static void replace_by_slopes(const CrossEntropyArgs *args, float *values, int target, double sum)
+{
+    int cols = args->logits.cols;
+    const float *spread = args->spread;
+    double wanted = spread ? (double)spread[target] + args->certainty : 1;
+    float at_target = (float)(args->weight * (values[target] / sum - wanted));
+    float scale = (float)(args->weight / sum);
+    for (int col = 0; col < cols; col += LANES) {
+        Vector slope = load_some(values + col, cols - col) * scale;
+        if (spread) {
+            slope -= load_some(spread + col, cols - col) * args->weight;
+        }
+        store_some(values + col, slope, cols - col);
+    }
+    values[target] = at_target;
+}
+
 static void cross_entropy_rows(const void *context, int begin, int end)
 {
     const CrossEntropyArgs *args = context;
@@ -9,17 +46,18 @@ static void cross_entropy_rows(const void *context, int begin, int end)
         float *values = row_of(args->logits, row);
         Logits logits = {.values = values, .end = cols};
         float shift = largest_logit(logits);
-        float *target = values + args->targets[row];
-        double margin = (double)shift - *target;
+        int target = args->targets[row];
+        if (args->hits) {
+            args->hits[row] = wins(values, target, shift);
+        }
+        double expected = values[target];
+        if (args->spread) {
+            expected = args->certainty * expected + expected_logit(values, args->spread, cols);
+        }
         double sum = sum_exponentials(logits, shift, args->differentiate ? values : NULL);
-        args->losses[row] = (float)(margin + log(sum));
+        args->losses[row] = (float)(shift - expected + log(sum) + args->offset);
         if (args->differentiate) {
-            float at_target = (float)(args->weight * (*target / sum - 1));
-            float scale = (float)(args->weight / sum);
-            for (int col = 0; col < cols; col += LANES) {
-                store_some(values + col, load_some(values + col, cols - col) * scale, cols - col);
-            }
-            *target = at_target;
+            replace_by_slopes(args, values, target, sum);
         }
     }
 }

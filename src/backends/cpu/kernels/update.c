@@ -66,6 +66,7 @@ static void adamw_chunks(const void *context, int begin, int end)
 {
     const AdamwArgs args = *(const AdamwArgs *)context;
     Vector gradient_scale = splat((float)args.gradient_scale);
+    Vector penalty = splat((float)args.penalty);
     Vector beta1 = splat((float)args.beta1);
     Vector beta2 = splat((float)args.beta2);
     Vector share1 = splat((float)(1 - args.beta1));
@@ -78,10 +79,10 @@ static void adamw_chunks(const void *context, int begin, int end)
     size_t limit = MIN((size_t)end * CHUNK_FLOATS, args.count);
     for (size_t i = (size_t)begin * CHUNK_FLOATS; i < limit; i += LANES) {
         int left = (int)MIN(limit - i, LANES);
-        Vector g = load_some(args.gradients + i, left) * gradient_scale;
+        Vector w = load_some(args.weights + i, left);
+        Vector g = multiply_add(penalty, w, load_some(args.gradients + i, left) * gradient_scale);
         Vector m = multiply_add(beta1, load_some(args.first_moments + i, left), share1 * g);
         Vector v = multiply_add(beta2, load_some(args.second_moments + i, left), share2 * g * g);
-        Vector w = load_some(args.weights + i, left);
         Vector step = rate * m / multiply_add(square_root(v), root_correction, epsilon);
         store_some(args.weights + i, w - multiply_add(shrink, w, step), left);
         store_some(args.first_moments + i, m, left);
@@ -92,6 +93,50 @@ static void adamw_chunks(const void *context, int begin, int end)
 static void adamw(Stream *stream, const AdamwArgs *args)
 {
     run_ranges(stream, (int)CEIL_DIV(args->count, CHUNK_FLOATS), CHUNK_FLOATS, adamw_chunks, args);
+}
+
+static void adadelta_chunks(const void *context, int begin, int end)
+{
+    const AdadeltaArgs args = *(const AdadeltaArgs *)context;
+    Vector gradient_scale = splat((float)args.gradient_scale);
+    Vector penalty = splat((float)args.penalty);
+    Vector rho = splat((float)args.rho);
+    Vector share = splat((float)(1 - args.rho));
+    Vector epsilon = splat((float)args.epsilon);
+    Vector descent = splat((float)-args.rate);
+    size_t limit = MIN((size_t)end * CHUNK_FLOATS, args.count);
+    for (size_t i = (size_t)begin * CHUNK_FLOATS; i < limit; i += LANES) {
+        int left = (int)MIN(limit - i, LANES);
+        Vector w = load_some(args.weights + i, left);
+        Vector g = multiply_add(penalty, w, load_some(args.gradients + i, left) * gradient_scale);
+        Vector v = multiply_add(rho, load_some(args.squared_gradients + i, left), share * g * g);
+        Vector u = load_some(args.squared_steps + i, left);
+        Vector d = g / square_root(v + epsilon) * square_root(u + epsilon);
+        store_some(args.weights + i, multiply_add(descent, d, w), left);
+        store_some(args.squared_gradients + i, v, left);
+        store_some(args.squared_steps + i, multiply_add(rho, u, share * d * d), left);
+    }
+}
+
+static void adadelta(Stream *stream, const AdadeltaArgs *args)
+{
+    run_ranges(stream, (int)CEIL_DIV(args->count, CHUNK_FLOATS), CHUNK_FLOATS, adadelta_chunks,
+               args);
+}
+
+static void noise_chunks(const void *context, int begin, int end)
+{
+    const AddNoiseArgs *args = context;
+    size_t limit = MIN((size_t)end * CHUNK_FLOATS, args->count);
+    for (size_t i = (size_t)begin * CHUNK_FLOATS; i < limit; i++) {
+        args->values[i] += args->deviation * noise_at(args->key, args->first + i);
+    }
+}
+
+static void add_noise(Stream *stream, const AddNoiseArgs *args)
+{
+    run_ranges(stream, (int)CEIL_DIV(args->count, CHUNK_FLOATS), 64.0 * CHUNK_FLOATS, noise_chunks,
+               args);
 }
 
 typedef struct NovogradStep {
@@ -133,5 +178,7 @@ void LEVELED(install_update)(Kernels *kernels)
 {
     kernels->reduce = reduce;
     kernels->adamw = adamw;
+    kernels->adadelta = adadelta;
+    kernels->add_noise = add_noise;
     kernels->novograd = novograd;
 }

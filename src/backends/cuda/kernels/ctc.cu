@@ -16,8 +16,7 @@ struct States {
     }
     DEVICE int class_of(int state) const
     {
-        return state % 2 ? args.lattices.tokens[lattice.first_token + state / 2]
-                         : args.logits.cols - 1;
+        return state % 2 ? args.lattices.tokens[lattice.first_token + state / 2] : args.blank;
     }
     /* Whether a path may come to this state from two before it. */
     DEVICE bool is_jumped_to(int state) const
@@ -154,7 +153,7 @@ KERNEL ctc_gradient_kernel(const __grid_constant__ CtcArgs args)
     }
     blank = WarpTeam::join(blank, Sum());
     if (threadIdx.x == 0) {
-        take_off(args.logits.cols - 1, blank);
+        take_off(args.blank, blank);
     }
 }
 

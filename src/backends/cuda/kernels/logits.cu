@@ -6,19 +6,42 @@
 KERNEL cross_entropy_kernel(const __grid_constant__ CrossEntropyArgs args)
 {
     int row = BlockTeam::row();
+    int cols = args.logits.cols;
     int target = args.targets[row];
     float chosen = get(args.logits, row, target);
-    Normaliser normaliser = normaliser_of<BlockTeam>(args.logits, row, 0, args.logits.cols);
+    float certainty = args.spread ? args.certainty : 1;
+    auto spread = [&](Place place) { return load(as_row(args.spread), in_row(place, 0)); };
+    double expected = 0;
+    int rivals = 0;
+    if (args.spread || args.hits) {
+        my_packs<BlockTeam>(row, 0, cols, [&](Place place) {
+            Pack logits = load(args.logits, place);
+            Pack shares = args.spread ? spread(place) : logits;
+            EACH (i) {
+                bool ahead = logits[i] > chosen || (logits[i] == chosen && place.col + i < target);
+                rivals += i < place.count && ahead;
+                expected += args.spread ? (double)shares[i] * logits[i] : 0;
+            }
+        });
+        expected = BlockTeam::join(expected, Sum());
+        rivals = BlockTeam::join(rivals, Sum());
+    }
+    Normaliser normaliser = normaliser_of<BlockTeam>(args.logits, row, 0, cols);
     if (threadIdx.x == 0) {
-        args.losses[row] = (float)(normaliser.logarithm() - chosen);
+        expected += (double)certainty * chosen;
+        args.losses[row] = (float)(normaliser.logarithm() - expected + args.offset);
+        if (args.hits) {
+            args.hits[row] = rivals == 0;
+        }
     }
     if (!args.differentiate) {
         return;
     }
-    my_packs<BlockTeam>(row, 0, args.logits.cols, [&](Place place) {
+    my_packs<BlockTeam>(row, 0, cols, [&](Place place) {
         Pack slope = normaliser.softmax(load(args.logits, place));
+        slope = args.spread ? slope - spread(place) : slope;
         EACH (i) {
-            slope[i] -= place.col + i == target;
+            slope[i] -= place.col + i == target ? certainty : 0;
         }
         store(args.logits, place, slope * args.weight);
     });

@@ -72,6 +72,7 @@ struct AdamwFactors {
     float epsilon;
     float step;
     float decay;
+    float penalty;
 };
 
 KERNEL adamw_kernel(const __grid_constant__ AdamwArgs args, AdamwFactors by)
@@ -84,10 +85,10 @@ KERNEL adamw_kernel(const __grid_constant__ AdamwArgs args, AdamwFactors by)
     Matrix weights = as_row(args.weights + at);
     Matrix first_moments = as_row(args.first_moments + at);
     Matrix second_moments = as_row(args.second_moments + at);
-    Pack g = load(as_row(args.gradients + at), place) * by.gradient;
+    Pack w = load(weights, place);
+    Pack g = load(as_row(args.gradients + at), place) * by.gradient + w * by.penalty;
     Pack m = load(first_moments, place) * by.first[0] + g * by.first[1];
     Pack v = load(second_moments, place) * by.second[0] + g * by.second[1] * g;
-    Pack w = load(weights, place);
     EACH (i) {
         w[i] -= by.decay * w[i] + by.step * m[i] / (sqrtf(v[i]) * by.root + by.epsilon);
     }
@@ -104,8 +105,52 @@ static void adamw(Stream *stream, const AdamwArgs *args)
                        (float)(1 / sqrt(args->correction2)),
                        (float)args->epsilon,
                        (float)(args->rate / args->correction1),
-                       (float)(args->rate * args->decay)};
+                       (float)(args->rate * args->decay),
+                       (float)args->penalty};
     launch(stream, adamw_kernel, over_items(CEIL_DIV(args->count, PACK)), *args, by);
+}
+
+KERNEL adadelta_kernel(const __grid_constant__ AdadeltaArgs args, float share)
+{
+    size_t at = my_item() * PACK;
+    if (at >= args.count) {
+        return;
+    }
+    Place place = flat_place(at, args.count);
+    Matrix weights = as_row(args.weights + at);
+    Matrix steps = as_row(args.squared_steps + at);
+    Matrix gradients = as_row(args.squared_gradients + at);
+    Pack w = load(weights, place);
+    Pack g = load(as_row(args.gradients + at), place) * (float)args.gradient_scale +
+             w * (float)args.penalty;
+    Pack v = load(gradients, place) * (float)args.rho + g * share * g;
+    Pack u = load(steps, place);
+    Pack d;
+    EACH (i) {
+        d[i] = g[i] / sqrtf(v[i] + (float)args.epsilon) * sqrtf(u[i] + (float)args.epsilon);
+    }
+    store(weights, place, w - d * (float)args.rate);
+    store(gradients, place, v);
+    store(steps, place, u * (float)args.rho + d * share * d);
+}
+
+static void adadelta(Stream *stream, const AdadeltaArgs *args)
+{
+    launch(stream, adadelta_kernel, over_items(CEIL_DIV(args->count, PACK)), *args,
+           (float)(1 - args->rho));
+}
+
+KERNEL add_noise_kernel(const __grid_constant__ AddNoiseArgs args)
+{
+    size_t at = my_item();
+    if (at < args.count) {
+        args.values[at] += args.deviation * noise_at(args.key, args.first + at);
+    }
+}
+
+static void add_noise(Stream *stream, const AddNoiseArgs *args)
+{
+    launch(stream, add_noise_kernel, over_items(args->count), *args);
 }
 
 /* Also gives the factor on the gradients. */
@@ -145,5 +190,7 @@ void install_update(Kernels *kernels)
 {
     kernels->reduce = reduce;
     kernels->adamw = adamw;
+    kernels->adadelta = adadelta;
+    kernels->add_noise = add_noise;
     kernels->novograd = novograd;
 }

@@ -1,0 +1,320 @@
+/* Opening and saving a model.json with its weights, and the family's defaults. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/path.h"
+#include "formats/torch_file.h"
+#include "models/espnet/espnet.h"
+#include "models/weights.h"
+#include "settings/espnet_flags.h"
+
+#define DESCRIPTION "model.json"
+
+enum { MOST_DESCRIPTION_BYTES = 64 << 20, MOST_INPUTS = 1 << 16, MOST_CLASSES = 1 << 20 };
+
+Module blueprint_module(const Blueprint *blueprint, const char *prefix)
+{
+    Module module = {blueprint->set, .initialiser = INITIALISE_TORCH, .decays_all = true};
+    snprintf(module.prefix, sizeof module.prefix, "%s", prefix);
+    return module;
+}
+
+static char *folder_of(const char *path)
+{
+    return path_is_folder(path) ? string_copy(path) : path_parent(path);
+}
+
+static bool recognises(const char *path)
+{
+    AUTO_FREE char *folder = folder_of(path);
+    return folder_has(folder, DESCRIPTION);
+}
+
+static bool read_size(json_object *value, const char *what, int most, int *size, Error *error)
+{
+    if (json_object_is_type(value, json_type_array)) {
+        return FAIL(error, "it has several encoders or outputs, which Stapes does not support");
+    }
+    *size = json_object_get_int(value);
+    return (json_object_is_type(value, json_type_int) && *size >= 1 && *size <= most) ||
+           FAIL(error, "its %s is not a whole number from 1 to %d", what, most);
+}
+
+static bool read_description(Espnet *espnet, const char *folder, Error *error)
+{
+    AUTO_FREE char *path = path_join(folder, DESCRIPTION);
+    AUTO(buffer_free) Buffer text = {0};
+    if (!file_read(path, MOST_DESCRIPTION_BYTES, &text, error)) {
+        return false;
+    }
+    AUTO_JSON json_object *items = json_parse(text.data, text.length, error);
+    if (!items) {
+        return FAIL_WITHIN(error, "%s", path);
+    }
+    if (!json_object_is_type(items, json_type_array) || json_object_array_length(items) != 3 ||
+        !json_object_is_type(json_object_array_get_idx(items, 2), json_type_object)) {
+        return FAIL(error, "%s is not an ESPnet recogniser's, which holds [idim, odim, arguments]",
+                    path);
+    }
+    espnet->arguments = json_object_get(json_object_array_get_idx(items, 2));
+    return (read_size(json_object_array_get_idx(items, 0), "idim", MOST_INPUTS, &espnet->input_size,
+                      error) &&
+            read_size(json_object_array_get_idx(items, 1), "odim", MOST_CLASSES, &espnet->classes,
+                      error)) ||
+           FAIL_WITHIN(error, "%s", path);
+}
+
+/* The flags of the command at hand count, but a run keeps what it derived from its files. */
+static void take_arguments(Espnet *espnet, json_object *given)
+{
+    bool resuming = espnet->arguments != NULL;
+    espnet->arguments = resuming ? espnet->arguments : json_object_new_object();
+    json_object_object_foreach(given, key, value)
+    {
+        if (!resuming || !(string_equal(key, "dict") || string_equal(key, "preprocess_conf") ||
+                           string_equal(key, "resume"))) {
+            json_object_object_add(espnet->arguments, key, json_object_get(value));
+        }
+    }
+}
+
+/* NULL for an architecture. */
+static char *weights_path(const Espnet *espnet, const Settings *settings)
+{
+    const char *path = espnet->model.path;
+    if (settings->regimen.arguments && !settings->resuming) {
+        const char *snapshot = json_object_get_string(json_member(espnet->arguments, "resume"));
+        return snapshot && snapshot[0] ? string_copy(snapshot) : NULL;
+    }
+    if (!path_is_folder(path)) {
+        return string_equal(path_name(path), DESCRIPTION) ? NULL : string_copy(path);
+    }
+    static const char *const names[] = {ESPNET_WEIGHTS, "model.acc.best", "model.loss.best"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (folder_has(path, names[i])) {
+            return path_join(path, names[i]);
+        }
+    }
+    return NULL;
+}
+
+static bool open_weights(Espnet *espnet, const Settings *settings, Error *error)
+{
+    AUTO_FREE char *path = weights_path(espnet, settings);
+    if (!path) {
+        return !path_is_folder(espnet->model.path) ||
+               FAIL(error,
+                    "%s has no model.acc.best and no model.loss.best; name the file of weights, or "
+                    "model.json to train from scratch",
+                    espnet->model.path);
+    }
+    espnet->model.weights = tensor_file_open(path, error);
+    return espnet->model.weights != NULL;
+}
+
+static Design design_of(const Section *arguments)
+{
+    const char *module = section_text(arguments, "model_module", "");
+    return strstr(module, "e2e_asr_conformer")     ? DESIGN_CONFORMER
+           : strstr(module, "e2e_asr_transformer") ? DESIGN_TRANSFORMER
+                                                   : DESIGN_RNN;
+}
+
+/* An RNN model has both heads, whichever it trains. */
+static bool declare_network(Espnet *espnet, Error *error)
+{
+    ConfigReader reader = {0};
+    Section arguments = {&reader, espnet->arguments};
+    Parameters *set = &espnet->model.parameters;
+    Blueprint blueprint = {set, &arguments, espnet->input_size, espnet->classes, &espnet->ctc};
+    double ctc_share = section_real(&arguments, "mtlalpha", 0.5, 0, 1);
+    espnet->design = design_of(&arguments);
+    bool recurrent = espnet->design == DESIGN_RNN;
+    espnet->encoder = recurrent ? espnet_rnn_encoder(&blueprint)
+                      : espnet->design == DESIGN_TRANSFORMER
+                          ? espnet_transformer_encoder(&blueprint)
+                          : espnet_conformer_encoder(&blueprint);
+    int width = espnet->encoder->width;
+    if (recurrent || ctc_share > 0) {
+        block_declare(set);
+        Module ctc = blueprint_module(&blueprint, "ctc");
+        espnet->ctc = declare_linear(&ctc, "ctc_lo", width, espnet->classes, true);
+        espnet->ctc_dropout = (float)section_real(&arguments, "dropout_rate", 0, 0, 0.99);
+    }
+    if (recurrent) {
+        espnet->decoder = espnet_rnn_decoder(&blueprint, width);
+    } else if (ctc_share < 1) {
+        espnet->decoder = espnet_transformer_decoder(&blueprint);
+    }
+    espnet->model.width = section_int(&arguments, "adim", width, 1, MOST_INPUTS);
+    espnet_declare_losses(espnet, &arguments);
+    espnet_choose_fills(espnet, &arguments);
+    return config_reader_finish(&reader, error);
+}
+
+/* The decoder holds the attention as a module of its own, so a state dict lists it twice. */
+static void add_twins(Model *model)
+{
+    for (size_t i = 0; i < model->parameters.list.count; i++) {
+        const Parameter *parameter = model->parameters.list.items[i];
+        if (string_starts_with(parameter->name, "att.")) {
+            AUTO_FREE char *name = string_format("dec.%s", parameter->name);
+            weights_add_twin(model, name, parameter);
+        }
+    }
+}
+
+static void set_defaults(Settings *settings)
+{
+    settings_default(settings, &settings->batch_size, "16");
+    if (settings->command != COMMAND_TRAIN) {
+        return;
+    }
+    bool untrained = string_equal(path_name(settings->base), DESCRIPTION);
+    settings_default(settings, &settings->augment, "on");
+    settings_default(settings, &settings->lr, untrained ? "1e-3" : "1e-4");
+    settings_default(settings, &settings->clip, "5");
+    settings_default(settings, &settings->sched, "cosine");
+    settings_default(settings, &settings->warmup_ratio, "0.1");
+    settings_default(settings, &settings->epochs, untrained ? "30" : "10");
+}
+
+static bool read_model(Espnet *espnet, Settings *settings, Error *error)
+{
+    Model *model = &espnet->model;
+    json_object *given = settings->regimen.arguments;
+    AUTO_FREE char *folder = given && !settings->resuming ? NULL : folder_of(model->path);
+    if (folder && !read_description(espnet, folder, error)) {
+        return false;
+    }
+    if (given) {
+        take_arguments(espnet, given);
+    } else if (settings_given(settings, &settings->dropout)) {
+        json_set_real(espnet->arguments, "dropout_rate", settings->dropout);
+    }
+    bool ok = espnet_arguments_complete(espnet->arguments, error) &&
+              open_weights(espnet, settings, error) && espnet_open_text(espnet, settings, error) &&
+              espnet_open_hearing(espnet, folder, settings, error) &&
+              declare_network(espnet, error) && weights_add_counters(model, error) &&
+              (!given || espnet_freeze(espnet, error)) &&
+              espnet_open_search(espnet, settings, error);
+    if (!ok) {
+        return folder && FAIL_WITHIN(error, "%s", model->path);
+    }
+    add_twins(model);
+    set_defaults(settings);
+    return true;
+}
+
+static Model *open_model(const char *path, Settings *settings, Error *error)
+{
+    Espnet *espnet = allocate(1, sizeof *espnet);
+    espnet->model =
+        (Model){.family = &ESPNET_FAMILY, .path = string_copy(path), .noam_leads = true};
+    if (!read_model(espnet, settings, error)) {
+        model_close(&espnet->model);
+        return NULL;
+    }
+    return &espnet->model;
+}
+
+static void close_model(Model *model)
+{
+    Espnet *espnet = (Espnet *)model;
+    espnet_close_search(espnet);
+    espnet_close_hearing(espnet);
+    espnet_close_text(espnet);
+    if (espnet->encoder) {
+        espnet->encoder->close(espnet->encoder);
+    }
+    if (espnet->decoder) {
+        espnet->decoder->close(espnet->decoder);
+    }
+    free(espnet->unigram);
+    json_object_put(espnet->arguments);
+}
+
+bool espnet_save_description(const Model *model, const char *folder, Error *error)
+{
+    const Espnet *espnet = (const Espnet *)model;
+    json_object *arguments = NULL;
+    json_object_deep_copy(espnet->arguments, &arguments, NULL);
+    AUTO_JSON json_object *items = json_object_new_array();
+    json_object_array_add(items, json_object_new_int(espnet->input_size));
+    json_object_array_add(items, json_object_new_int(espnet->classes));
+    json_object_array_add(items, arguments);
+    AUTO_FREE char *path = path_join(folder, DESCRIPTION);
+    return espnet_save_hearing(espnet, folder, arguments, error) && json_write(path, items, error);
+}
+
+bool espnet_save_weights(const Model *model, const char *path, Error *error)
+{
+    ModelTensors tensors = weights_list(model);
+    AUTO_FREE StoredTensor *list = tensors.list;
+    AUTO(torch_writer_free) TorchWriter writer = {0};
+    Output *output =
+        torch_writer_prepare(&writer, list, tensors.count, error) ? output_open(path, error) : NULL;
+    if (output && !torch_write(&writer, output, weights_write, &tensors, error)) {
+        output_abandon(output);
+        return false;
+    }
+    return output && output_commit(output, error);
+}
+
+static bool save(const Model *model, const char *folder, Error *error)
+{
+    AUTO_FREE char *path = path_join(folder, ESPNET_WEIGHTS);
+    return espnet_save_description(model, folder, error) && espnet_save_weights(model, path, error);
+}
+
+static bool adapt(Model *model, Graph *g, const Corpus *training, Settings *settings, Error *error)
+{
+    (void)g;
+    Espnet *espnet = (Espnet *)model;
+    bool borrows = settings->regimen.arguments && !model->weights;
+    return (!borrows || espnet_borrow_weights(espnet, error)) &&
+           espnet_adapt_hearing(espnet, training, settings, error);
+}
+
+static void describe(const Model *model, json_object *facts)
+{
+    static const char *const designs[] = {"rnn", "transformer", "conformer"};
+    static const char *const keys[] = {"etype", "atype", "elayers", "dlayers", "mtlalpha"};
+    const Espnet *espnet = (const Espnet *)model;
+    json_set_string(facts, "design", designs[espnet->design]);
+    json_set_int(facts, "input_size", espnet->input_size);
+    json_set_int(facts, "vocab_size", espnet->classes);
+    json_set_int(facts, "width", espnet->encoder->width);
+    json_set_int(facts, "subsampling", espnet->encoder->factor);
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        json_object *value = json_member(espnet->arguments, keys[i]);
+        if (value) {
+            json_object_object_add(facts, keys[i], json_object_get(value));
+        }
+    }
+}
+
+const Strings *espnet_token_names(const Model *model)
+{
+    return &((const Espnet *)model)->tokens;
+}
+
+const Family ESPNET_FAMILY = {
+    .name = "espnet",
+    .recognises = recognises,
+    .open = open_model,
+    .close = close_model,
+    .save = save,
+    .describe = describe,
+    .admit = espnet_admit,
+    .admit_set = espnet_admit_set,
+    .adapt = adapt,
+    .feature_shape = espnet_feature_shape,
+    .label = espnet_label,
+    .featurize = espnet_featurize,
+    .fetch = espnet_fetch,
+    .batch_item = espnet_batch_item,
+    .settle_counts = espnet_settle_counts,
+    .add_losses = espnet_add_losses,
+    .transcribe = espnet_transcribe,
+};
