@@ -1,0 +1,23 @@
+# ESPnet's BLSTM for CMU's AN4, trained by CTC alone; docs/benchmarks.md has the result.
+#
+#   stapes asr_train --config recipes/an4/espnet-ctc.yaml \
+#     --train-json train.json --valid-json dev.json --outdir run
+#   stapes eval --model run/model.loss.best --data test.json --beam-size 20
+mtlalpha: 1.0
+
+etype: blstmp
+elayers: 4
+eunits: 320
+eprojs: 320
+subsample: "1_2_2_1_1"
+
+atype: location
+adim: 320
+aconv-chans: 10
+aconv-filts: 100
+dlayers: 1
+dunits: 300
+
+batch-size: 30
+opt: adadelta
+epochs: 20
