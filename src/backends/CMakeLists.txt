@@ -19,7 +19,8 @@ endif()
 function(cpu_level level)
   set(sources alignment.c attention.c attention_backward.c attention_lone.c attention_relative.c
               attention_tiles.c channels.c channels_scale.c channels_tiles.c convolution.c
-              convolution_bands.c convolution_time.c gemm.c gemm_few_rows.c gemm_unpacked.c joint.c
+              convolution_bands.c convolution_time.c gemm.c gemm_few_rows.c gemm_memo.c
+              gemm_unpacked.c joint.c
               level.c logits.c pointwise.c product.c recurrent.c rows.c transducer.c update.c)
   list(TRANSFORM sources PREPEND cpu/kernels/)
   add_library(stapes_cpu_${level} OBJECT ${sources})

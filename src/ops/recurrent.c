@@ -90,7 +90,7 @@ static Tensor *reordered(Graph *g, Matrix from, const int32_t *sources, int coun
     return copy;
 }
 
-/* All but y and y_before. */
+/* All but y_before, y and the memo. */
 static CellStep step_at(const RnnOp *op, int step)
 {
     CellStep cell = {.gates = rows_at(&op->timeline, op->gates, step, step),
@@ -109,8 +109,10 @@ static void backward_through_time(Graph *g, const RnnOp *op, const Tensor *befor
     Tensor *dy = reordered(g, gradient_of(op->y), timeline->to_time, op->y->rows);
     Tensor *dcell = tensor_new(g, timeline->steps > 0 ? timeline->starts[1] : 0, op->y->cols);
     graph_zero(g, dcell->data, tensor_bytes(dcell));
+    void *memo = graph_scratch(g, gemm_memo_bytes(op->gates->cols, dy->cols));
     for (int step = timeline->steps - 1; step >= 0; step--) {
         CellStep cell = step_at(op, step);
+        cell.memo = (GemmMemo){memo, .written = step < timeline->steps - 1};
         cell.y_before = rows_at(timeline, before, step, step);
         cell_backward(g, &op->layer, &cell, rows_at(timeline, dy, step, step),
                       rows_at(timeline, dcell, 0, step),
@@ -153,8 +155,10 @@ static Tensor *rnn_along(Graph *g, const Rnn *layer, Tensor *x, const Sequences 
     Tensor *outputs = tensor_new(g, x->rows, layer->hidden.weight->cols);
     Tensor *inputs = reordered(g, matrix_of(x), timeline->to_time, x->rows);
     cell_start(g, layer, matrix_of(inputs), matrix_of(op.gates));
+    void *memo = graph_scratch(g, gemm_memo_bytes(outputs->cols, op.gates->cols));
     for (int step = 0; step < timeline->steps; step++) {
         CellStep cell = step_at(&op, step);
+        cell.memo = (GemmMemo){memo, .written = step > 1}; /* step 0 has no product */
         cell.y_before = rows_at(timeline, outputs, step - 1, step);
         cell.y = rows_at(timeline, outputs, step, step);
         cell_forward(g, layer, &cell);

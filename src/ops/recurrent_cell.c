@@ -59,6 +59,7 @@ void cell_forward(Graph *g, const Rnn *layer, const CellStep *step)
         GemmArgs args = {.a = step->y_before,
                          .b = matrix_of(layer->hidden.weight),
                          .transpose_b = true,
+                         .memo = step->memo,
                          .c = recurrent_share(layer, step),
                          .add = layer->kind == CELL_LSTM};
         LAUNCH(g, gemm, &args);
@@ -87,6 +88,7 @@ void cell_backward(Graph *g, const Rnn *layer, const CellStep *step, Matrix dy, 
     if (dy_before.matrix.data) {
         GemmArgs args = {.a = recurrent_share(layer, step),
                          .b = matrix_of(layer->hidden.weight),
+                         .memo = step->memo,
                          .c = dy_before.matrix,
                          .add = dy_before.add};
         LAUNCH(g, gemm, &args);

@@ -9,6 +9,7 @@ typedef struct CellStep {
     Matrix cell_before; /* both absent if they are zeros */
     Matrix y_before;
     Matrix y;
+    GemmMemo memo; /* for the hidden weight */
 } CellStep;
 
 bool cell_fits(const Rnn *layer, const Tensor *x);

@@ -14,6 +14,14 @@ static const int gemm_shapes[][3] = {
 
 enum { GEMM_FORMS = 4, GEMM_ENDINGS = 3, ACTIVATIONS = ACTIVATION_TANH + 1 };
 
+/* By a product with no rows. */
+static void write_memo(Trial *trial, GemmArgs args)
+{
+    *(args.transpose_a ? &args.a.cols : &args.a.rows) = 0;
+    args.c.rows = args.residual.rows = args.pre_activation.rows = 0;
+    trial->kernels->gemm(trial->stream, &args);
+}
+
 static void gemm_case(Trial *trial, int number)
 {
     int form = pick(&number, GEMM_FORMS);
@@ -38,6 +46,12 @@ static void gemm_case(Trial *trial, int number)
     }
     if (rows > 2 && cols > 2 && depth > 2) {
         poke(trial, args.a, 2, 1, NAN);
+    }
+    /* Every shape and form meets a memo with one of the endings. */
+    if ((number + form) % GEMM_ENDINGS == ending) {
+        args.memo.data = workspace(trial, gemm_memo_bytes(depth, cols));
+        write_memo(trial, args);
+        args.memo.written = true;
     }
     trial->kernels->gemm(trial->stream, &args);
 }

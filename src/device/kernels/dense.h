@@ -3,6 +3,19 @@
 
 #include "device/kernels/operands.h"
 
+/* Room in which a back end may keep b in a form of its own, for a series of products with it. */
+typedef struct GemmMemo {
+    void *data;   /* optional */
+    bool written; /* by an earlier product with the same b and transpose_b */
+} GemmMemo;
+
+enum { GEMM_MEMO_COLS = 64 };
+
+static inline size_t gemm_memo_bytes(int depth, int cols)
+{
+    return sizeof(float) * depth * (cols + GEMM_MEMO_COLS);
+}
+
 /* c = activation(a b + bias) + residual, with a and b transposed first where asked. */
 typedef struct GemmArgs {
     Matrix a;
@@ -10,6 +23,7 @@ typedef struct GemmArgs {
     Matrix c;
     bool transpose_a;
     bool transpose_b;
+    GemmMemo memo;
     bool add;          /* c += a b; excludes everything below */
     const float *bias; /* optional, one for each column */
     Activation activation;

@@ -84,16 +84,20 @@ static Matrix panel_at(float *panels, const Block *block, int offset)
     return matrix_at(panels + (ptrdiff_t)offset * block->depth, block->depth, TILE_COLS, TILE_COLS);
 }
 
+void gemm_pack_panel(Matrix b, bool transposed, int col, float *to)
+{
+    if (transposed) {
+        pack_transposed(window(b, col, 0, TILE_COLS, b.cols), to, TILE_COLS);
+    } else {
+        pack(window(b, 0, col, b.rows, TILE_COLS), to, TILE_COLS);
+    }
+}
+
 static void pack_panels(const GemmArgs *args, const Block *block, float *panels)
 {
     Matrix b = b_window(args, block->col, block->cols, block->start, block->depth);
     for (int offset = 0; offset < block->cols; offset += TILE_COLS) {
-        float *to = panel_at(panels, block, offset).data;
-        if (args->transpose_b) {
-            pack_transposed(window(b, offset, 0, TILE_COLS, b.cols), to, TILE_COLS);
-        } else {
-            pack(window(b, 0, offset, b.rows, TILE_COLS), to, TILE_COLS);
-        }
+        gemm_pack_panel(b, args->transpose_b, offset, panel_at(panels, block, offset).data);
     }
 }
 
@@ -243,11 +247,16 @@ static void finish_empty_product(const void *context, int begin, int end)
 static void gemm(Stream *stream, const GemmArgs *args)
 {
     int depth = gemm_depth(args);
+    if (args->memo.data && !args->memo.written) {
+        gemm_write_memo(stream, args);
+    }
     if (args->c.rows == 0 || args->c.cols == 0) {
         return;
     }
     if (depth == 0) {
         run_ranges(stream, args->c.rows, args->c.cols, finish_empty_product, args);
+    } else if (gemm_can_read_memo(args)) {
+        gemm_from_memo(stream, args);
     } else if (gemm_has_few_rows(args)) {
         gemm_few_rows(stream, args);
     } else if (gemm_needs_no_packing(args)) {
