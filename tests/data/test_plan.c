@@ -306,6 +306,34 @@ static void the_long_clips_of_a_pass_go_to_different_ranks(void **state)
     }
 }
 
+static void given_batches_stay_whole_and_are_shuffled_after_the_ordered_epochs(void **state)
+{
+    (void)state;
+    size_t rows[] = {9, 8, 7, 6, 5, 4, 3, 2, 1, 0};
+    ItemIndices items[] = {{rows, 1}, {rows + 1, 2}, {rows + 3, 3}, {rows + 6, 4}};
+    BatchSet batches = {items, 4};
+    PlanRules rules = {10, 1, 3, .batches = &batches, .ordered_epochs = 2};
+    bool reordered = false;
+    for (int epoch = 0; epoch < 8; epoch++) {
+        AUTO(plan_free) Plan plan = plan_epoch(&rules, epoch);
+        bool as_given = memcmp(plan.order, rows, sizeof rows) == 0;
+        assert_true(as_given || epoch >= 2);
+        reordered |= !as_given;
+        check_batch_counts(&rules, &plan);
+        for (size_t at = 0, end = 0; at < 10; at = end) {
+            end = plan_pass_end(&rules, &plan, at);
+            assert_memory_equal(plan.order + at, items[end - at - 1].items,
+                                (end - at) * sizeof *rows);
+        }
+    }
+    assert_true(reordered);
+
+    rules.pass_size = 3;
+    AUTO(plan_free) Plan joined = plan_epoch(&rules, 0);
+    assert_int_equal(plan_pass_end(&rules, &joined, 0), 6);
+    assert_int_equal(plan_pass_end(&rules, &joined, 6), 10);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -320,6 +348,7 @@ int main(void)
         cmocka_unit_test(each_epoch_has_new_company_and_a_new_order_of_passes),
         cmocka_unit_test(clips_of_one_length_all_meet),
         cmocka_unit_test(a_budget_cuts_the_files_order_where_the_next_clip_would_not_fit),
+        cmocka_unit_test(given_batches_stay_whole_and_are_shuffled_after_the_ordered_epochs),
         cmocka_unit_test(ranks_get_like_shares_of_the_same_passes),
         cmocka_unit_test(the_long_clips_of_a_pass_go_to_different_ranks),
     };

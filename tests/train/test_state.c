@@ -107,6 +107,29 @@ static void patience_counts_from_the_last_gain_that_was_large_enough(void **stat
     assert_int_equal(state_stale_validations(&run, NULL, 0.2), 5);
 }
 
+static void a_regimen_judges_the_ends_of_epochs_by_named_figures(void **state)
+{
+    (void)state;
+    AUTO(state_free) RunState run = state_with((double[6]){0}, 6);
+    const double accuracies[] = {0.5, 0.9, 0.4, 0.5, 0.6, 0.55};
+    const int64_t epochs[] = {1, 0, 2, 3, 4, 5};
+    for (size_t i = 0; i < run.validations.count; i++) {
+        Validation *validation = &run.validations.items[i];
+        validation->epochs = epochs[i];
+        validation->figures = json_object_new_object();
+        json_set_real(validation->figures, "acc", accuracies[i]);
+        json_set_real(validation->figures, "train_loss", accuracies[i]);
+    }
+    AUTO_JSON json_object *json = state_to_json(&run);
+    AUTO(state_free) RunState read = {.criterion = "acc"};
+    assert_true(state_from_json(&read, json, &error));
+    assert_int_equal(state_best(&read)->step, 40);
+    assert_int_equal(state_setbacks(&read, 40), 1); /* a tie is none */
+    assert_int_equal(state_setbacks(&read, 50), 2);
+    assert_int_equal(state_stale_validations(&read, "acc", 0), 1);
+    assert_int_equal(state_stale_validations(&read, "train_loss", 0), 3);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -115,6 +138,7 @@ int main(void)
         cmocka_unit_test(the_best_is_the_earliest_lowest_of_the_first_set),
         cmocka_unit_test(random_weights_are_never_the_best),
         cmocka_unit_test(patience_counts_from_the_last_gain_that_was_large_enough),
+        cmocka_unit_test(a_regimen_judges_the_ends_of_epochs_by_named_figures),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
