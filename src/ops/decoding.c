@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-static void rank(Graph *g, const Tensor *logits, const Tensor *masks, const TokenRange *ranges,
-                 int count, int k, Candidate *best)
+static void fetch_top_k(Graph *g, const Tensor *logits, const Tensor *masks,
+                        const TokenRange *ranges, int count, int k, Candidate *best)
 {
     REQUIRE(g, !masks || masks->cols == logits->cols);
     for (int i = 0; i < count; i++) {
@@ -29,7 +29,7 @@ void best_classes(Graph *g, const Tensor *logits, int32_t *classes)
     for (int row = 0; row < logits->rows; row++) {
         ranges[row] = (TokenRange){row, 0, logits->cols, -1};
     }
-    rank(g, logits, NULL, ranges, logits->rows, 1, best);
+    fetch_top_k(g, logits, NULL, ranges, logits->rows, 1, best);
     for (int row = 0; row < logits->rows; row++) {
         classes[row] = MAX(best[row].token, 0);
     }
@@ -38,7 +38,7 @@ void best_classes(Graph *g, const Tensor *logits, int32_t *classes)
 void top_k(Graph *g, const Tensor *logits, const Tensor *masks, const TokenRange *ranges, int count,
            int k, Candidate *best)
 {
-    rank(g, logits, masks, ranges, count, k, best);
+    fetch_top_k(g, logits, masks, ranges, count, k, best);
     for (int i = 0; i < count * k; i++) {
         if (isnan(best[i].log_sum) || best[i].logit == INFINITY) {
             graph_fail(g, "the model's outputs are not finite, so its weights have diverged");
