@@ -1,20 +1,18 @@
 #include "asr_train/resume.h"
 
-#include <inttypes.h>
-#include <string.h>
-
 #include "asr_train/snapshot.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "formats/checksum.h"
 #include "settings/espnet_flags_table.h"
 #include "train/run_folder.h"
 
-/* Holds the path of the last --resume FILE. Without it, a job that is started again and again
- * would go back to that file each time. */
-#define ORIGIN "resumed-from"
+/* What the run has started from: the checksums of two files, and the last --resume FILE. Without
+ * that, a job that is started again and again would go back to the same snapshot each time. */
+#define ORIGIN "origin.json"
 
-enum { MOST_DESCRIPTION_BYTES = 1 << 28, MOST_PATH_BYTES = 1 << 16 };
+enum { MOST_BYTES = 64 << 20 };
 
 /* What --outdir holds. */
 typedef struct Found {
@@ -29,16 +27,14 @@ static void found_free(Found *found)
     *found = (Found){0};
 }
 
-/* It matters only through the batches, where 0 and 1 are alike. */
-static bool check_gpus(json_object *arguments, json_object *saved, Error *error)
+static bool refuse(const Settings *settings, Error *error)
 {
-    int64_t before = json_object_get_int64(json_member(saved, "ngpu"));
-    int64_t now = json_object_get_int64(json_member(arguments, "ngpu"));
-    return MAX(before, 1) == MAX(now, 1) ||
-           FAIL(error,
-                "--ngpu was %" PRId64 " and is now %" PRId64
-                ", which changes the batches (--devices changes only the ranks)",
-                before, now);
+    Error cause = *error;
+    return FAIL(error,
+                "%s holds a run that this command cannot resume: %s. Repeat its flags, or give "
+                "another --outdir for a new run, which --enc-init and --dec-init can start from "
+                "these weights",
+                settings->exp, cause.message);
 }
 
 static bool compare(const Settings *settings, const char *checkpoint, Strings *changes,
@@ -51,7 +47,7 @@ static bool compare(const Settings *settings, const char *checkpoint, Strings *c
         return FAIL(error, "%s holds a run of another kind of model; give another --outdir",
                     settings->exp);
     }
-    if (!file_read(path, MOST_DESCRIPTION_BYTES, &text, error)) {
+    if (!file_read(path, MOST_BYTES, &text, error)) {
         return false;
     }
     AUTO_JSON json_object *description = json_parse(text.data, text.length, error);
@@ -61,16 +57,7 @@ static bool compare(const Settings *settings, const char *checkpoint, Strings *c
     if (!json_object_is_type(saved, json_type_object)) {
         return FAIL(error, "%s does not hold a model's arguments", path);
     }
-    if (espnet_arguments_compare(arguments, saved, changes, error) &&
-        check_gpus(arguments, saved, error)) {
-        return true;
-    }
-    Error cause = *error;
-    return FAIL(error,
-                "%s holds a run that this command cannot resume: %s. Repeat its flags, or give "
-                "another --outdir for a new run, which --enc-init and --dec-init can start from "
-                "these weights",
-                settings->exp, cause.message);
+    return espnet_arguments_compare(arguments, saved, changes, error) || refuse(settings, error);
 }
 
 static bool inspect(const Settings *settings, Found *found, Error *error)
@@ -106,35 +93,70 @@ static bool check_nothing_is_lost(const char *folder, Error *error)
     return true;
 }
 
-static bool is_origin(const char *record, const char *absolute)
+/* The checkpoints keep what was made of these two files, and would pass over a change in them. */
+static bool check_files(const Settings *settings, bool resuming, json_object *origin, Error *error)
 {
-    AUTO(buffer_free) Buffer text = {0};
-    Error ignored;
-    return file_read(record, MOST_PATH_BYTES, &text, &ignored) && string_equal(text.data, absolute);
+    static const char *const FILES[][2] = {{"dict", "--dict"},
+                                           {"preprocess_conf", "--preprocess-conf"}};
+    for (size_t i = 0; i < COUNT_OF(FILES); i++) {
+        const char *key = FILES[i][0];
+        const char *path = json_object_get_string(json_member(settings->regimen.arguments, key));
+        uint32_t checksum = 0;
+        /* A pipe can be read only once. */
+        if (path && (!path_exists(path) || path_is_regular_file(path)) &&
+            !checksum_file(path, &checksum, error)) {
+            return FAIL_WITHIN(error, "%s", FILES[i][1]);
+        }
+        json_object *before = json_member(origin, key);
+        if (resuming && before && json_object_get_int64(before) != checksum) {
+            error_set(error, "it had %s %s", json_object_get_int64(before) ? "another" : "no",
+                      FILES[i][1]);
+            return refuse(settings, error);
+        }
+        json_set_int(origin, key, checksum);
+    }
+    return true;
 }
 
-static bool take_snapshot(const Settings *settings, const char *path, Found *found,
-                          bool *weights_only, Error *error)
+static bool take_snapshot(const Settings *settings, const char *path, json_object *origin,
+                          Found *found, bool *weights_only, Error *error)
 {
-    AUTO_FREE char *record = path_join(settings->exp, ORIGIN);
     AUTO_FREE char *absolute = path_absolute(path);
-    if (found->run && is_origin(record, absolute)) {
-        notice("the run has already taken up %s, and goes on from its own checkpoints; without %s "
-               "it would start from that file again",
-               path, record);
+    if (found->run &&
+        string_equal(json_object_get_string(json_member(origin, "resume")), absolute)) {
+        notice("the run has already taken up %s, and goes on from its own checkpoints; without "
+               "%s/" ORIGIN " it would go back to that file",
+               path, settings->exp);
         return true;
     }
+    json_object_object_add(origin, "resume", json_object_new_string(absolute));
     if (!snapshot_resume(path, settings, weights_only, error)) {
         return false;
     }
-    if (*weights_only && found->run) {
-        return FAIL(error,
-                    "%s holds a run already, and the weights of %s would start a new one; give "
-                    "another --outdir, or a bare --resume to go on",
-                    settings->exp, path);
+    if (!*weights_only) {
+        return inspect(settings, found, error);
     }
-    if (*weights_only ? !found->marked && !check_nothing_is_lost(settings->exp, error)
-                      : !inspect(settings, found, error)) {
+    return !found->run ||
+           FAIL(error,
+                "%s holds a run already, and the weights of %s would start a new one; give "
+                "another --outdir, or a bare --resume to go on",
+                settings->exp, path);
+}
+
+static bool prepare_folder(const Settings *settings, bool *weights_only, Error *error)
+{
+    const char *path = json_object_get_string(json_member(settings->regimen.arguments, "resume"));
+    AUTO_FREE char *record = path_join(settings->exp, ORIGIN);
+    AUTO(found_free) Found found = {0};
+    if (!inspect(settings, &found, error)) {
+        return false;
+    }
+    AUTO_JSON json_object *origin = found.run && path_exists(record)
+                                        ? json_read_object(record, error)
+                                        : json_object_new_object();
+    if (!origin || !check_files(settings, found.run, origin, error) ||
+        (path[0] && !take_snapshot(settings, path, origin, &found, weights_only, error)) ||
+        (!found.run && !found.marked && !check_nothing_is_lost(settings->exp, error))) {
         return false;
     }
     if (*weights_only) {
@@ -142,25 +164,10 @@ static bool take_snapshot(const Settings *settings, const char *path, Found *fou
                "start afresh",
                path);
     }
-    return folder_make(settings->exp, error) &&
-           file_write(record, absolute, strlen(absolute), error);
-}
-
-static bool prepare_folder(const Settings *settings, bool *weights_only, Error *error)
-{
-    const char *path = json_object_get_string(json_member(settings->regimen.arguments, "resume"));
-    AUTO(found_free) Found found = {0};
-    if (!inspect(settings, &found, error)) {
-        return false;
-    }
-    if (path[0] ? !take_snapshot(settings, path, &found, weights_only, error)
-                : !found.run && !found.marked && !check_nothing_is_lost(settings->exp, error)) {
-        return false;
-    }
     for (size_t i = 0; i < found.changes.count; i++) {
         notice("%s", found.changes.items[i]);
     }
-    return true;
+    return folder_make(settings->exp, error) && json_write(record, origin, error);
 }
 
 bool resume_prepare(Settings *settings, Ranks *ranks, Error *error)

@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <string.h>
 
 #include "asr_train/mapping.h"
 #include "asr_train/output.h"
@@ -73,6 +74,23 @@ static bool prepare(void *request, Settings *settings, Ranks *ranks, Error *erro
     return resume_prepare(settings, ranks, error);
 }
 
+static void reword(Error *error)
+{
+    static const char *const NAMES[][2] = {{"--exp or --name", "--outdir"},
+                                           {"--train ", "--train-json "},
+                                           {"--val ", "--valid-json "},
+                                           {"--device cpu", "--ngpu 0"}};
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
+        Error old = *error;
+        const char *name = strstr(old.message, NAMES[i][0]);
+        if (name) {
+            error_set(error, "%.*s%s%s", (int)(name - old.message), old.message, NAMES[i][1],
+                      name + strlen(NAMES[i][0]));
+            error->usage = old.usage;
+        }
+    }
+}
+
 ExitStatus command_asr_train(Settings *settings, const Strings *operands, Error *error)
 {
     if (operands->count == 1 && string_equal(operands->items[0], "--help-table")) {
@@ -90,7 +108,7 @@ ExitStatus command_asr_train(Settings *settings, const Strings *operands, Error 
         return EXIT_DONE;
     }
     OutputFolder *folder = output_folder_new(settings);
-    Training training = {prepare, &request, output_folder_observer(folder), print_summary};
+    Training training = {prepare, &request, output_folder_observer(folder), reword, print_summary};
     ExitStatus status = training_run(settings, &training, error);
     output_folder_free(folder);
     return status;

@@ -10,6 +10,8 @@ typedef struct Training {
     bool (*prepare)(void *context, Settings *settings, Ranks *ranks, Error *error);
     void *context;
     TrainObserver observer;
+    /* Optional: puts the command's own flags into an error that names those of `stapes train`. */
+    void (*reword)(Error *error);
     /* On rank 0, for a run that has come to its end. */
     void (*print_summary)(const TrainResult *result, const Settings *settings);
 } Training;

@@ -245,6 +245,15 @@ bool espnet_arguments_complete(json_object *arguments, Error *error)
     return true;
 }
 
+static bool are_alike(const EspnetFlag *flag, const char *before, const char *now)
+{
+    /* It matters only through the batches, which it changes from 2 on. */
+    if (string_equal(flag->name, "ngpu") && (!before || word_is_among(before, "0|1"))) {
+        return !now || word_is_among(now, "0|1");
+    }
+    return string_equal(before, now);
+}
+
 bool espnet_arguments_compare(json_object *arguments, json_object *saved, Strings *changes,
                               Error *error)
 {
@@ -257,7 +266,7 @@ bool espnet_arguments_compare(json_object *arguments, json_object *saved, String
         AUTO_FREE char *before = espnet_flag_text(saved, flag);
         AUTO_FREE char *now = espnet_flag_text(arguments, flag);
         if (!espnet_flag_applies(flag, module) || !espnet_flag_applies(flag, saved_module) ||
-            string_equal(before, now)) {
+            are_alike(flag, before, now)) {
             continue;
         }
         const char *was = before && *before ? before : "not set";

@@ -14,6 +14,7 @@ typedef struct Item {
     char *value; /* or NULL */
     char *file;  /* or NULL */
     bool is_letter;
+    bool is_container; /* which no flag takes */
 } Item;
 
 typedef ARRAY(Item) Items;
@@ -66,15 +67,12 @@ static bool add_key(const char *path, const char *key, json_object *value, Items
                     Error *error)
 {
     const char *name = key + (string_starts_with(key, "--") ? 2 : 0);
-    if (json_is_container(value)) {
-        return FAIL_USAGE(error, "%s: %s takes a plain value", path, key);
-    }
     if (value && word_is_among(name, CONFIG_FLAGS)) {
         return FAIL_USAGE(error, "%s: a file cannot name another; give --%s as a flag", path, name);
     }
     if (value) {
         array_push(items, (Item){string_copy(name), string_copy(json_object_get_string(value)),
-                                 string_copy(path)});
+                                 string_copy(path), .is_container = json_is_container(value)});
     }
     return true;
 }
@@ -204,14 +202,17 @@ static bool is_own(const Item *item)
     return word_is_among(item->name, ESPNET_OWN_OPTIONS "|" DRY_RUN);
 }
 
-/* `latest` has a place for each flag, and gets the item that wins it. All flags are found even if
- * one is unknown, which fails. */
+/* `latest` has a place for each flag, and gets the item that wins it. A wrong item fails, but the
+ * others are still placed. */
 static bool find_latest(const Items *items, EspnetModule module, const Item **latest, Error *error)
 {
     bool ok = true;
     for (size_t i = 0; i < items->count; i++) {
         const Item *item = &items->items[i];
-        if (is_own(item)) {
+        if (item->is_container && ok) {
+            ok = FAIL_USAGE(error, "%s: %s takes a plain value", item->file, item->name);
+        }
+        if (is_own(item) || item->is_container) {
             continue;
         }
         Error later;

@@ -42,8 +42,9 @@ const EspnetFlag ESPNET_FLAGS[] = {
 
     {"ngpu", FLAG_INTEGER, NULL,
      "0 for the CPU, or so many GPUs with a rank each; all visible ones if it is absent. Without "
-     "--use-ddp it multiplies --batch-size",
-     .group = "Machine", .most = 1024, FREE},
+     "--use-ddp it multiplies --batch-size. A resumed run may swap 0 and 1, or change its ranks "
+     "with --devices",
+     .group = "Machine", .most = 1024, FIXED},
     {"use-ddp", FLAG_BARE, "false", "Give each rank a whole batch of its own", FIXED},
     {"train-dtype", FLAG_TEXT, "float32", "The precision of a GPU's products",
      .choices = "float16|float32|float64|O0|O1|O2|O3", .standing = STANDING_NOTED,
@@ -105,8 +106,7 @@ const EspnetFlag ESPNET_FLAGS[] = {
      .group = "Model", FIXED},
     {"mtlalpha", FLAG_REAL, "0.5", "CTC's share of the loss; attention has the rest", .most = 1,
      FIXED},
-    {"lsm-weight", FLAG_REAL, "0", "Label smoothing; the RNN model also needs --lsm-type",
-     .most = 1, FIXED},
+    {"lsm-weight", FLAG_REAL, "0", "Label smoothing; the RNN model also needs --lsm-type", RATE},
     {"elayers", FLAG_INTEGER, "4", "The encoder's layers", .modules = ALL_MODULES, .least = 1,
      .most = MOST_LAYERS, FIXED},
     {"eunits", FLAG_INTEGER, "300", "The width of their cells or feed-forward layers",
