@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/path.h"
 #include "settings/espnet_flags_table.h"
 
 #define PYTORCH_MODULES "espnet.nets.pytorch_backend."
@@ -237,9 +238,13 @@ bool espnet_arguments_complete(json_object *arguments, Error *error)
         return false;
     }
     restore_legacy_names(arguments);
-    EACH_ESPNET_FLAG (flag) {
-        if (espnet_flag_applies(flag, module) && !complete_flag(arguments, flag, error)) {
-            return false;
+    /* Refusals come first, since several encoders make lists of other values. */
+    for (int pass = 0; pass < 2; pass++) {
+        EACH_ESPNET_FLAG (flag) {
+            if ((flag->standing == STANDING_REFUSED) == (pass == 0) &&
+                espnet_flag_applies(flag, module) && !complete_flag(arguments, flag, error)) {
+                return false;
+            }
         }
     }
     return true;
@@ -250,6 +255,11 @@ static bool are_alike(const EspnetFlag *flag, const char *before, const char *no
     /* It matters only through the batches, which it changes from 2 on. */
     if (string_equal(flag->name, "ngpu") && (!before || word_is_among(before, "0|1"))) {
         return !now || word_is_among(now, "0|1");
+    }
+    if (flag->type == FLAG_PATH && before && now) { /* config.yaml has made them absolute */
+        AUTO_FREE char *first = path_absolute(before);
+        AUTO_FREE char *second = path_absolute(now);
+        return string_equal(first, second);
     }
     return string_equal(before, now);
 }

@@ -1,1 +1,1 @@
-stapes_tests(settings settings)
+stapes_tests(settings espnet_flags settings)

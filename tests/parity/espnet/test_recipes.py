@@ -35,14 +35,18 @@ def recipe_of(path):
     return next(folder.parent for folder in path.parents if folder.name == "conf")
 
 
+def script_of(path):
+    script = recipe_of(path) / "run.sh"
+    return script.read_text() if script.exists() else ""
+
+
 def trains_a_recogniser(path):
     config = read(path)
     if not isinstance(config, dict):
         return False
     if "model-module" in config:
         return "e2e_asr" in config["model-module"]
-    script = recipe_of(path) / "run.sh"
-    by_default = script.exists() and "asr_train.py" in script.read_text()
+    by_default = recipe_of(path).name.startswith("asr") or "asr_train" in script_of(path)
     return by_default and bool({"etype", "elayers"} & set(config))
 
 
@@ -54,7 +58,9 @@ def is_private(path):
 def why_left_out(path):
     """The flag that must be refused, for a kind of model that Stapes does not train."""
     config = read(path)
-    if re.search("maskctc|transducer|mix|mulenc", config.get("model-module", "")) or is_private(path):
+    if re.search("maskctc|transducer|mix|mulenc", config.get("model-module", "")) or is_private(
+        path
+    ):
         return "--model-module " + config["model-module"]
     for key, value in config.items():
         several = key in ("num-spkrs", "num-encs") and value > 1
@@ -82,9 +88,10 @@ SUPPORTED = [path for path in CONFIGS if path not in LEFT_OUT]
 def preprocess_of(path):
     """What the recipe's run.sh passes; or else its SpecAugment, which it offers as an option."""
     recipe = recipe_of(path)
-    script = (recipe / "run.sh").read_text() if (recipe / "run.sh").exists() else ""
-    named = re.search(r"^preprocess_config=(\S+)", script, re.M)
-    candidates = [recipe / name for name in [*(named.groups() if named else []), "conf/specaug.yaml"]]
+    named = re.search(r"^preprocess_config=(\S+)", script_of(path), re.M)
+    candidates = [
+        recipe / name for name in [*(named.groups() if named else []), "conf/specaug.yaml"]
+    ]
     return next((file for file in candidates if file.exists()), None)
 
 
