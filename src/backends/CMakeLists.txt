@@ -4,11 +4,11 @@ stapes_library(backends
   SOURCES backends.c host_memory.c plugin.c
           cases/alignment.c cases/attention.c cases/channels.c cases/convolution.c cases/dense.c
           cases/recurrent.c cases/rows.c cases/selftest.c cases/training.c cases/trial.c
-          cases/verdict.c
+          cases/spans.c cases/verdict.c
           cpu/cores.c cpu/cpu.c cpu/stream.c
           reference/alignment.c reference/attention.c reference/channels.c reference/convolution.c
           reference/dense.c reference/recurrent.c reference/reference.c reference/rows.c
-          reference/training.c reference/transducer.c
+          reference/training.c reference/transducer.c reference/spans.c
   USES stapes_device)
 target_link_libraries(stapes_backends PRIVATE OpenMP::OpenMP_C ${CMAKE_DL_LIBS})
 if(CUDAToolkit_FOUND)
@@ -21,7 +21,8 @@ function(cpu_level level)
               attention_tiles.c channels.c channels_scale.c channels_tiles.c convolution.c
               convolution_bands.c convolution_time.c gemm.c gemm_few_rows.c gemm_memo.c
               gemm_unpacked.c joint.c
-              level.c logits.c pointwise.c product.c recurrent.c rows.c transducer.c update.c)
+              level.c logits.c pointwise.c product.c recurrent.c rows.c transducer.c update.c
+              additive.c spans.c)
   list(TRANSFORM sources PREPEND cpu/kernels/)
   add_library(stapes_cpu_${level} OBJECT ${sources})
   target_compile_definitions(stapes_cpu_${level} PRIVATE LEVEL=${level} LEVEL_${level})

@@ -52,6 +52,7 @@ typedef enum RandomUse {
     RANDOM_REDRAW,
     RANDOM_PREPROCESS,
     RANDOM_GRADIENT_NOISE,
+    RANDOM_SAMPLING,
 } RandomUse;
 
 /* An independent key for the `index`th `use` under `parent`, which may be a seed. */

@@ -19,6 +19,7 @@
 #include "device/kernels/dense.h"
 #include "device/kernels/logits.h"
 #include "device/kernels/recurrent.h"
+#include "device/kernels/spans.h"
 #include "device/kernels/update.h"
 
 typedef struct Kernels {
@@ -49,6 +50,18 @@ typedef struct Kernels {
     size_t (*attention_workspace)(Stream *stream, const AttentionArgs *args, bool backward);
     void (*attention)(Stream *stream, const AttentionArgs *args);
     void (*attention_backward)(Stream *stream, const AttentionBackwardArgs *args);
+
+    void (*span_dots)(Stream *stream, const SpanProductArgs *args);
+    void (*span_sums)(Stream *stream, const SpanProductArgs *args);
+    void (*span_spread)(Stream *stream, const SpanProductArgs *args);
+    void (*span_softmax)(Stream *stream, const SpanSoftmaxArgs *args);
+    void (*span_softmax_backward)(Stream *stream, const SpanSoftmaxBackwardArgs *args);
+    void (*span_maxima)(Stream *stream, const SpanMaximaArgs *args);
+    void (*span_maxima_backward)(Stream *stream, const SpanMaximaBackwardArgs *args);
+    void (*span_unfold)(Stream *stream, const SpanWindowsArgs *args);
+    void (*span_fold)(Stream *stream, const SpanWindowsArgs *args);
+    void (*additive_scores)(Stream *stream, const AdditiveScoresArgs *args);
+    void (*additive_scores_backward)(Stream *stream, const AdditiveScoresBackwardArgs *args);
 
     void (*lstm_cell)(Stream *stream, const LstmCellArgs *args);
     void (*lstm_cell_backward)(Stream *stream, const LstmCellBackwardArgs *args);

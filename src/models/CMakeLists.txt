@@ -4,6 +4,7 @@ stapes_library(models
           espnet/decode.c
           espnet/family.c
           espnet/features.c
+          espnet/rnn_attention.c
           espnet/rnn_decoder.c
           espnet/rnn_encoder.c
           espnet/start.c

@@ -111,42 +111,6 @@ Tensor *gather_rows(Graph *g, Tensor *x, const int32_t *sources, int count)
     return gather_patches(g, x, 1, sources, count, 1);
 }
 
-typedef struct JoinOp {
-    Tensor *left;
-    Tensor *right;
-    Tensor *y;
-} JoinOp;
-
-static void join_forward(Graph *g, const void *state)
-{
-    const JoinOp *op = state;
-    Matrix y = matrix_of(op->y);
-    int split = op->left->cols;
-    put_matrix(g, (Gradient){matrix_cols(y, 0, split)}, matrix_of(op->left));
-    put_matrix(g, (Gradient){matrix_cols(y, split, y.cols - split)}, matrix_of(op->right));
-}
-
-static void join_backward(Graph *g, const void *state)
-{
-    const JoinOp *op = state;
-    Matrix dy = gradient_of(op->y);
-    int split = op->left->cols;
-    put_matrix(g, gradient_target(g, op->left), matrix_cols(dy, 0, split));
-    put_matrix(g, gradient_target(g, op->right), matrix_cols(dy, split, dy.cols - split));
-}
-
-Tensor *join_cols(Graph *g, Tensor *left, Tensor *right)
-{
-    REQUIRE(g, left->rows == right->rows);
-    JoinOp op = {left, right, tensor_new_as(g, left->dtype, left->rows, left->cols + right->cols)};
-    join_forward(g, &op);
-
-    if (g->recording && (trains(left) || trains(right))) {
-        tape_record(g, op.y, join_backward, &op, sizeof op);
-    }
-    return op.y;
-}
-
 void store_rows(Graph *g, Tensor *store, const int32_t *targets, const Tensor *x)
 {
     REQUIRE(g, !g->recording && store->cols == x->cols && all_below(targets, x->rows, store->rows));

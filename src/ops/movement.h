@@ -16,8 +16,5 @@ Tensor *gather_rows(Graph *g, Tensor *x, const int32_t *sources, int count);
  * of by_band(x, bands). */
 Tensor *gather_patches(Graph *g, Tensor *x, int bands, const int32_t *sources, int count, int taps);
 
-/* The rows of both side by side, in the type of `left`. */
-Tensor *join_cols(Graph *g, Tensor *left, Tensor *right);
-
 /* Copies row i of x to row targets[i] of `store`, such as a cache. It has no gradient. */
 void store_rows(Graph *g, Tensor *store, const int32_t *targets, const Tensor *x);

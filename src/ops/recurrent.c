@@ -7,6 +7,7 @@
 
 #include "ops/movement.h"
 #include "ops/recurrent_cell.h"
+#include "ops/slices.h"
 #include "tensor/tape.h"
 
 typedef struct Timeline {
@@ -187,5 +188,5 @@ Tensor *bidirectional_rnn(Graph *g, const Rnn layers[2], Tensor *x, const Sequen
     Scope scope = scope_open(g);
     Tensor *forward = rnn_along(g, &layers[0], x, sequences, false);
     Tensor *backward = rnn_along(g, &layers[1], x, sequences, true);
-    return scope_close(g, scope, join_cols(g, forward, backward));
+    return scope_close(g, scope, join_cols(g, (Tensor *[]){forward, backward}, 2));
 }

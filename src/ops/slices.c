@@ -1,6 +1,7 @@
 #include "ops/slices.h"
 
 #include "ops/movement.h"
+#include "tensor/tape.h"
 
 Tensor *slice_rows(Graph *g, Tensor *x, int first, int count)
 {
@@ -9,6 +10,74 @@ Tensor *slice_rows(Graph *g, Tensor *x, int first, int count)
         sources[i] = first + i;
     }
     return gather_rows(g, x, sources, count);
+}
+
+Tensor *slice_cols(Graph *g, Tensor *x, int first, int count)
+{
+    REQUIRE(g, first >= 0 && first + count <= x->cols);
+    AUTO_FREE int32_t *sources = allocate((size_t)x->rows * count, sizeof *sources);
+    for (int i = 0; i < x->rows * count; i++) {
+        sources[i] = i / count * x->cols + first + i % count;
+    }
+    return gather_patches(g, x, x->cols, sources, x->rows, count);
+}
+
+typedef struct JoinOp {
+    Tensor *const *parts;
+    int count;
+    bool side_by_side;
+    Tensor *y;
+} JoinOp;
+
+/* Where a part lies in the whole, from `*offset`, which then moves past it. */
+static Matrix next_part(const JoinOp *op, Matrix whole, const Tensor *part, int *offset)
+{
+    int first = *offset;
+    *offset += op->side_by_side ? part->cols : part->rows;
+    return op->side_by_side ? matrix_cols(whole, first, part->cols)
+                            : matrix_rows(whole, first, part->rows);
+}
+
+static void join_backward(Graph *g, const void *state)
+{
+    const JoinOp *op = state;
+    for (int i = 0, offset = 0; i < op->count; i++) {
+        Matrix gradient = next_part(op, gradient_of(op->y), op->parts[i], &offset);
+        put_matrix(g, gradient_target(g, op->parts[i]), gradient);
+    }
+}
+
+static Tensor *join(Graph *g, Tensor *const *parts, int count, bool side_by_side)
+{
+    int rows = parts[0]->rows;
+    int cols = parts[0]->cols;
+    bool any_trains = trains(parts[0]);
+    for (int i = 1; i < count; i++) {
+        REQUIRE(g, side_by_side ? parts[i]->rows == rows : parts[i]->cols == cols);
+        rows += side_by_side ? 0 : parts[i]->rows;
+        cols += side_by_side ? parts[i]->cols : 0;
+        any_trains |= trains(parts[i]);
+    }
+    JoinOp op = {parts, count, side_by_side, tensor_new(g, rows, cols)};
+    for (int i = 0, offset = 0; i < count; i++) {
+        Matrix place = next_part(&op, matrix_of(op.y), parts[i], &offset);
+        put_matrix(g, (Gradient){place}, matrix_of(parts[i]));
+    }
+    if (g->recording && any_trains) {
+        op.parts = arena_copy(&g->arena, parts, count * sizeof(Tensor *));
+        tape_record(g, op.y, join_backward, &op, sizeof op);
+    }
+    return op.y;
+}
+
+Tensor *join_rows(Graph *g, Tensor *const *parts, int count)
+{
+    return join(g, parts, count, false);
+}
+
+Tensor *join_cols(Graph *g, Tensor *const *parts, int count)
+{
+    return join(g, parts, count, true);
 }
 
 void store_slice(Graph *g, Tensor *store, int first, const Tensor *x)

@@ -1,10 +1,15 @@
-/* Runs of consecutive rows. */
+/* Runs of consecutive rows or columns. */
 #pragma once
 
 #include "tensor/graph.h"
 
 /* `count` of x's rows, from `first`. */
 Tensor *slice_rows(Graph *g, Tensor *x, int first, int count);
+Tensor *slice_cols(Graph *g, Tensor *x, int first, int count);
+
+/* The parts one below another, or side by side, in f32. */
+Tensor *join_rows(Graph *g, Tensor *const *parts, int count);
+Tensor *join_cols(Graph *g, Tensor *const *parts, int count);
 
 /* Copies x into `store`, from its row `first`. It has no gradient. */
 void store_slice(Graph *g, Tensor *store, int first, const Tensor *x);

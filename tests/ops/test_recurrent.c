@@ -1,5 +1,6 @@
 /* Recurrent layers against PyTorch's values, their own differences, and their single steps. */
 #include "ops/recurrent.h"
+#include "ops/slices.h"
 
 #include "differences.h"
 #include "ops/movement.h"
@@ -76,7 +77,8 @@ static void the_second_direction_runs_backwards(void **state)
 
     const int32_t mirror[ROWS] = {1, 0, 4, 3, 2};
     Tensor *mirrored = rnn(g, &o.reverse, gather_rows(g, o.x, mirror, ROWS), o.sequences);
-    Tensor *expected = join_cols(g, run(g, &o), gather_rows(g, mirrored, mirror, ROWS));
+    Tensor *halves[] = {run(g, &o), gather_rows(g, mirrored, mirror, ROWS)};
+    Tensor *expected = join_cols(g, halves, 2);
     assert_memory_equal(run_both_ways(g, &o)->data, expected->data, tensor_bytes(expected));
 }
 

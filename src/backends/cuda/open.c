@@ -99,6 +99,7 @@ static void install(Kernels *kernels)
     install_pointwise(kernels);
     install_recurrent(kernels);
     install_rows(kernels);
+    install_spans(kernels);
     install_transducer(kernels);
     install_update(kernels);
 }

@@ -87,6 +87,7 @@ void install_logits(Kernels *kernels);
 void install_pointwise(Kernels *kernels);
 void install_recurrent(Kernels *kernels);
 void install_rows(Kernels *kernels);
+void install_spans(Kernels *kernels);
 void install_transducer(Kernels *kernels);
 void install_update(Kernels *kernels);
 

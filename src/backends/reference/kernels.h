@@ -37,6 +37,7 @@ double reference_dropout(Dropout dropout, const Spans *spans, int sequence, int 
 void reference_install_dense(Kernels *kernels);
 void reference_install_rows(Kernels *kernels);
 void reference_install_attention(Kernels *kernels);
+void reference_install_spans(Kernels *kernels);
 void reference_install_training(Kernels *kernels);
 void reference_install_convolution(Kernels *kernels);
 void reference_install_channels(Kernels *kernels);

@@ -15,6 +15,7 @@ void reference_open(Backend *backend)
     reference_install_dense(&backend->kernels);
     reference_install_rows(&backend->kernels);
     reference_install_attention(&backend->kernels);
+    reference_install_spans(&backend->kernels);
     reference_install_convolution(&backend->kernels);
     reference_install_channels(&backend->kernels);
     reference_install_alignment(&backend->kernels);

@@ -36,6 +36,8 @@ void LEVELED(install_pointwise)(Kernels *kernels);
 void LEVELED(install_rows)(Kernels *kernels);
 void LEVELED(install_attention)(Kernels *kernels);
 void LEVELED(install_attention_backward)(Kernels *kernels);
+void LEVELED(install_spans)(Kernels *kernels);
+void LEVELED(install_additive)(Kernels *kernels);
 void LEVELED(install_logits)(Kernels *kernels);
 void LEVELED(install_update)(Kernels *kernels);
 void LEVELED(install_convolution)(Kernels *kernels);

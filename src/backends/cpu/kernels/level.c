@@ -9,6 +9,8 @@ static void install(Kernels *kernels)
     LEVELED(install_rows)(kernels);
     LEVELED(install_attention)(kernels);
     LEVELED(install_attention_backward)(kernels);
+    LEVELED(install_spans)(kernels);
+    LEVELED(install_additive)(kernels);
     LEVELED(install_convolution)(kernels);
     LEVELED(install_channels)(kernels);
     LEVELED(install_alignment)(kernels);
