@@ -1,7 +1,8 @@
 /* A tiny model of each kind trains and decodes on the emulated GPU as it does on the CPU. */
 #include <math.h>
+#include <string.h>
 
-#include "models/rig.h"
+#include "models/espnet_rig.h"
 
 enum { STEPS = 3 };
 
@@ -11,7 +12,7 @@ enum { STEPS = 3 };
 typedef enum Temper { STEADY, TOUCHY, CALMED } Temper;
 
 typedef struct Kind {
-    const char *name; /* of a NeMo fixture, or NULL for Whisper */
+    const char *name; /* of a NeMo fixture, an ESPnet case's GROUP/CASE, or NULL for Whisper */
     const char *options;
     Temper temper;
 } Kind;
@@ -23,6 +24,8 @@ static const Kind KINDS[] = {
     {"tdt", "recompute=on", TOUCHY},
     {"streaming", "dropout=0.1", CALMED},
     {"citrinet", "dropout=0.1 opt=adamw", CALMED},
+    {"encoders/blstmp", "dropout=0.1", STEADY},
+    {"encoders/vgggrup", "recompute=on", TOUCHY},
 };
 
 /* Weights as for training from scratch, and swish in a Citrinet. */
@@ -44,7 +47,9 @@ typedef struct Limits {
 static void open_kind(Rig *rig, const char *back_end, const Kind *kind, const char *precision)
 {
     AUTO_FREE char *options = string_format("%s precision=%s", kind->options, precision);
-    if (kind->name) {
+    if (kind->name && strchr(kind->name, '/')) {
+        rig_open_espnet(rig, back_end, kind->name, options);
+    } else if (kind->name) {
         rig_open_nemo(rig, back_end, kind->name, "clips", options);
     } else {
         rig_open(rig, back_end, WHISPER_MODEL, options);

@@ -7,16 +7,8 @@
 #include <stdio.h>
 
 #include "backends/backends.h"
-#include "formats/safetensors.h"
 #include "models/nemo_results.h"
 #include "settings/options.h"
-
-static void write_result(void *context, size_t index, Output *output)
-{
-    const Results *results = context;
-    output_write(output, results->values.items[index],
-                 shape_elements(&results->tensors.items[index].shape) * sizeof(float));
-}
 
 static bool probe(const Model *model, Graph *g, const Corpus *corpus, const char *out, Error *error)
 {
@@ -36,9 +28,7 @@ static bool probe(const Model *model, Graph *g, const Corpus *corpus, const char
     if (ok) {
         results_add_pass(&results, model, g, examples, count);
     }
-    ok = ok && graph_check(g, error) &&
-         safetensors_write(out, results.tensors.items, results.tensors.count, write_result,
-                           &results, error);
+    ok = ok && graph_check(g, error) && results_write(&results, out, error);
     for (int i = 0; i < count; i++) {
         example_free(&examples[i]);
     }

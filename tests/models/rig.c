@@ -85,14 +85,21 @@ bool rig_try(Rig *rig, const char *back_end, const char *model, const char *opti
 void rig_open_nemo(Rig *rig, const char *back_end, const char *kind, const char *clips,
                    const char *options)
 {
-    Error error;
     AUTO_FREE char *model = string_format(NEMO_FIXTURES "/%s.nemo", kind);
-    assert_ok(set_up(rig, back_end, model, options, &error), &error);
-    rig->nemo = (const Nemo *)rig->model;
     AUTO_FREE char *list = string_format(NEMO_FIXTURES "/%s.json", clips);
-    load_clips(rig, list);
+    rig_open_on(rig, back_end, model, list, options);
+    rig->nemo = (const Nemo *)rig->model;
     AUTO_JSON json_object *all = read_expected(NEMO_FIXTURES "/expected.json");
     rig->expected = json_object_get(json_member(all, kind));
+}
+
+void rig_open_on(Rig *rig, const char *back_end, const char *model, const char *list,
+                 const char *options)
+{
+    Error error;
+    assert_ok(set_up(rig, back_end, model, options, &error), &error);
+    AUTO_FREE char *path = string_copy(list);
+    load_clips(rig, path);
 }
 
 void rig_open(Rig *rig, const char *back_end, const char *model, const char *options)

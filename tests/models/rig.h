@@ -36,6 +36,9 @@ typedef struct Rig {
  * fails. */
 bool rig_try(Rig *rig, const char *back_end, const char *model, const char *options, Error *error);
 void rig_open(Rig *rig, const char *back_end, const char *model, const char *options);
+/* Any model and list, with nothing expected. */
+void rig_open_on(Rig *rig, const char *back_end, const char *model, const char *list,
+                 const char *options);
 /* `kind` and `clips` are the stems of a model and a manifest among the NeMo fixtures. */
 void rig_open_nemo(Rig *rig, const char *back_end, const char *kind, const char *clips,
                    const char *options);
