@@ -26,6 +26,7 @@ static void write_hypothesis(void *output, const Utterance *utterance, const Tra
     }
     json_set_string(json, "text", utterance->text);
     json_set_string(json, "pred_text", text);
+    transcript_list_alternatives(transcript, json);
     AUTO_FREE char *line = terminal_json(json); /* the file may be /dev/stdout */
     output_write(output, line, strlen(line));
 }

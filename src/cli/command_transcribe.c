@@ -22,6 +22,7 @@ static void print_json(const Utterance *utterance, const Transcript *transcript,
     json_set_string(json, "language", transcript->language);
     json_set_string(json, "text", text);
     json_object_object_add(json, "segments", segments);
+    transcript_list_alternatives(transcript, json);
     terminal_print_json(json);
 }
 

@@ -4,9 +4,12 @@ stapes_library(models
           espnet/decode.c
           espnet/family.c
           espnet/features.c
+          espnet/language_model.c
           espnet/rnn_attention.c
           espnet/rnn_decoder.c
           espnet/rnn_encoder.c
+          espnet/scorer.c
+          espnet/search.c
           espnet/start.c
           espnet/statistics.c
           espnet/steps.c

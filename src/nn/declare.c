@@ -9,7 +9,9 @@ Module module_within(const Module *parent, const char *name, ...)
 {
     Module module = *parent;
     size_t length = strlen(module.prefix);
-    module.prefix[length++] = '.';
+    if (length > 0) {
+        module.prefix[length++] = '.';
+    }
     va_list arguments;
     va_start(arguments, name);
     vsnprintf(module.prefix + length, sizeof module.prefix - length, name, arguments);

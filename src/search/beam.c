@@ -287,11 +287,16 @@ static int length_from(double ratio, int whole)
     return (int)fmin(ratio < 0 ? -ratio : ratio * whole, INT_MAX - 2);
 }
 
+static int limit_for(const BeamRules *rules, int frames)
+{
+    double ratio = rules->max_length_ratio;
+    return MAX(1, ratio == 0 ? frames : length_from(ratio, frames));
+}
+
 static void start(const Search *search, Beam *beam, double min_ratio)
 {
-    double max_ratio = search->rules->max_length_ratio;
     int frames = beam->ctc.frames;
-    beam->limit = MAX(1, max_ratio == 0 ? frames : length_from(max_ratio, frames));
+    beam->limit = limit_for(search->rules, frames);
     beam->minimum =
         length_from(min_ratio, search->switches.minimum_from_limit ? beam->limit : frames);
     CtcPrefix *prefix = search->rules->ctc_weight > 0 ? ctc_prefix_empty(&beam->ctc) : NULL;
@@ -379,4 +384,41 @@ bool beam_search(const BeamRules *rules, const BeamScorer *scorer, const BeamUtt
         nbest_keep(&lists[i], rules->nbest);
     }
     return ok;
+}
+
+bool beam_rehearse(const BeamRules *rules, const BeamScorer *scorer,
+                   const BeamUtterance *utterances, int count, Error *error)
+{
+    BeamStep step = search_for(rules, scorer).step;
+    size_t most = (size_t)count * rules->size;
+    AUTO_FREE BeamRow *rows = allocate(most, sizeof *rows);
+    AUTO_FREE Offer *offers = allocate(most, (step.width + 1) * sizeof *offers);
+    AUTO_FREE int *first_rows = allocate(count, sizeof *first_rows);
+    AUTO(tokens_free) Tokens tokens = {0};
+    step.rows = rows;
+    step.ends = offers;
+    step.offers = offers + most;
+    while (step.needs_decoder || step.needs_language) {
+        int length = (int)tokens.count;
+        step.count = 0;
+        for (int i = 0; i < count; i++) {
+            int before = first_rows[i];
+            int live = length == 0                                       ? 1
+                       : length < limit_for(rules, utterances[i].frames) ? rules->size
+                                                                         : 0;
+            first_rows[i] = step.count;
+            for (int j = 0; j < live; j++) {
+                int parent = length == 0 ? -1 : before + (length == 1 ? 0 : j);
+                rows[step.count++] = (BeamRow){i, parent, &tokens};
+            }
+        }
+        if (step.count == 0) {
+            break;
+        }
+        if (!scorer->score(scorer->context, &step, error)) {
+            return false;
+        }
+        array_push(&tokens, scorer->blank);
+    }
+    return true;
 }

@@ -99,3 +99,8 @@ typedef struct BeamUtterance {
  * empty only if the scorer forbids every ending. Scores that are not numbers are an error. */
 bool beam_search(const BeamRules *rules, const BeamScorer *scorer, const BeamUtterance *utterances,
                  int count, NBest *lists, Error *error);
+
+/* Gives the scorer the steps of the largest search that there can be, in which every beam stays
+ * full up to its limit. The offers are not read, and neither are CTC's scores. */
+bool beam_rehearse(const BeamRules *rules, const BeamScorer *scorer,
+                   const BeamUtterance *utterances, int count, Error *error);
