@@ -59,7 +59,7 @@ static void a_batch_gives_the_bytes_of_each_utterance_alone(void **state)
         Tensor *features = wave(g, batch->rows, BINS, 1);
         features->trains = false;
         Encoded all = encoder->run(encoder, g, features, batch, NULL);
-        for (int i = 0; i < batch->count; i++) {
+        for (int i = 0; i < (int)COUNT_OF(lengths); i++) {
             int frames = kinds[k].frames[i];
             assert_int_equal(encoder->length(encoder, lengths[i]), frames);
             assert_int_equal(all.sequences->lengths[i], frames);
