@@ -1,5 +1,6 @@
 #include "formats/npy.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <zlib.h>
 
@@ -8,7 +9,7 @@
 
 #define MAGIC "\x93NUMPY"
 
-enum { VERSION_AT = 6, LENGTH_AT = 8, PIECE_BYTES = 1 << 16 };
+enum { VERSION_AT = 6, LENGTH_AT = 8, ALIGNMENT = 64, PIECE_BYTES = 1 << 16 };
 
 static const size_t MOST_BYTES = (size_t)MATRIX_MOST_NUMBERS * sizeof(double) + (1 << 20);
 
@@ -194,4 +195,26 @@ bool npz_read(const Zip *zip, const char *key, StoredMatrix *matrix, Error *erro
     return load_member(zip, member, &bytes, error) &&
            checksum_agrees(checksum_bytes(0, bytes.data, bytes.length), member->checksum, error) &&
            parse(&bytes, matrix, error);
+}
+
+bool npy_write(const char *path, const Shape *shape, const float *values, Error *error)
+{
+    AUTO(buffer_free) Buffer header = {0};
+    buffer_append_string(&header, "{'descr': '<f4', 'fortran_order': False, 'shape': (");
+    for (int axis = 0; axis < shape->rank; axis++) {
+        buffer_printf(&header, "%" PRId64 ", ", shape->sizes[axis]);
+    }
+    buffer_append_string(&header, ")}");
+    size_t end = LENGTH_AT + sizeof(uint16_t) + header.length + 1;
+    buffer_printf(&header, "%*s\n", (int)(ROUND_UP(end, ALIGNMENT) - end), "");
+
+    Output *output = output_open(path, error);
+    if (!output) {
+        return false;
+    }
+    output_write(output, MAGIC "\1\0", LENGTH_AT);
+    output_write(output, &(uint16_t){header.length}, sizeof(uint16_t));
+    output_write(output, header.data, header.length);
+    output_write(output, values, shape_elements(shape) * sizeof *values);
+    return output_commit(output, error);
 }

@@ -5,7 +5,11 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/strings.h"
+#include "base/files.h"
+#include "base/path.h"
+#include "formats/png_file.h"
+
+#define NAME_PREFIX "events.out.tfevents."
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "records are little-endian");
 
@@ -13,11 +17,13 @@ typedef enum WireType { WIRE_VARINT, WIRE_64_BITS, WIRE_BYTES, WIRE_32_BITS = 5 
 
 enum { EVENT_WALL_TIME = 1, EVENT_STEP = 2, EVENT_FILE_VERSION = 3, EVENT_SUMMARY = 5 };
 enum { SUMMARY_VALUE = 1 };
-enum { VALUE_TAG = 1, VALUE_SIMPLE = 2 };
+enum { VALUE_TAG = 1, VALUE_SIMPLE = 2, VALUE_IMAGE = 4 };
+enum { IMAGE_HEIGHT = 1, IMAGE_WIDTH = 2, IMAGE_CHANNELS = 3, IMAGE_BYTES = 4 };
 
 struct EventFile {
     FILE *stream;
     char *path;
+    uint32_t remainders[256]; /* of each byte under CRC-32C, which zlib lacks */
 };
 
 static void put_varint(Buffer *message, uint64_t value)
@@ -44,33 +50,42 @@ static void put_field(Buffer *message, unsigned field, WireType type, const void
     buffer_append(message, bytes, size);
 }
 
-/* CRC-32C, which zlib lacks, with TFRecord's mask. Records are too short to repay a table. */
-static uint32_t masked_checksum(const void *bytes, size_t size)
+static void put_number(Buffer *message, unsigned field, uint64_t value)
 {
-    uint32_t crc = UINT32_MAX;
-    for (size_t i = 0; i < size; i++) {
-        crc ^= ((const uint8_t *)bytes)[i];
+    put_key(message, field, WIRE_VARINT);
+    put_varint(message, value);
+}
+
+static void find_remainders(EventFile *file)
+{
+    for (uint32_t byte = 0; byte < COUNT_OF(file->remainders); byte++) {
+        uint32_t crc = byte;
         for (int bit = 0; bit < 8; bit++) {
             crc = crc >> 1 ^ (crc & 1 ? 0x82F63B78u : 0);
         }
+        file->remainders[byte] = crc;
     }
-    crc = ~crc;
-    return (crc >> 15 | crc << 17) + 0xA282EAD8u;
 }
 
-static void put_checked(Buffer *record, const void *bytes, size_t size)
+/* The bytes, and their checksum under TFRecord's mask. */
+static void put_checked(const EventFile *file, Buffer *record, const void *bytes, size_t size)
 {
-    uint32_t checksum = masked_checksum(bytes, size);
+    uint32_t crc = UINT32_MAX;
+    for (size_t i = 0; i < size; i++) {
+        crc = crc >> 8 ^ file->remainders[(crc ^ ((const uint8_t *)bytes)[i]) & 0xff];
+    }
+    crc = ~crc;
+    uint32_t masked = (crc >> 15 | crc << 17) + 0xA282EAD8u;
     buffer_append(record, bytes, size);
-    buffer_append(record, &checksum, sizeof checksum);
+    buffer_append(record, &masked, sizeof masked);
 }
 
 static bool write_record(EventFile *file, const Buffer *event, Error *error)
 {
     AUTO(buffer_free) Buffer record = {0};
     uint64_t length = event->length;
-    put_checked(&record, &length, sizeof length);
-    put_checked(&record, event->data, event->length);
+    put_checked(file, &record, &length, sizeof length);
+    put_checked(file, &record, event->data, event->length);
     if (fwrite(record.data, record.length, 1, file->stream) != 1 || fflush(file->stream) != 0) {
         return FAIL_ERRNO(error, "cannot write %s", file->path);
     }
@@ -86,6 +101,7 @@ EventFile *event_file_create(const char *path, Error *error)
     }
     EventFile *file = allocate(1, sizeof *file);
     *file = (EventFile){stream, string_copy(path)};
+    find_remainders(file);
     const char *version = "brain.Event:2";
     double now = clock_wall_seconds();
     AUTO(buffer_free) Buffer event = {0};
@@ -98,6 +114,21 @@ EventFile *event_file_create(const char *path, Error *error)
     return file;
 }
 
+EventFile *event_file_replace(const char *folder, const char *suffix, Error *error)
+{
+    AUTO(strings_free) Strings names = {0};
+    bool ok = folder_make(folder, error) && folder_list(folder, &names, error);
+    for (size_t i = 0; ok && i < names.count; i++) {
+        AUTO_FREE char *old = path_join(folder, names.items[i]);
+        bool ours = string_starts_with(names.items[i], NAME_PREFIX) && string_ends_with(old, suffix);
+        ok = !ours || tree_remove(old, error);
+    }
+    /* Under a new name, because a running TensorBoard never reads a file from its start again. */
+    AUTO_FREE char *path =
+        string_format("%s/" NAME_PREFIX "%.0f%s", folder, clock_wall_seconds(), suffix);
+    return ok ? event_file_create(path, error) : NULL;
+}
+
 void event_file_close(EventFile *file)
 {
     if (file) {
@@ -107,21 +138,48 @@ void event_file_close(EventFile *file)
     }
 }
 
+/* `value` lacks only its tag. */
+static bool add_value(EventFile *file, const char *tag, int64_t step, double wall_time,
+                      const Buffer *value, Error *error)
+{
+    AUTO(buffer_free) Buffer tagged = {0};
+    put_field(&tagged, VALUE_TAG, WIRE_BYTES, tag, strlen(tag));
+    buffer_append(&tagged, value->data, value->length);
+
+    AUTO(buffer_free) Buffer summary = {0};
+    put_field(&summary, SUMMARY_VALUE, WIRE_BYTES, tagged.data, tagged.length);
+
+    AUTO(buffer_free) Buffer event = {0};
+    put_field(&event, EVENT_WALL_TIME, WIRE_64_BITS, &wall_time, sizeof wall_time);
+    put_number(&event, EVENT_STEP, (uint64_t)step);
+    put_field(&event, EVENT_SUMMARY, WIRE_BYTES, summary.data, summary.length);
+    return write_record(file, &event, error);
+}
+
 bool event_file_add(EventFile *file, const char *tag, int64_t step, double wall_time, double value,
                     Error *error)
 {
     float single = (float)value;
     AUTO(buffer_free) Buffer scalar = {0};
-    put_field(&scalar, VALUE_TAG, WIRE_BYTES, tag, strlen(tag));
     put_field(&scalar, VALUE_SIMPLE, WIRE_32_BITS, &single, sizeof single);
+    return add_value(file, tag, step, wall_time, &scalar, error);
+}
 
-    AUTO(buffer_free) Buffer summary = {0};
-    put_field(&summary, SUMMARY_VALUE, WIRE_BYTES, scalar.data, scalar.length);
+bool event_file_add_png(EventFile *file, const char *tag, int64_t step, double wall_time,
+                        const Buffer *png, Error *error)
+{
+    int width;
+    int height;
+    if (!png_measure(png, &width, &height)) {
+        return FAIL(error, "the picture for %s is no PNG", tag);
+    }
+    AUTO(buffer_free) Buffer image = {0};
+    put_number(&image, IMAGE_HEIGHT, height);
+    put_number(&image, IMAGE_WIDTH, width);
+    put_number(&image, IMAGE_CHANNELS, 3);
+    put_field(&image, IMAGE_BYTES, WIRE_BYTES, png->data, png->length);
 
-    AUTO(buffer_free) Buffer event = {0};
-    put_field(&event, EVENT_WALL_TIME, WIRE_64_BITS, &wall_time, sizeof wall_time);
-    put_key(&event, EVENT_STEP, WIRE_VARINT);
-    put_varint(&event, (uint64_t)step);
-    put_field(&event, EVENT_SUMMARY, WIRE_BYTES, summary.data, summary.length);
-    return write_record(file, &event, error);
+    AUTO(buffer_free) Buffer value = {0};
+    put_field(&value, VALUE_IMAGE, WIRE_BYTES, image.data, image.length);
+    return add_value(file, tag, step, wall_time, &value, error);
 }
