@@ -58,7 +58,10 @@ static double tick_step(Axis axis, bool whole)
 {
     double least = fabs(axis.to - axis.from) * TICK_DISTANCE / (axis.end - axis.start);
     double power = pow(10, floor(log10(least)));
-    double step = power * (least <= power ? 1 : least <= 2 * power ? 2 : least <= 5 * power ? 5 : 10);
+    double step = power * (least <= power       ? 1
+                           : least <= 2 * power ? 2
+                           : least <= 5 * power ? 5
+                                                : 10);
     return whole ? fmax(step, 1) : step;
 }
 
@@ -162,7 +165,8 @@ static void draw_curve(const Plot *plot, const Curve *curve, Point legend)
 {
     Colour colour = colour_of(curve);
     draw_line(plot, curve->points, 2, colour);
-    for (size_t i = 0; curve->points->count <= MOST_MARKED_POINTS && i < curve->points->count; i++) {
+    for (size_t i = 0; curve->points->count <= MOST_MARKED_POINTS && i < curve->points->count;
+         i++) {
         Point place = place_in(plot, curve->points->items[i]);
         canvas_stroke(plot->canvas, &place, 1, 6, colour);
     }
@@ -311,7 +315,7 @@ static void name_peaks(const Plot *plot, const Picture *picture, const Strings *
     for (int frame = 0; frame < picture->rows; frame++) {
         const float *values = picture->values + (size_t)frame * picture->cols;
         int best = 0;
-        for (int class = 1; class < picture->cols; class++) {
+        for (int class = 1; class < picture->cols; class ++) {
             best = values[class] > values[best] ? class : best;
         }
         if (best != 0 && best != before) {
@@ -338,7 +342,7 @@ Canvas chart_posteriors(Captions captions, const Picture *picture, const Strings
                  {1.16, -0.02, TOP_MARGIN - GAP, canvas.height - BOTTOM_MARGIN}};
     rule_rows(&plot, 1.001);
     draw_axes(&plot, captions, LEFT_MARGIN);
-    for (int class = 0; class < picture->cols; class++) {
+    for (int class = 0; class < picture->cols; class ++) {
         const float *values = picture->values + class;
         if (highest_of(values, picture->rows, 1, picture->cols) < LEAST_VISIBLE) {
             continue;

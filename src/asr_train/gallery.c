@@ -74,7 +74,8 @@ int64_t gallery_epoch_of(const char *name)
 static void spell_classes(const Strings *tokens, Strings *spelled)
 {
     for (size_t i = 0; i < tokens->count; i++) {
-        const char *token = string_equal(tokens->items[i], "<space>") ? "_" : tokens->items[i];
+        const char *token =
+            string_equal(tokens->items[i], "<space>") ? WORD_MARK : tokens->items[i];
         bool marked = string_starts_with(token, WORD_MARK);
         token += marked ? strlen(WORD_MARK) : 0;
         bool plain = utf8_ascii_length(token, strlen(token)) == strlen(token);
@@ -117,7 +118,8 @@ static bool hang(const Sitting *sitting, Kind kind, const char *row_name, const 
     AUTO_FREE char *folder = path_join(sitting->run->folder, GALLERY_FOLDERS[kind]);
     AUTO_FREE char *subject =
         of_layer ? string_format("%s.%s", row_name, picture->name) : string_copy(row_name);
-    AUTO_FREE char *stem = string_format("%s/%s" EPOCH_MARK "%" PRId64, folder, subject, state->epoch);
+    AUTO_FREE char *stem =
+        string_format("%s/%s" EPOCH_MARK "%" PRId64, folder, subject, state->epoch);
     AUTO_FREE char *png_path = string_format("%s.png", stem);
     AUTO_FREE char *npy_path = string_format("%s.npy", stem);
     AUTO_FREE char *title = string_format("%s, epoch %" PRId64, subject, state->epoch);
@@ -203,7 +205,8 @@ bool gallery_replay(const RunView *run, EventFile *events, Error *error)
             const Validation *validation = &run->state->validations.items[i];
             for (size_t j = 0; ok && validation->epochs > 0 && j < names.count; j++) {
                 const char *name = names.items[j];
-                if (gallery_epoch_of(name) == validation->epochs && string_ends_with(name, ".png")) {
+                if (gallery_epoch_of(name) == validation->epochs &&
+                    string_ends_with(name, ".png")) {
                     ok = replay_file(events, kind, folder, name, validation->step, error);
                 }
             }

@@ -229,7 +229,8 @@ bool journal_add(Journal *journal, json_object *line, bool old, Error *error)
     Entry *entry = &journal->open;
     Side side = string_equal(event, "val") ? VALIDATION : TRAINING;
     /* Of several validation sets, the first counts. */
-    if (side == TRAINING ? !string_equal(event, "train") : entry->validated && step == entry->step) {
+    if (side == TRAINING ? !string_equal(event, "train")
+                         : entry->validated && step == entry->step) {
         return true;
     }
     if (!move_to(journal, step, error)) {
@@ -266,7 +267,8 @@ static bool write_plot(const Journal *journal, const char *name, const char *tit
         }
         for (Side side = 0; side < SIDES; side++) {
             char *key = string_format("%s%s", PREFIXES[side], NAMES[figure].espnets);
-            curves[keys.count] = (Curve){key, &journal->curves[figure][side], hue, side == TRAINING};
+            curves[keys.count] =
+                (Curve){key, &journal->curves[figure][side], hue, side == TRAINING};
             array_push(&keys, key);
         }
         hue++;

@@ -1,18 +1,87 @@
 #include "asr_train/output.h"
 
-/* Placeholder. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "asr_train/best.h"
+#include "asr_train/gallery.h"
+#include "asr_train/journal.h"
+#include "base/path.h"
+#include "formats/checksum.h"
+#include "models/espnet/family.h"
+
+struct OutputFolder {
+    const Settings *settings;
+    json_object *arguments;
+    EventFile *events; /* NULL without --tensorboard-dir */
+    Journal *journal;
+};
+
 OutputFolder *output_folder_new(const Settings *settings)
 {
-    (void)settings;
-    return NULL;
+    OutputFolder *folder = allocate(1, sizeof *folder);
+    *folder = (OutputFolder){settings, settings->regimen.arguments};
+    return folder;
 }
 
 void output_folder_free(OutputFolder *folder)
 {
-    (void)folder;
+    if (folder) {
+        journal_free(folder->journal);
+        event_file_close(folder->events);
+        free(folder);
+    }
+}
+
+static bool open_events(OutputFolder *folder, const RunView *run, Error *error)
+{
+    const char *place = json_object_get_string(json_member(folder->arguments, "tensorboard_dir"));
+    if (!place || !*place) {
+        return true;
+    }
+    /* Runs may share the place, and each replaces only its own events. */
+    AUTO_FREE char *own = path_absolute(run->folder);
+    AUTO_FREE char *suffix =
+        string_format(".asr_train-%08" PRIx32, checksum_bytes(0, own, strlen(own)));
+    folder->events = event_file_replace(place, suffix, error);
+    return (folder->events && gallery_replay(run, folder->events, error)) ||
+           FAIL_WITHIN(error, "--tensorboard-dir");
+}
+
+static bool opened(void *context, const RunView *run, Error *error)
+{
+    OutputFolder *folder = context;
+    if (!espnet_save_description(run->model, run->folder, error) ||
+        !open_events(folder, run, error)) {
+        return false;
+    }
+    folder->journal = journal_new(folder->arguments, run->folder, folder->events);
+    return true;
+}
+
+static bool take_line(void *context, json_object *line, bool old, Error *error)
+{
+    const OutputFolder *folder = context;
+    return journal_add(folder->journal, line, old, error);
+}
+
+static bool validated(void *context, const RunView *run, Error *error)
+{
+    const OutputFolder *folder = context;
+    return best_consider(run, error) &&
+           (run->state->position != 0 ||
+            gallery_draw(run, folder->arguments, folder->events, error));
+}
+
+static bool saved(void *context, const RunView *run, const char *checkpoint, Error *error)
+{
+    const OutputFolder *folder = context;
+    (void)checkpoint;
+    (void)run;
+    return journal_write(folder->journal, error);
 }
 
 TrainObserver output_folder_observer(OutputFolder *folder)
 {
-    return (TrainObserver){.context = folder};
+    return (TrainObserver){opened, take_line, validated, saved, folder};
 }

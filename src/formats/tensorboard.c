@@ -120,7 +120,8 @@ EventFile *event_file_replace(const char *folder, const char *suffix, Error *err
     bool ok = folder_make(folder, error) && folder_list(folder, &names, error);
     for (size_t i = 0; ok && i < names.count; i++) {
         AUTO_FREE char *old = path_join(folder, names.items[i]);
-        bool ours = string_starts_with(names.items[i], NAME_PREFIX) && string_ends_with(old, suffix);
+        bool ours =
+            string_starts_with(names.items[i], NAME_PREFIX) && string_ends_with(old, suffix);
         ok = !ours || tree_remove(old, error);
     }
     /* Under a new name, because a running TensorBoard never reads a file from its start again. */
