@@ -7,7 +7,7 @@ target_link_libraries(stapes_test_rig PUBLIC stapes_backends stapes_train stapes
 stapes_tests(models decoding fitting folders full_device long_audio prompt training USES stapes_test_rig)
 stapes_tests(models nemo_contexts nemo_networks nemo_stream USES stapes_test_rig stapes_test_results)
 stapes_tests(models espnet_networks USES stapes_test_rig stapes_test_results)
-stapes_tests(models espnet_rnn_encoder USES stapes_test_workbench)
+stapes_tests(models espnet_rnn_decoder espnet_rnn_encoder USES stapes_test_workbench)
 stapes_tests(models nemo_long_audio USES stapes_test_rig)
 stapes_tests(models espnet_rows)
 target_link_options(test_models_nemo_stream PRIVATE -Wl,--wrap=search_feed)

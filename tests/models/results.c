@@ -21,11 +21,10 @@ void results_add_pass(Results *results, const Model *model, Graph *g, const Exam
             counts[kind] += examples[i].counts[kind];
         }
     }
-    if (model->family->settle_counts) {
-        model->family->settle_counts(model, counts);
-    }
+    double denominators[MAX_LOSSES];
+    model_denominators(model, counts, denominators);
     for (int kind = 0; kind < model->loss_count; kind++) {
-        losses[kind] = (Loss){kind, (float)(model->losses[kind].share / counts[kind])};
+        losses[kind] = (Loss){kind, (float)(model->losses[kind].share / denominators[kind])};
     }
     g->training = true;
     g->recording = true;
@@ -37,7 +36,7 @@ void results_add_pass(Results *results, const Model *model, Graph *g, const Exam
         (float)model_objective(model, sums, counts);
     for (int kind = 0; kind < model->loss_count; kind++) {
         *results_add(results, string_format("loss.%s", model->losses[kind].name), (Shape){0}) =
-            (float)(sums[kind] / counts[kind]);
+            (float)(sums[kind] / denominators[kind]);
     }
     AUTO_FREE StoredTensor *stored = weights_list(model).list;
     for (size_t i = 0; i < model->parameters.list.count && !g->failed; i++) {

@@ -108,7 +108,7 @@ TextDecoder *espnet_rnn_decoder(const Blueprint *blueprint, int encoder_width)
     RnnDecoder *network = &decoder->network;
     int width = section_int(arguments, "dunits", 320, 1, MOST_WIDTH);
     network->context_residual = section_flag(arguments, "context_residual", false);
-    network->dropout = (float)section_real(arguments, "dropout_rate_decoder", 0, 0, 0.999);
+    network->dropout = (float)section_real(arguments, "dropout_rate_decoder", 0, 0, 0.99);
     network->sampling = (float)section_real(arguments, "sampling_probability", 0, 0, 1);
 
     Module module = blueprint_module(blueprint, "dec");

@@ -68,6 +68,13 @@ def write_batch(folder: Path, batch: str) -> list[tuple[Any, Any]]:
     return rows
 
 
+class ListPath(str):
+    """Unigram smoothing counts the end token as len(path), where the number of rows was meant."""
+
+    def __len__(self) -> int:
+        return len(json.loads(Path(self[:]).read_text())["utts"])
+
+
 @dataclass
 class Outcome:
     figures: dict[str, float]  # the loss, and those of its parts that both sides have
@@ -91,7 +98,7 @@ class Peer:
         assert not unknown, f"ESPnet has no {unknown}"
         # The arguments that are not ESPnet's defaults.
         self.arguments = {k: v for k, v in given.items() if k in vars(args)} | {"char_list": TOKENS}
-        vars(args).update(self.arguments, train_json=str(self.data))
+        vars(args).update(self.arguments, train_json=ListPath(self.data))
 
         self.model = kind(FEATURES, len(TOKENS), args)
         # A shared tensor goes by its first name.
