@@ -12,8 +12,9 @@
 #include "models/whisper/family.h"
 #include "settings/options.h"
 
-/* The first to claim a folder has it, and a config.json may lie beside any family's files. */
-const Family *const FAMILIES[] = {&NEMO_FAMILY, &WHISPER_FAMILY, &ESPNET_FAMILY};
+/* The first to claim a path has it. NeMo claims any of torch's files, and a config.json may lie
+ * beside any family's. */
+const Family *const FAMILIES[] = {&ESPNET_FAMILY, &NEMO_FAMILY, &WHISPER_FAMILY};
 const size_t FAMILY_COUNT = COUNT_OF(FAMILIES);
 
 static bool check_weights(const Model *model, const Settings *settings, Error *error)

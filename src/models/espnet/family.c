@@ -24,8 +24,15 @@ static char *folder_of(const char *path)
     return path_is_folder(path) ? string_copy(path) : path_parent(path);
 }
 
+/* Its weights may have any name, but another family's file may lie among them. */
 static bool recognises(const char *path)
 {
+    static const char *const OTHERS[] = {".nemo", ".ckpt", ".yaml", ".yml", "config.json"};
+    for (size_t i = 0; i < COUNT_OF(OTHERS); i++) {
+        if (string_ends_with(path, OTHERS[i]) && !path_is_folder(path)) {
+            return false;
+        }
+    }
     AUTO_FREE char *folder = folder_of(path);
     return folder_has(folder, DESCRIPTION);
 }
