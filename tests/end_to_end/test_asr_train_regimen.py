@@ -4,7 +4,7 @@ early stopping, noise, and starting from other models."""
 import zipfile
 
 import pytest
-from end_to_end.program import Stapes, column, complaint, events, history, record, tensors
+from end_to_end.program import Stapes, column, events, history, record, tensors
 from end_to_end.tones import write_manifest
 
 TINY = {"elayers": 1, "eunits": 8, "eprojs": 8, "subsample": "1_2", "dunits": 8, "adim": 8}
@@ -125,11 +125,11 @@ def test_borrowed_modules_that_are_frozen_stay_as_they_were(asr_train, run, tmp_
     same = [old == new for old, new in pairs]
     assert same == [True] * 8 + [False] * (len(same) - 8)
 
-    wider = complaint(asr_train(status=1, enc_init=lender, eunits=9, outdir="wider"))
+    wider = asr_train(status=1, enc_init=lender, eunits=9, outdir="wider").stderr
     assert "--enc-init" in wider and "[32, 80]" in wider and "[36, 80]" in wider
     absent = asr_train(status=1, dec_init=lender, dec_init_mods="decoder.", outdir="absent")
-    assert "with decoder. in --dec-init-mods" in complaint(absent)
-    assert "matches no tensor" in complaint(asr_train(status=2, freeze_mods="encoder", outdir="x"))
+    assert "with decoder. in --dec-init-mods" in absent.stderr
+    assert "matches no tensor" in asr_train(status=2, freeze_mods="encoder", outdir="x").stderr
 
 
 def test_a_row_that_ctc_cannot_align_trains_the_decoder_alone(asr_train, run, tmp_path, english):
