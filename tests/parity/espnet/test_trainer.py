@@ -25,9 +25,9 @@ RUNS = {
     "adadelta": f"{RNN} --eps 1e-3 --eps-decay 0.3 --criterion loss --epochs 8 --patience 0",
     "decay_only": f"{RNN} --eps 1e-3 --eps-decay 0.3 --criterion loss_eps_decay_only --epochs 12 "
     "--patience 2 --early-stop-criterion validation/main/loss_ctc --weight-decay 0.01",
-    "adam": f"{RNN} --opt adam --weight-decay 0.1 --grad-clip 1 --epochs 3 --freeze-mods enc.enc.0.b"
-    "irnn0,ctc --minibatches 2",
-    "noam": f"{TRANSFORMER} --opt noam --transformer-lr 0.3 --transformer-warmup-steps 4 --epochs 3",
+    "adam": f"{RNN} --opt adam --weight-decay 0.1 --grad-clip 1 --epochs 3 --minibatches 2 "
+    "--freeze-mods enc.enc.0.birnn0,ctc",
+    "noam": f"{TRANSFORMER} --opt noam --transformer-lr 0.3 --transformer-warmup-steps 4 -e 3",
 }
 
 
