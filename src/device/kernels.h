@@ -76,6 +76,8 @@ typedef struct Kernels {
     void (*transducer_paths)(Stream *stream, const TransducerPathsArgs *args);
 
     void (*cross_entropy)(Stream *stream, const CrossEntropyArgs *args);
+    void (*softmax)(Stream *stream, const SoftmaxArgs *args);
+    void (*softmax_backward)(Stream *stream, const SoftmaxBackwardArgs *args);
     void (*top_k)(Stream *stream, const TopKArgs *args);
 
     void (*reduce)(Stream *stream, const ReduceArgs *args);

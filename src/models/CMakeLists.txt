@@ -1,6 +1,5 @@
 stapes_library(models
   SOURCES example.c locate.c model.c section.c transcript.c weights.c
-          espnet/conformer.c
           espnet/decode.c
           espnet/family.c
           espnet/features.c
@@ -13,9 +12,11 @@ stapes_library(models
           espnet/start.c
           espnet/statistics.c
           espnet/steps.c
+          espnet/sublayers.c
           espnet/text.c
           espnet/training.c
-          espnet/transformer.c
+          espnet/transformer_decoder.c
+          espnet/transformer_encoder.c
           nemo/conformer.c nemo/context.c nemo/decode.c nemo/encoder.c nemo/family.c
           nemo/features.c nemo/heads.c nemo/jasper.c nemo/long_audio.c nemo/published.c
           nemo/stream.c nemo/text.c nemo/tokenizer.c nemo/training.c

@@ -1,22 +1,24 @@
 #include "nn/conformer.h"
 
-#include <math.h>
-
 #include "base/random.h"
+#include "nn/positions.h"
 #include "ops/gates.h"
 #include "ops/pointwise.h"
 #include "tensor/block.h"
 
+/* The positions that ESPnet's legacy form counts down from, unless an utterance has more. */
+enum { WRAPPING_POSITIONS = 5000 };
+
 typedef struct LayerCall {
+    ConformerPass pass;
     const ConformerLayer *layer;
-    AttentionPattern pattern;
-    Tensor *positions;       /* NULL unless they are relative, and in a stream */
     ConformerMemory *memory; /* NULL outside a stream */
+    float gain;              /* of every branch */
 } LayerCall;
 
 static Junction junction(const LayerCall *call, float scale)
 {
-    return (Junction){scale, call->layer->dropout, call->pattern.queries};
+    return (Junction){scale * call->gain, call->layer->dropout, call->pass.pattern.queries};
 }
 
 /* The most keys before its chunk that a query sees; negative for no limit. */
@@ -25,40 +27,42 @@ static int keys_behind(Reach reach)
     return reach.chunk > 0 && reach.back >= 0 ? reach.back * reach.chunk : -1;
 }
 
-static Tensor *half_feed_forward(Graph *g, const LayerCall *call, const LayerNorm *norm,
-                                 const FeedForward *f, Tensor *x)
+static Tensor *feed_forward(Graph *g, const LayerCall *call, const LayerNorm *norm,
+                            const FeedForward *f, Tensor *x)
 {
-    Tensor *h = feed_forward_hidden(g, f, branch_norm(g, norm, x), call->pattern.queries);
-    return join_branch(g, junction(call, 0.5f), x, &f->contract, h);
+    Tensor *h = feed_forward_hidden(g, f, branch_norm(g, norm, x), call->pass.pattern.queries);
+    float scale = call->layer->first_norm.weight ? 0.5f : 1;
+    return join_branch(g, junction(call, scale), x, &f->contract, h);
 }
 
 static Tensor *self_attention(Graph *g, const LayerCall *call, Tensor *x)
 {
     const ConformerLayer *layer = call->layer;
+    const ConformerPass *pass = &call->pass;
     const MultiHeadAttention *a = &layer->attention;
     Tensor *h = branch_norm(g, &layer->attention_norm, x);
     Tensor *q = linear(g, &a->query, h);
     KeyValues kv = project_keys(g, a, h);
     if (call->memory) {
-        int limit = keys_behind(call->pattern.reach);
+        int limit = keys_behind(pass->pattern.reach);
         kv.keys = history_extend(g, &call->memory->keys, kv.keys, limit);
         kv.values = history_extend(g, &call->memory->values, kv.values, limit);
     }
+    RelativePositions positions = {0};
     if (layer->position.weight) {
         Tensor *projected =
-            call->memory ? call->memory->positions : linear(g, &layer->position, call->positions);
-        RelativePositions positions = {projected, layer->content_bias, layer->position_bias};
-        h = relative_attention(g, q, kv, positions, a->heads, call->pattern, a->dropout);
-    } else {
-        h = attention(g, q, kv, a->heads, call->pattern, a->dropout);
+            call->memory ? call->memory->positions : linear(g, &layer->position, pass->positions);
+        positions = (RelativePositions){projected, layer->content_bias, layer->position_bias,
+                                        pass->stack->positions == POSITION_WRAPPING};
     }
+    h = attend(g, a, q, kv, positions, pass->pattern, pass->pictures);
     return join_branch(g, junction(call, 1), x, &a->output, h);
 }
 
 static Tensor *convolution(Graph *g, const LayerCall *call, Tensor *x)
 {
     const ConvModule *c = &call->layer->conv;
-    const Sequences *sequences = call->pattern.queries;
+    const Sequences *sequences = call->pass.pattern.queries;
     Tensor *h = glu(g, linear(g, &c->expand, branch_norm(g, &call->layer->conv_norm, x)));
     Conv depthwise = c->depthwise;
     if (call->memory) { /* what it remembers takes the place of padding */
@@ -68,47 +72,38 @@ static Tensor *convolution(Graph *g, const LayerCall *call, Tensor *x)
     }
     h = conv(g, &depthwise, h, &sequences, ACTIVATION_NONE);
     if (c->layer_norm.weight) {
-        h = activate(g, layer_norm(g, &c->layer_norm, h), ACTIVATION_SWISH, 0, sequences);
+        h = activate(g, layer_norm(g, &c->layer_norm, h), c->activation, 0, sequences);
     } else {
-        h = channel_norm(g, &c->channel_norm, h, sequences, ACTIVATION_SWISH, 0);
+        h = channel_norm(g, &c->channel_norm, h, sequences, c->activation, 0);
     }
     return join_branch(g, junction(call, 1), x, &c->contract, h);
 }
 
 /* One layer. x: [frames, width] */
-static Tensor *conformer_layer(Graph *g, const void *context, Tensor *x)
+static Tensor *layer_block(Graph *g, const void *context, Tensor *x)
 {
     const LayerCall *call = context;
     const ConformerLayer *layer = call->layer;
     Scope scope = scope_open(g);
-    x = scope_close(g, scope, half_feed_forward(g, call, &layer->first_norm, &layer->first, x));
-    x = scope_close(g, scope, self_attention(g, call, x));
-    x = scope_close(g, scope, convolution(g, call, x));
-    x = scope_close(g, scope, half_feed_forward(g, call, &layer->second_norm, &layer->second, x));
-    return layer_norm(g, &layer->final_norm, x);
-}
-
-/* Writes sines and cosines in turn for `count` positions, `step` apart, from row `row` on. The
- * angles are rounded as PyTorch rounds them. */
-static void write_sinusoids(Graph *g, Tensor *table, int row, int count, int64_t first, int step)
-{
-    int width = table->cols;
-    AUTO_FREE float *values = allocate((size_t)count * width, sizeof *values);
-    for (int col = 0; col < width; col += 2) {
-        float frequency = expf((float)col * (float)(-log(10000) / width));
-        for (int i = 0; i < count; i++) {
-            float angle = (float)(first + (int64_t)i * step) * frequency;
-            values[(size_t)i * width + col] = sinf(angle);
-            values[(size_t)i * width + col + 1] = cosf(angle);
-        }
+    if (layer->first_norm.weight) {
+        x = scope_close(g, scope, feed_forward(g, call, &layer->first_norm, &layer->first, x));
     }
-    tensor_write(g, table, row, count, values);
+    x = scope_close(g, scope, self_attention(g, call, x));
+    if (layer->conv_norm.weight) {
+        x = scope_close(g, scope, convolution(g, call, x));
+    }
+    x = scope_close(g, scope, feed_forward(g, call, &layer->second_norm, &layer->second, x));
+    return layer->final_norm.weight ? layer_norm(g, &layer->final_norm, x) : x;
 }
 
 static Tensor *relative_positions(Graph *g, const Conformer *stack, Distances distances, int width)
 {
-    Tensor *table = tensor_new(g, distances.count, width);
-    write_sinusoids(g, table, 0, distances.count, distances.most, -1);
+    Tensor *table = sinusoids(g, distances.count, width, distances.most, -1);
+    if (stack->positions == POSITION_BEHIND) { /* their projection has no bias */
+        int ahead = distances.count - (distances.most + 1);
+        Matrix rows = matrix_rows(matrix_of(table), distances.most + 1, ahead);
+        graph_zero(g, rows.data, (size_t)ahead * width * sizeof(float));
+    }
     if (!g->training || stack->position_dropout == 0) {
         return dropout(g, table, 0, NULL);
     }
@@ -145,46 +140,66 @@ static void keep_positions(Graph *g, const Conformer *stack, Distances distances
     scope_close(g, whole, NULL);
 }
 
-static Tensor *absolute_positions(Graph *g, const Sequences *sequences, int64_t first, int width)
+ConformerPass conformer_begin(Graph *g, const Conformer *stack, const Sequences *sequences,
+                              int width, Reach reach, ConformerCache *cache)
 {
-    Tensor *table = tensor_new(g, sequences->rows, width);
-    for (int s = 0; s < sequences->count; s++) {
-        write_sinusoids(g, table, sequences->starts[s], sequences->lengths[s], first, 1);
+    ConformerPass pass = {stack, {sequences, sequences, .reach = reach}, cache};
+    if (cache) {
+        int limit = keys_behind(reach);
+        int32_t keys =
+            sequences->rows + (int32_t)(limit < 0 ? cache->frames : MIN(cache->frames, limit));
+        pass.pattern.keys = sequences_new(g, 1, &keys, NULL);
     }
-    return table;
+    if (stack->positions == POSITION_ABSOLUTE) {
+        return pass;
+    }
+    int longest = sequences->spans.longest;
+    Distances distances = stack->positions == POSITION_WRAPPING
+                              ? (Distances){MAX(longest, WRAPPING_POSITIONS) - 1, longest}
+                              : attention_distances(pass.pattern);
+    if (cache) {
+        keep_positions(g, stack, distances, width, cache);
+    } else {
+        pass.positions = relative_positions(g, stack, distances, width);
+    }
+    return pass;
+}
+
+Tensor *conformer_input(Graph *g, const ConformerPass *pass, Tensor *x)
+{
+    const Conformer *stack = pass->stack;
+    const Sequences *sequences = pass->pattern.queries;
+    Scope scope = scope_open(g);
+    if (stack->positions == POSITION_ABSOLUTE) {
+        int64_t first = pass->cache ? pass->cache->frames : 0;
+        x = add_sinusoids(g, x, stack->input_scale, stack->position_weight, sequences, first);
+    } else if (stack->input_scale != 1) {
+        x = add_scaled(g, x, x, stack->input_scale - 1);
+    }
+    return scope_close(g, scope, dropout(g, x, stack->input_dropout, sequences));
+}
+
+Tensor *conformer_layer(Graph *g, const ConformerPass *pass, int index, Tensor *x)
+{
+    const ConformerLayer *layer = &pass->stack->layers[index];
+    if (layer_is_dropped(g, layer->block, layer->drop_rate)) {
+        return x;
+    }
+    LayerCall call = {*pass, layer, pass->cache ? &pass->cache->layers[index] : NULL,
+                      g->training ? 1 / (1 - layer->drop_rate) : 1};
+    return block_run(
+        g, (BlockCall){layer->block, layer_block, &call, sizeof call, x, pass->positions});
 }
 
 Tensor *conformer(Graph *g, const Conformer *stack, Tensor *x, const Sequences *sequences,
                   Reach reach, ConformerCache *cache)
 {
-    REQUIRE(g, x->cols % 2 == 0);
     Scope whole = scope_open(g);
-    LayerCall call = {.pattern = {sequences, sequences, .reach = reach}};
-    if (cache) {
-        int limit = keys_behind(reach);
-        int32_t keys = x->rows + (int32_t)(limit < 0 ? cache->frames : MIN(cache->frames, limit));
-        call.pattern.keys = sequences_new(g, 1, &keys, NULL);
-    }
-    if (stack->relative && cache) {
-        keep_positions(g, stack, attention_distances(call.pattern), x->cols, cache);
-    } else if (stack->relative) {
-        call.positions = relative_positions(g, stack, attention_distances(call.pattern), x->cols);
-    }
-
+    ConformerPass pass = conformer_begin(g, stack, sequences, x->cols, reach, cache);
     Scope scope = scope_open(g);
-    if (!stack->relative) {
-        Tensor *added = absolute_positions(g, sequences, cache ? cache->frames : 0, x->cols);
-        x = add_scaled(g, added, x, stack->input_scale);
-    } else if (stack->input_scale != 1) {
-        x = add_scaled(g, x, x, stack->input_scale - 1);
-    }
-    x = scope_close(g, scope, dropout(g, x, stack->input_dropout, sequences));
+    x = conformer_input(g, &pass, x);
     for (int i = 0; i < stack->layer_count; i++) {
-        call.layer = &stack->layers[i];
-        call.memory = cache ? &cache->layers[i] : NULL;
-        BlockCall block = {call.layer->block, conformer_layer, &call, sizeof call, x,
-                           call.positions};
-        x = scope_close(g, scope, block_run(g, block));
+        x = scope_close(g, scope, conformer_layer(g, &pass, i, x));
     }
     if (cache) {
         cache->frames += x->rows;

@@ -12,9 +12,12 @@ typedef struct ConvModule {
     Conv depthwise;
     LayerNorm layer_norm; /* used if it has a weight; otherwise the next is */
     ChannelNorm channel_norm;
+    Activation activation;
     Linear contract;
 } ConvModule;
 
+/* A part whose norm has no weight is left out: `first`, `conv` or the final norm. Without the
+ * first, the second counts in full. Without all three, this is a Transformer's layer. */
 typedef struct ConformerLayer {
     const Block *block;
     LayerNorm first_norm;
@@ -29,13 +32,22 @@ typedef struct ConformerLayer {
     LayerNorm second_norm;
     FeedForward second;
     LayerNorm final_norm;
-    float dropout; /* on each branch, before it joins the residual stream */
+    float dropout;   /* on each branch, before it joins the residual stream */
+    float drop_rate; /* of the layer in training; when it runs, its branches make up for that */
 } ConformerLayer;
+
+typedef enum PositionForm {
+    POSITION_ABSOLUTE, /* added to the input; the others enter attention */
+    POSITION_RELATIVE,
+    POSITION_BEHIND,   /* the same, but for no term for a key after its query */
+    POSITION_WRAPPING, /* ESPnet's legacy form; see RelativeTerms */
+} PositionForm;
 
 typedef struct Conformer {
     ConformerLayer *layers;
     int layer_count;
-    bool relative; /* positions enter attention; otherwise they are added to the input */
+    PositionForm positions;
+    Tensor *position_weight; /* a scalar for absolute positions, or NULL */
     float input_scale;
     float input_dropout;
     float position_dropout;
@@ -60,6 +72,23 @@ typedef struct ConformerCache {
  * along a sequence. */
 Tensor *conformer(Graph *g, const Conformer *stack, Tensor *x, const Sequences *sequences,
                   Reach reach, ConformerCache *cache);
+
+/* The same in stages, for a caller that works between the layers. */
+typedef struct ConformerPass {
+    const Conformer *stack;
+    AttentionPattern pattern;
+    ConformerCache *cache; /* these two may be NULL */
+    Pictures *pictures;    /* see `attend` */
+    Tensor *positions;     /* NULL unless they are relative, and in a stream */
+} ConformerPass;
+
+/* Its positions go in the innermost scope. */
+ConformerPass conformer_begin(Graph *g, const Conformer *stack, const Sequences *sequences,
+                              int width, Reach reach, ConformerCache *cache);
+/* What the first layer takes. */
+Tensor *conformer_input(Graph *g, const ConformerPass *pass, Tensor *x);
+/* x itself if the layer is dropped. */
+Tensor *conformer_layer(Graph *g, const ConformerPass *pass, int index, Tensor *x);
 
 ConformerCache conformer_cache_new(const Conformer *stack);
 void conformer_cache_free(Graph *g, const Conformer *stack, ConformerCache *cache);

@@ -1,8 +1,10 @@
 /* The parts that Transformer and Conformer layers share. */
 #pragma once
 
+#include "nn/pictures.h"
 #include "ops/attention.h"
 #include "ops/dense.h"
+#include "tensor/parameters.h"
 
 typedef struct MultiHeadAttention {
     Linear query;
@@ -14,6 +16,11 @@ typedef struct MultiHeadAttention {
 } MultiHeadAttention;
 
 KeyValues project_keys(Graph *g, const MultiHeadAttention *a, Tensor *source);
+
+/* All but `output`, which ends the branch. `positions` is all zeros for plain attention. With
+ * `pictures` there is one sequence, and its weights are added under the name of `a`'s module. */
+Tensor *attend(Graph *g, const MultiHeadAttention *a, Tensor *q, KeyValues kv,
+               RelativePositions positions, AttentionPattern pattern, Pictures *pictures);
 
 typedef struct FeedForward {
     Linear expand;
@@ -34,3 +41,6 @@ typedef struct Junction {
 
 /* x + scale * dropout(projection(h)), in one kernel where that is a plain sum. */
 Tensor *join_branch(Graph *g, Junction junction, Tensor *x, const Linear *projection, Tensor *h);
+
+/* Whether this step skips a layer that training skips at the given rate. All ranks agree. */
+bool layer_is_dropped(const Graph *g, const Block *block, float rate);

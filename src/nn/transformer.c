@@ -1,6 +1,5 @@
 #include "nn/transformer.h"
 
-#include "base/random.h"
 #include "ops/movement.h"
 #include "tensor/block.h"
 
@@ -29,7 +28,7 @@ static Tensor *self_attention(Graph *g, const LayerCall *call, Tensor *x)
         kv = call->cache->self;
         pattern.keys = in->cache_sequences;
     }
-    h = attention(g, linear(g, &a->query, h), kv, a->heads, pattern, a->dropout);
+    h = attend(g, a, linear(g, &a->query, h), kv, (RelativePositions){0}, pattern, in->pictures);
     return join(g, call, x, &a->output, h);
 }
 
@@ -37,10 +36,11 @@ static Tensor *cross_attention(Graph *g, const LayerCall *call, Tensor *x)
 {
     const MultiHeadAttention *a = &call->layer->cross;
     const TransformerInputs *in = &call->inputs;
-    AttentionPattern pattern = {in->sequences, in->memory_sequences};
+    AttentionPattern pattern = {in->memory_readers ? in->memory_readers : in->sequences,
+                                in->memory_sequences};
     KeyValues kv = call->cache ? call->cache->cross : project_keys(g, a, in->memory);
     Tensor *h = branch_norm(g, &call->layer->cross_norm, x);
-    h = attention(g, linear(g, &a->query, h), kv, a->heads, pattern, a->dropout);
+    h = attend(g, a, linear(g, &a->query, h), kv, (RelativePositions){0}, pattern, in->pictures);
     return join(g, call, x, &a->output, h);
 }
 
@@ -64,18 +64,12 @@ static Tensor *transformer_layer(Graph *g, const void *context, Tensor *x)
     return feed_forward(g, call, x);
 }
 
-static bool is_dropped(const Graph *g, const Transformer *stack, const TransformerLayer *layer)
-{
-    Random random = {.key = random_key(g->step_key, RANDOM_LAYER_DROP, layer->block->index)};
-    return g->training && random_uniform(&random) < stack->layer_drop;
-}
-
 Tensor *transformer(Graph *g, const Transformer *stack, Tensor *x, const TransformerInputs *inputs)
 {
     Scope scope = scope_open(g);
     for (int i = 0; i < stack->layer_count; i++) {
         const TransformerLayer *layer = &stack->layers[i];
-        if (!is_dropped(g, stack, layer)) {
+        if (!layer_is_dropped(g, layer->block, stack->layer_drop)) {
             LayerCall call = {layer, inputs->cache ? &inputs->cache[i] : NULL, *inputs};
             BlockCall block = {layer->block,  transformer_layer, &call, sizeof call, x,
                                inputs->memory};

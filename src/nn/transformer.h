@@ -35,10 +35,13 @@ typedef struct TransformerInputs {
 
     Tensor *memory;                    /* a decoder's encoder output; unused with a cache */
     const Sequences *memory_sequences; /* NULL for an encoder */
+    const Sequences *memory_readers; /* the rows that attend to each of those; NULL: `sequences` */
 
     const LayerCache *cache;          /* one for each layer, or NULL */
     const int32_t *cache_rows;        /* where in it each row of x goes */
     const Sequences *cache_sequences; /* what it holds once they are there */
+
+    Pictures *pictures; /* see `attend`; may be NULL */
 } TransformerInputs;
 
 Tensor *transformer(Graph *g, const Transformer *stack, Tensor *x, const TransformerInputs *inputs);

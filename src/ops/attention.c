@@ -1,8 +1,10 @@
 #include "ops/attention.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "ops/pointwise.h"
+#include "ops/slices.h"
 #include "tensor/tape.h"
 
 typedef struct AttentionOp {
@@ -36,7 +38,8 @@ static AttentionArgs attention_args(Graph *g, const AttentionOp *op, bool backwa
         .scale = 1 / sqrtf((float)head_size),
         .reach = reach_of(op->pattern),
         .relative = {matrix_of(op->positions.table), op->most_distance,
-                     matrix_of(op->positions.content_bias), matrix_of(op->positions.position_bias)},
+                     matrix_of(op->positions.content_bias), matrix_of(op->positions.position_bias),
+                     op->positions.wraps},
         .dropout = op->dropout,
         .log_sums = data_of(op->log_sums),
     };
@@ -142,13 +145,60 @@ static bool has_shape(const Tensor *tensor, int rows, int cols)
     return tensor->rows == rows && tensor->cols == cols;
 }
 
+static bool is_square(AttentionPattern pattern)
+{
+    return pattern.queries == pattern.keys && reach_of(pattern).chunk == 0;
+}
+
 Tensor *relative_attention(Graph *g, Tensor *q, KeyValues kv, RelativePositions positions,
                            int heads, AttentionPattern pattern, float dropout_rate)
 {
     Distances distances = attention_distances(pattern);
-    REQUIRE(g, has_shape(positions.table, distances.count, q->cols));
+    int rows = positions.wraps ? pattern.keys->spans.longest : distances.count;
+    REQUIRE(g, has_shape(positions.table, rows, q->cols));
+    REQUIRE(g, !positions.wraps || is_square(pattern));
     REQUIRE(g, has_shape(positions.content_bias, heads, q->cols / heads));
     REQUIRE(g, has_shape(positions.position_bias, heads, q->cols / heads));
     return run_attention(g, (AttentionOp){q, kv, heads, pattern, next_dropout(g, dropout_rate),
                                           positions, distances.most});
+}
+
+/* Values with which column i of each head's result is its weight for key `first` + i. */
+static Tensor *picking_values(Graph *g, const Tensor *keys, int heads, int first)
+{
+    int size = keys->cols / heads;
+    AUTO_FREE float *ones = allocate(tensor_elements(keys), sizeof *ones);
+    for (int key = first; key < MIN(first + size, keys->rows); key++) {
+        for (int col = key - first; col < keys->cols; col += size) {
+            ones[(size_t)key * keys->cols + col] = 1;
+        }
+    }
+    Tensor *values = tensor_new(g, keys->rows, keys->cols);
+    tensor_write(g, values, 0, keys->rows, ones);
+    return values;
+}
+
+void attention_weights(Graph *g, Tensor *q, Tensor *keys, RelativePositions positions, int heads,
+                       AttentionPattern pattern, float *weights)
+{
+    REQUIRE(g, pattern.keys->count == 1 && pattern.keys->rows == keys->rows);
+    int size = q->cols / heads;
+    AUTO_FREE float *picked = allocate(tensor_elements(q), sizeof *picked);
+    for (int first = 0; first < keys->rows; first += size) {
+        Scope scope = scope_open(g);
+        KeyValues kv = {keys, picking_values(g, keys, heads, first)};
+        Tensor *y = tensor_new(g, q->rows, q->cols);
+        store_slice(g, y, 0,
+                    positions.table ? relative_attention(g, q, kv, positions, heads, pattern, 0)
+                                    : attention(g, q, kv, heads, pattern, 0));
+        graph_download(g, picked, y->data, tensor_bytes(y));
+        scope_close(g, scope, NULL);
+        for (size_t head = 0; head < (size_t)heads; head++) {
+            for (size_t query = 0; query < (size_t)q->rows; query++) {
+                memcpy(weights + (head * q->rows + query) * keys->rows + first,
+                       picked + query * q->cols + head * size,
+                       MIN(size, keys->rows - first) * sizeof *picked);
+            }
+        }
+    }
 }

@@ -33,8 +33,14 @@ typedef struct RelativePositions {
     Tensor *table; /* a row for each of attention_distances, as wide as q */
     Tensor *content_bias;
     Tensor *position_bias;
+    bool wraps; /* as RelativeTerms says; the table then has a row for each key of the longest */
 } RelativePositions;
 
 /* The same with the scores (q + content_bias) k + (q + position_bias) table[distance]. */
 Tensor *relative_attention(Graph *g, Tensor *q, KeyValues kv, RelativePositions positions,
                            int heads, AttentionPattern pattern, float dropout_rate);
+
+/* Brings one sequence's weights to the host, to be looked at: [heads, queries, keys]. `positions`
+ * is all zeros for plain attention. It is slow, and has no gradient. */
+void attention_weights(Graph *g, Tensor *q, Tensor *keys, RelativePositions positions, int heads,
+                       AttentionPattern pattern, float *weights);

@@ -135,3 +135,26 @@ Tensor *channel_norm(Graph *g, const ChannelNorm *layer, Tensor *x, const Sequen
     find_statistics(g, layer, &op);
     return scope_close(g, scope, scale_channels(g, op));
 }
+
+typedef struct SoftmaxOp {
+    Tensor *x;
+    Tensor *y;
+} SoftmaxOp;
+
+static void softmax_backward(Graph *g, const void *state)
+{
+    const SoftmaxOp *op = state;
+    SoftmaxBackwardArgs args = {matrix_of(op->y), gradient_of(op->y), gradient_target(g, op->x)};
+    LAUNCH(g, softmax_backward, &args);
+}
+
+Tensor *softmax(Graph *g, Tensor *x)
+{
+    SoftmaxOp op = {x, tensor_new_as(g, x->dtype, x->rows, x->cols)};
+    SoftmaxArgs args = {matrix_of(x), matrix_of(op.y)};
+    LAUNCH(g, softmax, &args);
+    if (g->recording && trains(x)) {
+        node_save(tape_record(g, op.y, softmax_backward, &op, sizeof op), op.y);
+    }
+    return op.y;
+}

@@ -13,6 +13,9 @@ Tensor *layer_norm(Graph *g, const LayerNorm *layer, Tensor *x);
 /* The same at the start of a residual branch, whose type the result has. */
 Tensor *branch_norm(Graph *g, const LayerNorm *layer, Tensor *x);
 
+/* Makes each row a distribution. */
+Tensor *softmax(Graph *g, Tensor *x);
+
 /* Batch norm, or group norm; instance norm is a group for each channel. */
 typedef struct ChannelNorm {
     Tensor *weight; /* both may be NULL */

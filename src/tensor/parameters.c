@@ -69,7 +69,7 @@ Tensor *parameter_declare(Parameters *set, ParameterSpec spec, const char *name,
     va_end(arguments);
 
     int rows = spec.shape[1] ? spec.shape[0] : 1;
-    int cols = spec.shape[1] ? 1 : spec.shape[0];
+    int cols = spec.shape[1] ? 1 : MAX(spec.shape[0], 1);
     for (int axis = 1; axis < PARAMETER_MAX_RANK && spec.shape[axis]; axis++) {
         cols *= spec.shape[axis];
     }

@@ -22,7 +22,7 @@ typedef enum Fill {
 enum { PARAMETER_MAX_RANK = 4 };
 
 typedef struct ParameterSpec {
-    int shape[PARAMETER_MAX_RANK]; /* the peer's; unused places are 0 */
+    int shape[PARAMETER_MAX_RANK]; /* the peer's; unused places are 0, as all of a scalar's are */
     Layout layout;
     int channels; /* the `in` of that layout, where the peer has flattened it with the taps */
     Fill fill;    /* when training from scratch */

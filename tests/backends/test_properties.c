@@ -66,7 +66,7 @@ static void a_row_of_a_product_ignores_the_other_rows(void **state)
 static void the_epilogue_gives_the_bytes_of_activate(void **state)
 {
     Rig *rig = *state;
-    for (Activation activation = ACTIVATION_NONE; activation <= ACTIVATION_SWISH; activation++) {
+    for (Activation activation = ACTIVATION_NONE; activation <= ACTIVATION_SELU; activation++) {
         GemmArgs fused = {.activation = activation};
         fused.a = random_matrix(rig, 9, 5);
         fused.b = random_matrix(rig, 5, 37);

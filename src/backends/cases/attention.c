@@ -12,6 +12,7 @@ typedef struct Shape {
     bool sharp;      /* scores in the hundreds, which overflow an exponential */
     bool poisoned;   /* a NaN in one query and one key */
     bool relative;
+    bool wraps;
     Reach reach; /* with one, the variants that would be causal have no relative terms instead */
 } Shape;
 
@@ -45,6 +46,11 @@ static const Shape shapes[] = {
     {1, 9, 2, {150, 1}, {153, 1}, .relative = true, .reach = {1, -1, 13}},
     {1, 9, 2, {140, 5}, {140, 90}, .relative = true, .reach = {3, 1, -1}},
     {2, 7, 1, {80}, {80}, .relative = true, .reach = {1, 0, 0}},
+    {3, 8, 4, {1, 0, 2, 3}, {1, 0, 2, 3}, .relative = true, .wraps = true},
+    {2, 20, 4, {17, 64, 65, 33}, {17, 64, 65, 33}, .relative = true, .wraps = true},
+    {1, 64, 2, {67, 147}, {67, 147}, .relative = true, .wraps = true},
+    {1, 72, 1, {70}, {70}, .relative = true, .wraps = true},
+    {1, 4, 1, {261}, {261}, .relative = true, .wraps = true},
 };
 
 enum { VARIANTS = 4, FIRST_BIAS = 4 /* among the gradients */ };
@@ -68,8 +74,9 @@ static RelativeTerms terms_of(Trial *trial, const Shape *shape, Reach reach)
             least = MIN(least, position - (seen.end - 1));
         }
     }
-    RelativeTerms terms = {.most = most};
-    terms.table = input(trial, most - least + 1, shape->heads * shape->size, shape->sharp ? 8 : 1);
+    RelativeTerms terms = {.most = shape->wraps ? 0 : most, .wraps = shape->wraps};
+    int rows = most + 1 - (shape->wraps ? 0 : least);
+    terms.table = input(trial, rows, shape->heads * shape->size, shape->sharp ? 8 : 1);
     /* Rounding a query plus its bias to bf16 would move a sharp score by a tenth. */
     float spread = shape->sharp && trial->narrow ? 0 : 0.5f;
     terms.content_bias = input(trial, shape->heads, shape->size, spread);
@@ -82,13 +89,17 @@ static AttentionArgs attention_of(Trial *trial, const Shape *shape, int variant,
 {
     AttentionArgs args = {.heads = shape->heads, .scale = 1 / sqrtf(shape->size)};
     /* Whether a NaN stays out of the queries that do not see it is not promised. */
-    bool causal = pick(&variant, 2) && shape->keys[0] >= shape->queries[0] && !shape->poisoned;
+    bool causal = pick(&variant, 2) && shape->keys[0] >= shape->queries[0] && !shape->poisoned &&
+                  !shape->wraps;
     args.reach = shape->reach.chunk ? shape->reach : (Reach){causal, -1, 0};
     args.dropout = (Dropout){variant ? 0.25f : 0, (uint32_t)random_bits(&trial->random)};
     bool relative = shape->relative && !(shape->reach.chunk && causal);
     describe(trial, "%d of %d queries, %d keys, %d heads of %d, reach %d %d %d%s%s", shape->count,
              shape->queries[0], shape->keys[0], shape->heads, shape->size, args.reach.chunk,
-             args.reach.back, args.reach.ahead, relative ? ", relative" : "",
+             args.reach.back, args.reach.ahead,
+             shape->wraps ? ", wrapping"
+             : relative   ? ", relative"
+                          : "",
              variant ? ", dropout" : "");
     int queries;
     int keys;

@@ -36,6 +36,8 @@ extern const KernelCases additive_scores_cases;
 extern const KernelCases additive_scores_backward_cases;
 extern const KernelCases cross_entropy_cases;
 extern const KernelCases smoothed_cross_entropy_cases;
+extern const KernelCases softmax_cases;
+extern const KernelCases softmax_backward_cases;
 extern const KernelCases top_k_cases;
 extern const KernelCases reduce_cases;
 extern const KernelCases adamw_cases;

@@ -12,7 +12,7 @@ static const int gemm_shapes[][3] = {
     {29, 18, 40}, {50, 81, 800}, {97, 410, 23}, {1543, 21, 12}, {2, 1029, 9},
 };
 
-enum { GEMM_FORMS = 4, GEMM_ENDINGS = 3, ACTIVATIONS = ACTIVATION_TANH + 1 };
+enum { GEMM_FORMS = 4, GEMM_ENDINGS = 3, ACTIVATIONS = ACTIVATION_SELU + 1 };
 
 /* By a product with no rows. */
 static void write_memo(Trial *trial, GemmArgs args)

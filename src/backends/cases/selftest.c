@@ -31,6 +31,8 @@ const KernelCases *const all_kernel_cases[] = {
     &additive_scores_backward_cases,
     &cross_entropy_cases,
     &smoothed_cross_entropy_cases,
+    &softmax_cases,
+    &softmax_backward_cases,
     &top_k_cases,
     &reduce_cases,
     &adamw_cases,

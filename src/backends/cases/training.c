@@ -67,6 +67,38 @@ static void smoothed_cross_entropy_case(Trial *trial, int number)
 const KernelCases smoothed_cross_entropy_cases = {
     "smoothed cross_entropy", smoothed_cross_entropy_case, COUNT_OF(shapes) * 4};
 
+static void softmax_case(Trial *trial, int number)
+{
+    bool extreme = pick(&number, 2);
+    int rows = shapes[number][0];
+    int cols = shapes[number][1];
+    describe(trial, "%dx%d%s", rows, cols, extreme ? ", extreme" : "");
+    SoftmaxArgs args = {input(trial, rows, cols, extreme ? 1000 : 4)};
+    args.y = output(trial, "y", rows, cols, (Tolerance){extreme ? 1e-7 : 1e-10, 4e-6});
+    if (rows > 3) {
+        poke(trial, args.x, 0, 0, -INFINITY);
+        poke(trial, args.x, 1, cols / 2, NAN);
+    }
+    trial->kernels->softmax(trial->stream, &args);
+}
+
+const KernelCases softmax_cases = {"softmax", softmax_case, COUNT_OF(shapes) * 2};
+
+static void softmax_backward_case(Trial *trial, int number)
+{
+    bool add = pick(&number, 2);
+    int rows = shapes[number][0];
+    int cols = shapes[number][1];
+    describe(trial, "%dx%d", rows, cols);
+    SoftmaxBackwardArgs args = {input(trial, rows, cols, 1 / sqrtf((float)cols))};
+    args.dy = input(trial, rows, cols, 1);
+    args.dx = gradient(trial, "dx", rows, cols, add, (Tolerance){4 * FLT_EPSILON, 4 * FLT_EPSILON});
+    trial->kernels->softmax_backward(trial->stream, &args);
+}
+
+const KernelCases softmax_backward_cases = {"softmax_backward", softmax_backward_case,
+                                            COUNT_OF(shapes) * 2};
+
 /* Row 0 hides a random third of the columns, and row 1 all but two. */
 static Matrix masks_of(Trial *trial, int cols)
 {

@@ -65,15 +65,28 @@ static float *of_key(const Head *head, Matrix matrix, int key)
     return element(part(head, matrix, &head->args->keys), key, 0);
 }
 
-static int table_row(const Head *head, int query, int key)
+/* The query and the row of the table whose product is part of a score. */
+typedef struct Term {
+    int query;
+    int row; /* negative if there is no such part */
+} Term;
+
+static Term term_of(const Head *head, int query, int key)
 {
-    return head->args->relative.most - (position_of(head, query) - key);
+    const RelativeTerms *terms = &head->args->relative;
+    if (!is_relative(head->args) || !sees(head, query, key)) {
+        return (Term){query, -1};
+    }
+    if (!terms->wraps) {
+        return (Term){query, terms->most - (position_of(head, query) - key)};
+    }
+    return key <= query ? (Term){query, head->keys - 1 - (query - key)}
+                        : (Term){query + 1, key - (query + 2)};
 }
 
-static float *of_distance(const Head *head, int query, int key)
+static float *of_table(const Head *head, int row)
 {
-    return element(head->args->relative.table, table_row(head, query, key),
-                   head->index * head->size);
+    return element(head->args->relative.table, row, head->index * head->size);
 }
 
 static double bias_at(const Head *head, Matrix bias, int col)
@@ -96,8 +109,10 @@ static double score(const Head *head, int query, int key)
     const AttentionArgs *args = head->args;
     const float *q = of_query(head, args->q, query);
     double sum = dot(head, q, args->relative.content_bias, of_key(head, args->k, key));
-    if (is_relative(args)) {
-        sum += dot(head, q, args->relative.position_bias, of_distance(head, query, key));
+    Term term = term_of(head, query, key);
+    if (term.row >= 0) {
+        sum += dot(head, of_query(head, args->q, term.query), args->relative.position_bias,
+                   of_table(head, term.row));
     }
     return args->scale * sum;
 }
@@ -200,21 +215,27 @@ static void attention(Stream *stream, const AttentionArgs *args)
     }
 }
 
-/* Puts the gradient of a query, and adds its share to `sums`. */
-static void query_backward(const Head *head, int query, const double *dscores, Gradient dq,
+/* Puts the gradient of a query, and adds its share to `sums`. The scores that it is part of are
+ * its own and those of the query before. */
+static void query_backward(const Head *head, int query, const double *all_dscores, Gradient dq,
                            TermSums sums)
 {
     const AttentionArgs *args = head->args;
+    const double *dscores = all_dscores + (ptrdiff_t)query * head->keys;
     dq.matrix = part(head, dq.matrix, &args->queries);
     for (int col = 0; col < head->size; col++) {
         double by_content = sum_over_keys(head, dscores, args->k, col);
         double by_position = 0;
         double biased =
             of_query(head, args->q, query)[col] + bias_at(head, args->relative.position_bias, col);
-        for (int key = 0; key < head->keys && is_relative(args); key++) {
-            if (sees(head, query, key)) {
-                by_position += dscores[key] * of_distance(head, query, key)[col];
-                sums.table[table_row(head, query, key) * head->size + col] += dscores[key] * biased;
+        for (int scorer = query - (query > 0 && args->relative.wraps); scorer <= query; scorer++) {
+            for (int key = 0; key < head->keys && is_relative(args); key++) {
+                Term term = term_of(head, scorer, key);
+                if (term.row >= 0 && term.query == query) {
+                    double dscore = all_dscores[(ptrdiff_t)scorer * head->keys + key];
+                    by_position += dscore * of_table(head, term.row)[col];
+                    sums.table[term.row * head->size + col] += dscore * biased;
+                }
             }
         }
         put(dq, query, col, by_content + by_position);
@@ -243,7 +264,7 @@ static void head_backward(const Head *head, const AttentionBackwardArgs *backwar
             dscores[key] = args->scale * weights[key] * (dscores[key] - mean);
             weights[key] *= kept(head, query, key);
         }
-        query_backward(head, query, dscores, backward->dq, sums);
+        query_backward(head, query, all_dscores, backward->dq, sums);
     }
     sum_over_queries(head, all_dscores, args->q, args->relative.content_bias, backward->dk);
     sum_over_queries(head, all_weights, backward->dy, (Matrix){0}, backward->dv);

@@ -32,6 +32,10 @@ double reference_activation(Activation activation, double x)
         return sigmoid(x);
     case ACTIVATION_TANH:
         return tanh(x);
+    case ACTIVATION_HARDTANH:
+        return fabs(x) > 1 ? copysign(1, x) : x;
+    case ACTIVATION_SELU:
+        return x > 0 ? SELU_SCALE * x : SELU_DEPTH * expm1(x);
     case ACTIVATION_NONE:
         break;
     }
@@ -51,6 +55,10 @@ double reference_slope(Activation activation, double x)
         return sigmoid(x) * sigmoid(-x);
     case ACTIVATION_TANH:
         return 1 / (cosh(x) * cosh(x));
+    case ACTIVATION_HARDTANH:
+        return isnan(x) ? x : fabs(x) < 1;
+    case ACTIVATION_SELU:
+        return x > 0 ? SELU_SCALE : SELU_DEPTH * exp(x);
     case ACTIVATION_NONE:
         break;
     }

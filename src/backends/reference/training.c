@@ -53,6 +53,33 @@ static void cross_entropy(Stream *stream, const CrossEntropyArgs *args)
     }
 }
 
+static void softmax(Stream *stream, const SoftmaxArgs *args)
+{
+    (void)stream;
+    Matrix x = args->x;
+    for (int row = 0; row < x.rows; row++) {
+        double log_sum = log_sum_exp(x, (Matrix){0}, (TokenRange){row, 0, x.cols, -1});
+        for (int col = 0; col < x.cols; col++) {
+            set(args->y, row, col, exp(get(x, row, col) - log_sum));
+        }
+    }
+}
+
+static void softmax_backward(Stream *stream, const SoftmaxBackwardArgs *args)
+{
+    (void)stream;
+    Matrix y = args->y;
+    for (int row = 0; row < y.rows; row++) {
+        double mean = 0;
+        for (int col = 0; col < y.cols; col++) {
+            mean += get(y, row, col) * get(args->dy, row, col);
+        }
+        for (int col = 0; col < y.cols; col++) {
+            put(args->dx, row, col, get(y, row, col) * (get(args->dy, row, col) - mean));
+        }
+    }
+}
+
 /* The best candidate that ranks after `previous`. */
 static Candidate next_best(const TopKArgs *args, TokenRange range, Candidate previous)
 {
@@ -160,6 +187,8 @@ static void novograd(Stream *stream, const NovogradArgs *args)
 void reference_install_training(Kernels *kernels)
 {
     kernels->cross_entropy = cross_entropy;
+    kernels->softmax = softmax;
+    kernels->softmax_backward = softmax_backward;
     kernels->top_k = top_k;
     kernels->reduce = reduce;
     kernels->adamw = adamw;

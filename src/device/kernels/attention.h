@@ -31,12 +31,22 @@ HOST_DEVICE static inline KeyRange keys_in_reach(Reach reach, int position, int 
 }
 
 /* Transformer-XL's terms (Dai et al., 2019), which replace the product q k by
- * (q + content_bias) k + (q + position_bias) table[most - (query's position - key's)]. */
+ * (q + content_bias) k + (q + position_bias) table[most - (query's position - key's)].
+ *
+ * Their code shifts the rows of a square of products, and what leaves one row wraps round into the
+ * row before. A causal mask hides that, but ESPnet's legacy encoder has none. With `wraps`, each
+ * sequence has n queries and n keys, all in reach, the table has at least n rows, and the second
+ * term of query i and key j is
+ *
+ *   (q[i] + position_bias) table[n - 1 - (i - j)]      for j <= i
+ *   0                                                  for j = i + 1
+ *   (q[i + 1] + position_bias) table[j - (i + 2)]      beyond */
 typedef struct RelativeTerms {
-    Matrix table; /* as wide as q, with a row for every distance that is in reach */
-    int most;
+    Matrix table;        /* as wide as q, with a row for every distance that is in reach */
+    int most;            /* unused if it wraps */
     Matrix content_bias; /* both [heads, head size] */
     Matrix position_bias;
+    bool wraps;
 } RelativeTerms;
 
 /* For each sequence and head, y = dropout(softmax(scale * q k^T)) v. Heads lie side by side in the

@@ -18,6 +18,19 @@ typedef struct CrossEntropyArgs {
     float *hits; /* optional output: 1 where no column beats the target, or equals it earlier */
 } CrossEntropyArgs;
 
+/* Each row of y = softmax(x). */
+typedef struct SoftmaxArgs {
+    Matrix x;
+    Matrix y;
+} SoftmaxArgs;
+
+/* Each row of dx = y * (dy - y . dy). */
+typedef struct SoftmaxBackwardArgs {
+    Matrix y;
+    Matrix dy;
+    Gradient dx;
+} SoftmaxBackwardArgs;
+
 /* Columns `begin` to `end` - 1 of one row of logits, with a row of masks added. */
 typedef struct TokenRange {
     int32_t row;

@@ -50,4 +50,10 @@ typedef enum Activation {
     ACTIVATION_SWISH,
     ACTIVATION_SIGMOID,
     ACTIVATION_TANH,
+    ACTIVATION_HARDTANH, /* clamps to -1 and 1 */
+    ACTIVATION_SELU,
 } Activation;
+
+/* SELU is SELU_SCALE * x above 0, and SELU_DEPTH * (exp(x) - 1) below (Klambauer et al., 2017). */
+#define SELU_SCALE 1.05070099f
+#define SELU_DEPTH 1.75809934f

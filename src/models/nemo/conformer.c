@@ -130,6 +130,7 @@ static ConvModule declare_conv_module(const Module *layer, const LayerForm *form
     Module module = module_within(layer, "conv");
     int width = form->width;
     ConvModule c = {declare_pointwise(&module, "pointwise_conv1", width, 2 * width, form->bias)};
+    c.activation = ACTIVATION_SWISH;
     Conv depthwise = {.time = form->filter, .depthwise = true};
     c.depthwise = declare_conv(&module, "depthwise_conv", depthwise, width, width, form->bias);
     if (form->norm == NORM_LAYER) {
@@ -228,7 +229,7 @@ void nemo_declare_conformer(Nemo *nemo, const Section *section, const Settings *
     nemo_read_contexts(encoder, section, positions == POSITIONS_LOCAL, settings);
 
     Conformer *stack = &encoder->conformer;
-    stack->relative = form.relative;
+    stack->positions = form.relative ? POSITION_RELATIVE : POSITION_ABSOLUTE;
     stack->input_scale = section_flag(section, "xscaling", true) ? sqrtf((float)form.width) : 1;
     float input_dropout = nemo_dropout(section, "dropout_pre_encoder", 0.1, true, settings);
     stack->input_dropout = positions == POSITIONS_LOCAL ? form.dropout : input_dropout;

@@ -30,7 +30,7 @@ static size_t forward_workspace_floats(const AttentionArgs *args)
 {
     size_t width = whole_lines(head_size(args));
     size_t plain = 2 * (TILE_FLOATS + width * (TILE_KEYS + CHUNK_TILES * TILE_QUERIES));
-    return plain + band_floats(args) + (is_relative(args) ? width * CHUNK_TILES * TILE_QUERIES : 0);
+    return plain + band_floats(args) + term_count(args) * width * CHUNK_TILES * TILE_QUERIES;
 }
 
 static void start_running(const Head *head, Running *running, int first, float **workspace)
@@ -40,10 +40,13 @@ static void start_running(const Head *head, Running *running, int first, float *
     size_t floats = (size_t)whole_lines(q.cols) * TILE_QUERIES;
     float scale = args->scale * LOG2_E;
     running->outputs = by_query(carve(workspace, floats), q.cols, q.rows);
+    /* The outputs' room is free until it is cleared. */
+    for (int term = 0; term < term_count(args); term++) {
+        Matrix biased = pack_biased(head, term_rows(head, args->q, first, term),
+                                    args->relative.position_bias, running->outputs.data);
+        running->queries.position[term] = pack_queries(biased, scale, carve(workspace, floats));
+    }
     if (is_relative(args)) {
-        /* The outputs' room is free until it is cleared. */
-        Matrix biased = pack_biased(head, q, args->relative.position_bias, running->outputs.data);
-        running->queries.position = pack_queries(biased, scale, carve(workspace, floats));
         q = pack_biased(head, q, args->relative.content_bias, running->outputs.data);
     }
     running->queries.content = pack_queries(q, scale, carve(workspace, floats));
@@ -149,9 +152,10 @@ static void attend_chunk(const Head *head, int first, int count, float *workspac
             if (tile.keys <= 0) {
                 continue;
             }
-            Band band = band_of(head, tile, band_space);
+            Band bands[MOST_TERMS];
+            find_bands(head, tile, band_space, bands);
             Matrix weights = score_tile(head, tile, rows_in_tile(keys, tile), &running[i].queries,
-                                        &band, scores, &ahead);
+                                        bands, scores, &ahead);
             weigh_scores(&running[i], weights);
             if (args->dropout.rate > 0) {
                 drop_weights(head, tile, weights, factors);

@@ -132,18 +132,34 @@ Matrix pack_biased(const Head *head, Matrix rows, Matrix bias, float *to);
 Matrix pack_queries(Matrix rows, float scale, float *to);
 void unpack_queries(Matrix packed, Gradient rows);
 
+/* A score has no relative term, or one; or, if they wrap, it may have one of each of these. */
+enum { OWN_TERM, WRAPPED_TERM, MOST_TERMS };
+
+INLINE int term_count(const AttentionArgs *args)
+{
+    return is_relative(args) ? 1 + args->relative.wraps : 0;
+}
+
+/* What a term takes from a matrix by query, for the tile from `first`. The last query of a sequence
+ * has no wrapped term. */
+INLINE Matrix term_rows(const Head *head, Matrix matrix, int first, int term)
+{
+    int next = first + (term == WRAPPED_TERM);
+    return next < head->queries ? query_rows(head, matrix, next, TILE_QUERIES) : (Matrix){0};
+}
+
 /* A tile of queries as the scores need them: by query, with their biases, and scaled. */
 typedef struct PackedQueries {
     Matrix content;
-    Matrix position; /* only with relative terms */
+    Matrix position[MOST_TERMS];
 } PackedQueries;
 
-/* The rows of the table that a tile needs; see attention_relative.h. */
+/* The rows of the table that a term of a tile needs; see attention_relative.h. */
 typedef struct Band Band;
 
 /* Fills `scores`, by query, with -infinity where a query does not see a key. */
 Matrix score_tile(const Head *head, Tile tile, Matrix keys, const PackedQueries *queries,
-                  const Band *band, float *scores, Lookahead *ahead);
+                  const Band *bands, float *scores, Lookahead *ahead);
 
 /* The same for the only query of a sequence and the keys from `key`, with a row of `scores` for
  * each head from `first`. */

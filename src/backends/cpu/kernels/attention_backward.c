@@ -39,7 +39,7 @@ typedef struct QueryTile {
     PackedQueries packed_q; /* these three are by query */
     Matrix packed_dy;
     Matrix dq;
-    PositionGradients position;
+    PositionGradients position[MOST_TERMS];
     float log_sums[TILE_QUERIES]; /* in base 2 */
     float means[TILE_QUERIES];    /* dy . y, the weighted mean of the weights' gradients */
 } QueryTile;
@@ -56,7 +56,7 @@ typedef struct KeyTile {
 size_t backward_workspace_floats(const AttentionArgs *args)
 {
     size_t width = whole_lines(head_size(args));
-    size_t copies = is_relative(args) ? 8 : 5;
+    size_t copies = 5 + 3 * (size_t)term_count(args);
     return (size_t)3 * TILE_FLOATS + band_floats(args) +
            width * (2 * (size_t)TILE_KEYS + copies * CHUNK_QUERIES);
 }
@@ -82,13 +82,13 @@ static void start_queries(const Share *share, QueryTile *tile, int first, float 
     tile->packed_q.content = pack_queries(tile->q, args->scale * LOG2_E, carve(workspace, floats));
     tile->packed_dy = pack_queries(tile->dy, 1, carve(workspace, floats));
     tile->dq = zeros_by_query(q, carve(workspace, floats));
-    if (is_relative(args)) {
-        Matrix biased =
-            pack_biased(head, q, args->relative.position_bias, carve(workspace, floats));
-        tile->packed_q.position =
+    for (int term = 0; term < term_count(args); term++) {
+        Matrix biased = pack_biased(head, term_rows(head, args->q, first, term),
+                                    args->relative.position_bias, carve(workspace, floats));
+        tile->packed_q.position[term] =
             pack_queries(biased, args->scale * LOG2_E, carve(workspace, floats));
-        tile->position = (PositionGradients){biased, zeros_by_query(q, carve(workspace, floats)),
-                                             share->sums.table};
+        tile->position[term] = (PositionGradients){
+            biased, zeros_by_query(biased, carve(workspace, floats)), share->sums.table};
     }
     for (int query = 0; query < y.rows; query++) {
         Vector sum = splat(0);
@@ -125,8 +125,9 @@ static void differentiate_tile(const Share *share, Tile tile, const QueryTile *q
     const Head *head = &share->head;
     const AttentionArgs *args = head->args;
     Matrix k = rows_in_tile(keys->k, tile);
-    Band band = band_of(head, tile, keys->band_space);
-    Matrix weights = score_tile(head, tile, k, &queries->packed_q, &band, keys->weights, ahead);
+    Band bands[MOST_TERMS];
+    find_bands(head, tile, keys->band_space, bands);
+    Matrix weights = score_tile(head, tile, k, &queries->packed_q, bands, keys->weights, ahead);
     Matrix dscores = by_query(keys->dscores, tile.keys, tile.queries);
     multiply(&(Product){.a = rows_in_tile(keys->v, tile), .b = queries->packed_dy, .c = dscores},
              ahead);
@@ -144,19 +145,27 @@ static void differentiate_tile(const Share *share, Tile tile, const QueryTile *q
     if (share->dq.matrix.data || is_relative(args)) {
         multiply(&(Product){k, true, dscores, queries->dq, .add = true}, ahead);
     }
-    if (is_relative(args)) {
-        differentiate_position_scores(&band, dscores, &queries->position, ahead);
+    for (int term = 0; term < term_count(args); term++) {
+        differentiate_position_scores(&bands[term], dscores, &queries->position[term], ahead);
     }
 }
 
 static void finish_queries(const Share *share, const QueryTile *tile, int first)
 {
-    if (is_relative(share->head.args)) {
-        merge_query_gradients(tile->dq, tile->position.dq, &share->sums);
+    const Head *head = &share->head;
+    bool wraps = head->args->relative.wraps;
+    if (is_relative(head->args)) {
+        merge_query_gradients(tile->dq, tile->position[OWN_TERM].dq, &share->sums);
     }
     if (share->dq.matrix.data) {
-        Matrix dq = query_rows(&share->head, share->dq.matrix, first, TILE_QUERIES);
-        unpack_queries(tile->dq, (Gradient){dq, share->dq.add});
+        Matrix dq = query_rows(head, share->dq.matrix, first, TILE_QUERIES);
+        unpack_queries(tile->dq, (Gradient){dq, share->dq.add || wraps});
+    }
+    if (wraps) {
+        Matrix packed = tile->position[WRAPPED_TERM].dq;
+        sum_wrapped_gradients(packed, &share->sums);
+        Matrix dq = term_rows(head, share->dq.matrix, first, WRAPPED_TERM);
+        unpack_queries(packed, (Gradient){dq, true});
     }
 }
 
@@ -204,12 +213,18 @@ static void differentiate_chunk(const Share *share, int first, int count, float 
     }
 }
 
+static void clear_rows(Matrix rows)
+{
+    for (int row = 0; row < rows.rows; row++) {
+        memset(row_of(rows, row), 0, rows.cols * sizeof(float));
+    }
+}
+
 static void clear_keys(const Share *share, Gradient gradient)
 {
-    Matrix rows = key_rows(&share->head, gradient.matrix, share->key_begin,
-                           share->key_end - share->key_begin);
-    for (int row = 0; row < rows.rows && !gradient.add; row++) {
-        memset(row_of(rows, row), 0, rows.cols * sizeof(float));
+    if (!gradient.add) {
+        clear_rows(key_rows(&share->head, gradient.matrix, share->key_begin,
+                            share->key_end - share->key_begin));
     }
 }
 
@@ -257,6 +272,9 @@ static void backward_task(const void *context, int task, int thread)
     }
     clear_keys(&share, share.dk);
     clear_keys(&share, share.dv);
+    if (args->relative.wraps && !share.dq.add) { /* a tile adds to the first query of the next */
+        clear_rows(query_rows(&share.head, share.dq.matrix, 0, share.head.queries));
+    }
     float *workspace = (float *)args->workspace + thread * backward_workspace_floats(args);
     for (int first = share.query_begin; first < share.query_end; first += CHUNK_QUERIES) {
         differentiate_chunk(&share, first, MIN(CHUNK_QUERIES, share.query_end - first), workspace);

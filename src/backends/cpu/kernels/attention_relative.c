@@ -8,22 +8,36 @@ enum {
     STRIP_DIAGONALS = 2 * TILE_ROWS,
 };
 
-Band band_of(const Head *head, Tile tile, float *space)
+/* The row of the table in which a query meets its own key. */
+static int own_row(const Head *head)
 {
-    if (!is_relative(head->args)) {
+    return head->args->relative.wraps ? head->keys - 1 : head->args->relative.most;
+}
+
+static Band band_of(const Head *head, Tile tile, int term, float **space)
+{
+    const RelativeTerms *terms = &head->args->relative;
+    bool wrapped = term == WRAPPED_TERM;
+    int queries = MIN(tile.queries, head->queries - wrapped - tile.query);
+    int corner = (wrapped ? -2 : own_row(head)) - (position_of(head, tile.query) - tile.key);
+    int begin = MAX(corner - (queries - 1), 0);
+    int end = MIN(corner + tile.keys, terms->wraps ? head->keys : terms->table.rows);
+    if (end <= begin) {
         return (Band){0};
     }
-    const RelativeTerms *terms = &head->args->relative;
-    int corner = terms->most - (position_of(head, tile.query) - tile.key);
-    int begin = MAX(corner - (tile.queries - 1), 0);
-    int end = MIN(corner + tile.keys, terms->table.rows);
-    Matrix rows =
-        window(terms->table, begin, head->index * head->size, MAX(end - begin, 0), head->size);
-    Band band = {.corner = corner - begin, .sum_row = begin - terms->most + head->keys - 1};
-    band.products =
-        by_query(carve(&space, (size_t)BAND_ROWS * TILE_QUERIES), rows.rows, tile.queries);
-    band.table = pack(rows, space, whole_lines(head->size));
+    Matrix rows = window(terms->table, begin, head->index * head->size, end - begin, head->size);
+    int width = whole_lines(head->size);
+    Band band = {.corner = corner - begin, .sum_row = begin - own_row(head) + head->keys - 1};
+    band.products = by_query(carve(space, (size_t)rows.rows * TILE_QUERIES), rows.rows, queries);
+    band.table = pack(rows, carve(space, (size_t)rows.rows * width), width);
     return band;
+}
+
+void find_bands(const Head *head, Tile tile, float *space, Band *bands)
+{
+    for (int term = 0; term < term_count(head->args); term++) {
+        bands[term] = band_of(head, tile, term, &space);
+    }
 }
 
 /* The rows of a band's table and products that a strip of queries from `col` needs. */
@@ -63,12 +77,12 @@ INLINE void slide_lanes(Vector *column, int count, Bits places)
 
 void add_position_scores(const Band *band, Matrix packed_queries, Matrix scores, Lookahead *ahead)
 {
-    for (int col = 0; col < scores.cols; col += STRIP_QUERIES) {
+    for (int col = 0; col < band->products.cols; col += STRIP_QUERIES) {
         Strip strip = strip_at(band, col, scores.rows);
         Matrix queries = window(packed_queries, 0, col, packed_queries.rows, STRIP_QUERIES);
         multiply(&(Product){.a = strip.table, .b = queries, .c = strip.products}, ahead);
     }
-    for (int col = 0; col < scores.cols; col += LANES) {
+    for (int col = 0; col < band->products.cols; col += LANES) {
         Vector column[TILE_KEYS + LANES];
         int top = band->corner - (col + LANES - 1);
         load_column(band->products, top, col, scores.rows + LANES - 1, column);
@@ -83,7 +97,7 @@ void add_position_scores(const Band *band, Matrix packed_queries, Matrix scores,
 static void spread_over_band(const Band *band, Matrix tile)
 {
     int count = tile.rows + LANES - 1;
-    for (int col = 0; col < tile.cols; col += LANES) {
+    for (int col = 0; col < band->products.cols; col += LANES) {
         Vector column[TILE_KEYS + 2 * LANES];
         load_column(tile, 1 - LANES, col, count + LANES - 1, column);
         slide_lanes(column, count, lane_numbers());
@@ -100,7 +114,7 @@ void differentiate_position_scores(const Band *band, Matrix dscores,
 {
     Matrix q = gradients->q;
     spread_over_band(band, dscores);
-    for (int col = 0; col < dscores.cols; col += STRIP_QUERIES) {
+    for (int col = 0; col < band->products.cols; col += STRIP_QUERIES) {
         Strip strip = strip_at(band, col, dscores.rows);
         Matrix dq = window(gradients->dq, 0, col, q.cols, strip.products.cols);
         multiply(&(Product){strip.table, true, strip.products, dq, .add = true}, ahead);
@@ -134,6 +148,17 @@ void merge_query_gradients(Matrix by_content, Matrix by_position, const TermSums
     }
 }
 
+void sum_wrapped_gradients(Matrix by_position, const TermSums *sums)
+{
+    for (int row = 0; row < by_position.rows; row++) {
+        Vector sum = splat(0);
+        for (int col = 0; col < by_position.cols; col += LANES) {
+            sum += load(row_of(by_position, row) + col);
+        }
+        sums->position_bias[row] += sum_of_lanes(sum);
+    }
+}
+
 /* The sums from this head's first column, `cols` wide. */
 static TermSums term_sums_of(const Head *head, Matrix all, int cols)
 {
@@ -141,7 +166,8 @@ static TermSums term_sums_of(const Head *head, Matrix all, int cols)
     int sequence = head->sequence;
     int first = args->queries.starts[sequence] + args->keys.starts[sequence] + BIAS_ROWS * sequence;
     int col = head->index * head->size;
-    int distances = head->queries > 0 ? head->queries + head->keys - 1 : 0;
+    int ahead = args->relative.wraps ? 0 : head->queries - 1;
+    int distances = head->queries > 0 ? head->keys + ahead : 0;
     return (TermSums){row_of(all, first) + col, row_of(all, first + 1) + col,
                       window(all, first + BIAS_ROWS, col, distances, cols)};
 }
@@ -153,7 +179,7 @@ TermSums start_term_sums(const Head *head, Matrix all)
     memset(sums.content_bias, 0, bytes);
     memset(sums.position_bias, 0, bytes);
     const RelativeTerms *terms = &head->args->relative;
-    int first = head->keys - 1 - terms->most;
+    int first = head->keys - 1 - own_row(head);
     for (int row = MAX(first, 0); row < MIN(first + terms->table.rows, sums.table.rows); row++) {
         memset(row_of(sums.table, row), 0, bytes);
     }
@@ -190,9 +216,9 @@ static void add_up_table(const void *context, int begin, int end)
         for (int sequence = 0; sequence < args->queries.count; sequence++) {
             Head head = head_at(args, sequence, 0);
             Matrix table = term_sums_of(&head, totals->all, args->q.cols).table;
-            int own_row = row + head.keys - 1 - args->relative.most;
-            if (own_row >= 0 && own_row < table.rows) {
-                add_to_row(totals->args->dtable, row, row_of(table, own_row));
+            int sum_row = row + head.keys - 1 - own_row(&head);
+            if (sum_row >= 0 && sum_row < table.rows) {
+                add_to_row(totals->args->dtable, row, row_of(table, sum_row));
             }
         }
     }

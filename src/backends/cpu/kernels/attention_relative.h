@@ -2,21 +2,25 @@
  *
  * Each diagonal of a tile has one distance, and so one row of the table. The product of those rows
  * with the queries is a band, [diagonals, queries], in which each query's scores start one row
- * higher than those of the query before. Sliding the lanes past each other makes it a tile. */
+ * higher than those of the query before. Sliding the lanes past each other makes it a tile.
+ *
+ * Where the terms wrap, the keys ahead of a query have a second band, made with the next query. The
+ * two share out a tile's diagonals, so together they take no more work than one. */
 #pragma once
 
 #include "backends/cpu/kernels/attention.h"
 
-#define band_of LEVELED(band_of)
+#define find_bands LEVELED(find_bands)
 #define add_position_scores LEVELED(add_position_scores)
 #define differentiate_position_scores LEVELED(differentiate_position_scores)
 #define merge_query_gradients LEVELED(merge_query_gradients)
+#define sum_wrapped_gradients LEVELED(sum_wrapped_gradients)
 #define start_term_sums LEVELED(start_term_sums)
 #define add_up_term_sums LEVELED(add_up_term_sums)
 
 enum { BAND_ROWS = TILE_KEYS + TILE_QUERIES };
 
-/* Only the diagonals that the table has; the others are out of reach. */
+/* Only the diagonals that the table has; the others are out of reach, or the other band's. */
 struct Band {
     Matrix table;    /* a copy of the head's part of their rows */
     Matrix products; /* by query */
@@ -30,8 +34,8 @@ INLINE size_t band_floats(const AttentionArgs *args)
                              : 0;
 }
 
-/* `space` has band_floats. Without relative terms the band is empty. */
-Band band_of(const Head *head, Tile tile, float *space);
+/* Fills a band for each term; it may have no rows. `space` has band_floats. */
+void find_bands(const Head *head, Tile tile, float *space, Band *bands);
 
 void add_position_scores(const Band *band, Matrix packed_queries, Matrix scores, Lookahead *ahead);
 
@@ -72,5 +76,7 @@ TermSums start_term_sums(const Head *head, Matrix all);
 
 /* Adds each part of dq, by query, to the sum for its bias, and then the second to the first. */
 void merge_query_gradients(Matrix by_content, Matrix by_position, const TermSums *sums);
+/* Adds the wrapped term's part to that sum alone, since it belongs to other queries. */
+void sum_wrapped_gradients(Matrix by_position, const TermSums *sums);
 
 void add_up_term_sums(Stream *stream, const AttentionBackwardArgs *args, Matrix all);

@@ -68,12 +68,12 @@ static void hide_unseen_keys(const Head *head, Tile tile, Matrix scores)
 }
 
 Matrix score_tile(const Head *head, Tile tile, Matrix keys, const PackedQueries *queries,
-                  const Band *band, float *scores, Lookahead *ahead)
+                  const Band *bands, float *scores, Lookahead *ahead)
 {
     Matrix result = by_query(scores, tile.keys, tile.queries);
     multiply(&(Product){.a = keys, .b = queries->content, .c = result}, ahead);
-    if (is_relative(head->args)) {
-        add_position_scores(band, queries->position, result, ahead);
+    for (int term = 0; term < term_count(head->args); term++) {
+        add_position_scores(&bands[term], queries->position[term], result, ahead);
     }
     hide_unseen_keys(head, tile, result);
     return result;

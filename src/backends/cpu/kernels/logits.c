@@ -67,6 +67,50 @@ static void cross_entropy(Stream *stream, const CrossEntropyArgs *args)
     run_ranges(stream, args->logits.rows, args->logits.cols, cross_entropy_rows, args);
 }
 
+static void softmax_rows(const void *context, int begin, int end)
+{
+    const SoftmaxArgs *args = context;
+    int cols = args->x.cols;
+    for (int row = begin; row < end; row++) {
+        Logits logits = {.values = row_of(args->x, row), .end = cols};
+        float *y = row_of(args->y, row);
+        float scale = (float)(1 / sum_exponentials(logits, largest_logit(logits), y));
+        for (int col = 0; col < cols; col += LANES) {
+            store_some(y + col, load_some(y + col, cols - col) * scale, cols - col);
+        }
+    }
+}
+
+static void softmax(Stream *stream, const SoftmaxArgs *args)
+{
+    run_ranges(stream, args->x.rows, args->x.cols, softmax_rows, args);
+}
+
+static void softmax_rows_backward(const void *context, int begin, int end)
+{
+    const SoftmaxBackwardArgs *args = context;
+    int cols = args->y.cols;
+    for (int row = begin; row < end; row++) {
+        const float *y = row_of(args->y, row);
+        const float *dy = row_of(args->dy, row);
+        Vector sum = splat(0);
+        for (int col = 0; col < cols; col += LANES) {
+            sum =
+                multiply_add(load_some(y + col, cols - col), load_some(dy + col, cols - col), sum);
+        }
+        float mean = sum_of_lanes(sum);
+        for (int col = 0; col < cols; col += LANES) {
+            Vector dx = load_some(y + col, cols - col) * (load_some(dy + col, cols - col) - mean);
+            put_some(row_of(args->dx.matrix, row) + col, dx, cols - col, args->dx.add);
+        }
+    }
+}
+
+static void softmax_backward(Stream *stream, const SoftmaxBackwardArgs *args)
+{
+    run_ranges(stream, args->y.rows, args->y.cols, softmax_rows_backward, args);
+}
+
 /* Columns arrive in order, so a newcomer goes behind its equals. */
 static void offer(Candidate *best, int k, int token, float logit)
 {
@@ -120,5 +164,7 @@ static void top_k(Stream *stream, const TopKArgs *args)
 void LEVELED(install_logits)(Kernels *kernels)
 {
     kernels->cross_entropy = cross_entropy;
+    kernels->softmax = softmax;
+    kernels->softmax_backward = softmax_backward;
     kernels->top_k = top_k;
 }

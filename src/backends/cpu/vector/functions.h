@@ -117,6 +117,13 @@ INLINE Vector swish_slope(Vector x)
     return choose(x < 0, on_the_left, 1 - on_the_left);
 }
 
+/* exp(x) - 1 = 2 t / (1 - t) with t = tanh(x / 2), which keeps its digits near 0. */
+INLINE Vector selu(Vector x)
+{
+    Vector half = hyperbolic_tangent(x * 0.5f);
+    return choose(x > 0, x * SELU_SCALE, half * (2 * SELU_DEPTH) / (1 - half));
+}
+
 INLINE Vector activation_value(Activation activation, Vector x)
 {
     switch (activation) {
@@ -130,6 +137,10 @@ INLINE Vector activation_value(Activation activation, Vector x)
         return sigmoid(x);
     case ACTIVATION_TANH:
         return hyperbolic_tangent(x);
+    case ACTIVATION_HARDTANH:
+        return smaller(splat(1), larger(splat(-1), x));
+    case ACTIVATION_SELU:
+        return selu(x);
     case ACTIVATION_NONE:
         break;
     }
@@ -149,6 +160,10 @@ INLINE Vector activation_slope(Activation activation, Vector x)
         return sigmoid_slope(x);
     case ACTIVATION_TANH:
         return 4 * sigmoid_slope(2 * x);
+    case ACTIVATION_HARDTANH:
+        return choose(absolute(x) < 1, splat(1), relu(1 - absolute(x)));
+    case ACTIVATION_SELU:
+        return choose(x > 0, splat(SELU_SCALE), exponential(x) * SELU_DEPTH);
     case ACTIVATION_NONE:
         break;
     }

@@ -37,9 +37,10 @@ struct Head {
         return query < queries ? keys_in_reach(args.reach, position(query), keys) : KeyRange{0, 0};
     }
 
+    /* Where the terms wrap, this holds for the keys up to the query's own. */
     DEVICE int table_row(const AttentionArgs &args, int query, int key) const
     {
-        return args.relative.most - (position(query) - key);
+        return (args.relative.wraps ? keys - 1 : args.relative.most) - (position(query) - key);
     }
 
     /* The place of a query's log sum, and of the like. */

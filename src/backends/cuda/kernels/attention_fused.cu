@@ -97,7 +97,8 @@ bool can_fuse(const Stream *stream, const AttentionArgs &args)
         most = MAX(sizeof(Tiles<size.value, relative.value, QUERIES, true>),
                    sizeof(Tiles<size.value, relative.value, KEYS, true>));
     });
-    return stream->fused && head_size(args) <= 128 && most <= stream->most_shared_bytes;
+    return stream->fused && !args.relative.wraps && head_size(args) <= 128 &&
+           most <= stream->most_shared_bytes;
 }
 
 void fused_attention(Stream *stream, const AttentionArgs &args)

@@ -27,7 +27,9 @@ struct Band {
     Matrix outputs;     /* y, or its gradient */
     Matrix scores;      /* and then the weights */
     Matrix by_distance; /* the scores of the table's rows, and then their gradients */
-    Matrix dscores;     /* only in the backward pass */
+    Matrix by_next;     /* by_position and by_distance of the next queries, if the terms wrap */
+    Matrix by_wrapped;
+    Matrix dscores; /* only in the backward pass */
 
     HOST_DEVICE int sheets() const
     {
@@ -39,16 +41,17 @@ struct Band {
     }
 };
 
-enum Rows { OF_QUERIES, OF_KEYS, OF_TABLE };
+enum Rows { OF_QUERIES, OF_NEXT_QUERIES, OF_KEYS, OF_TABLE };
 
 /* Where a place in a pile lies in the matrix that it stands for; false in the padding. */
 DEVICE bool source_of(const Band &band, Rows rows, const Matrix &pile, Place place, Place &source)
 {
     Head head = band.head_of(place.row / pile.rows);
-    int row = place.row % pile.rows + (rows == OF_QUERIES ? band.first_query : 0);
-    int first = rows == OF_QUERIES ? head.first_query : rows == OF_KEYS ? head.first_key : 0;
+    bool queries = rows == OF_QUERIES || rows == OF_NEXT_QUERIES;
+    int row = place.row % pile.rows + (queries ? band.first_query : 0) + (rows == OF_NEXT_QUERIES);
+    int first = queries ? head.first_query : rows == OF_KEYS ? head.first_key : 0;
     source = {first + row, head.index * pile.cols + place.col, place.count};
-    return rows == OF_TABLE || row < (rows == OF_QUERIES ? head.queries : head.keys);
+    return rows == OF_TABLE || row < (queries ? head.queries : head.keys);
 }
 
 /* A query's row of the piles, which a warp shares. */
@@ -70,13 +73,26 @@ struct Query {
         return key >= seen.begin && key < seen.end;
     }
 
+    DEVICE bool wraps_at(int key) const
+    {
+        return band.args.relative.wraps && key > number;
+    }
+
+    DEVICE float position_score(int key) const
+    {
+        if (!wraps_at(key)) {
+            return get(band.by_distance, row, head.table_row(band.args, number, key));
+        }
+        return key == number + 1 ? 0 : get(band.by_wrapped, row, key - (number + 2));
+    }
+
     DEVICE Pack scores(Place place) const
     {
         Pack scores = load(band.scores, place);
         EACH (i) {
             int key = place.col + i;
             if (sees(key) && is_relative(&band.args)) {
-                scores[i] += get(band.by_distance, row, head.table_row(band.args, number, key));
+                scores[i] += position_score(key);
             }
             scores[i] = sees(key) ? scores[i] * band.args.scale : -INFINITY;
         }
@@ -191,6 +207,12 @@ KERNEL softmax_backward_kernel(const __grid_constant__ Band band)
     for (int row = threadIdx.x; row < band.by_distance.cols; row += WARP) {
         int key = row - first_row;
         set(band.by_distance, query.row, row,
+            query.sees(key) && !query.wraps_at(key) ? get(band.dscores, query.row, key) : 0);
+    }
+    for (int row = threadIdx.x; band.by_wrapped.rows > 0 && row < band.by_wrapped.cols;
+         row += WARP) {
+        int key = row + query.number + 2;
+        set(band.by_wrapped, query.row, row,
             query.sees(key) ? get(band.dscores, query.row, key) : 0);
     }
 }
@@ -198,7 +220,7 @@ KERNEL softmax_backward_kernel(const __grid_constant__ Band band)
 static int group_size(const AttentionArgs &args)
 {
     size_t queries = MIN(args.queries.longest, BAND_QUERIES);
-    size_t width = args.keys.longest + args.relative.table.rows;
+    size_t width = args.keys.longest + (1 + args.relative.wraps) * args.relative.table.rows;
     size_t each = args.heads * (queries + head_size(args)) * width;
     return (int)MAX(MIN(GROUP_SCORES / MAX(each, 1), (size_t)args.queries.count), 1);
 }
@@ -225,6 +247,8 @@ static Band band_for(const AttentionArgs &args, Carver &workspace)
     band.outputs = take_pile(workspace, args, queries, size);
     band.scores = take_pile(workspace, args, queries, keys);
     band.by_distance = take_pile(workspace, args, queries, distances);
+    band.by_next = take_pile(workspace, args, args.relative.wraps ? queries : 0, size);
+    band.by_wrapped = take_pile(workspace, args, band.by_next.rows, distances);
     return band;
 }
 
@@ -269,8 +293,10 @@ static void score_band(Stream *stream, Band &band, int first)
     band.first_query = first;
     spread(stream, band, OF_QUERIES, args.q, args.relative.content_bias, band.by_content);
     spread(stream, band, OF_QUERIES, args.q, args.relative.position_bias, band.by_position);
+    spread(stream, band, OF_NEXT_QUERIES, args.q, args.relative.position_bias, band.by_next);
     multiply(stream, band, A_BT, band.by_content, band.keys, band.scores);
     multiply(stream, band, A_BT, band.by_position, band.table, band.by_distance);
+    multiply(stream, band, A_BT, band.by_next, band.table, band.by_wrapped);
 }
 
 void plain_attention(Stream *stream, const AttentionArgs &args, Carver &workspace)
@@ -287,9 +313,9 @@ void plain_attention(Stream *stream, const AttentionArgs &args, Carver &workspac
     }
 }
 
-static void clear(Stream *stream, const Band &band, Matrix pile)
+static void clear(Stream *stream, int sheets, Matrix pile)
 {
-    size_t bytes = (size_t)band.sheets() * pile.rows * pile.stride * sizeof(float);
+    size_t bytes = (size_t)sheets * pile.rows * pile.stride * sizeof(float);
     stream_check(stream, "clearing memory", cudaMemsetAsync(pile.data, 0, bytes, stream->queue));
 }
 
@@ -304,12 +330,16 @@ void plain_attention_backward(Stream *stream, const AttentionBackwardArgs &args,
     Matrix dkeys = take_pile(workspace, forward, band.keys.rows, size);
     Matrix dvalues = take_pile(workspace, forward, band.keys.rows, size);
     Matrix dtable = take_pile(workspace, forward, band.table.rows, size);
+    bool wraps = forward.relative.wraps; /* then a band adds to the first query of the next */
+    if (wraps && workspace.start) {
+        clear(stream, 1, parts.by_position);
+    }
     /* Even without sequences, the table's gradient gets its zeros. */
     int end = workspace.start ? MAX(forward.queries.count, 1) : 0;
     for (int first = 0; first < end; first += group_size(forward)) {
         start_group(stream, band, first);
         for (Matrix pile : {dkeys, dvalues, dtable}) {
-            clear(stream, band, pile);
+            clear(stream, band.sheets(), pile);
         }
         for (int query = 0; query < forward.queries.longest; query += BAND_QUERIES) {
             score_band(stream, band, query);
@@ -320,12 +350,15 @@ void plain_attention_backward(Stream *stream, const AttentionBackwardArgs &args,
             multiply(stream, band, AT_B_ADDED, band.scores, band.outputs, dvalues);
             multiply(stream, band, AT_B_ADDED, band.dscores, band.by_content, dkeys);
             multiply(stream, band, AT_B_ADDED, band.by_distance, band.by_position, dtable);
+            multiply(stream, band, AT_B_ADDED, band.by_wrapped, band.by_next, dtable);
             /* The queries' piles now take their gradients. */
             multiply(stream, band, A_B, band.dscores, band.keys, band.by_content);
             multiply(stream, band, A_B, band.by_distance, band.table, band.by_position);
+            multiply(stream, band, A_B, band.by_wrapped, band.table, band.by_next);
             collect(stream, band, OF_QUERIES, band.by_content,
                     relative ? Gradient{parts.by_content, false} : args.dq);
-            collect(stream, band, OF_QUERIES, band.by_position, Gradient{parts.by_position, false});
+            collect(stream, band, OF_QUERIES, band.by_position, Gradient{parts.by_position, wraps});
+            collect(stream, band, OF_NEXT_QUERIES, band.by_next, Gradient{parts.by_position, true});
         }
         collect(stream, band, OF_KEYS, dkeys, args.dk);
         collect(stream, band, OF_KEYS, dvalues, args.dv);

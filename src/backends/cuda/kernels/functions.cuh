@@ -27,6 +27,10 @@ DEVICE float activation_value(Activation activation, float x)
         return sigmoid(x);
     case ACTIVATION_TANH:
         return tanhf(x);
+    case ACTIVATION_HARDTANH:
+        return fabsf(x) > 1 ? copysignf(1, x) : x;
+    case ACTIVATION_SELU:
+        return x > 0 ? SELU_SCALE * x : SELU_DEPTH * expm1f(x);
     default:
         return x;
     }
@@ -45,6 +49,10 @@ DEVICE float activation_slope(Activation activation, float x)
         return sigmoid(x) * sigmoid(-x);
     case ACTIVATION_TANH:
         return 4 * sigmoid(2 * x) * sigmoid(-2 * x);
+    case ACTIVATION_HARDTANH:
+        return x != x ? x : (float)(fabsf(x) < 1);
+    case ACTIVATION_SELU:
+        return x > 0 ? SELU_SCALE : SELU_DEPTH * expf(x);
     default:
         return 1;
     }

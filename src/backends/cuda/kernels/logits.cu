@@ -47,6 +47,28 @@ KERNEL cross_entropy_kernel(const __grid_constant__ CrossEntropyArgs args)
     });
 }
 
+KERNEL row_softmax_kernel(const __grid_constant__ SoftmaxArgs args)
+{
+    int row = BlockTeam::row();
+    Normaliser normaliser = normaliser_of<BlockTeam>(args.x, row, 0, args.x.cols);
+    my_packs<BlockTeam>(row, 0, args.x.cols, [&](Place place) {
+        store(args.y, place, normaliser.softmax(load(args.x, place)));
+    });
+}
+
+KERNEL row_softmax_backward_kernel(const __grid_constant__ SoftmaxBackwardArgs args)
+{
+    int row = BlockTeam::row();
+    float sum = 0;
+    my_packs<BlockTeam>(row, 0, args.y.cols, [&](Place place) {
+        sum += sum_of(load(args.y, place) * load(args.dy, place));
+    });
+    float mean = BlockTeam::join(sum, Sum());
+    my_packs<BlockTeam>(row, 0, args.y.cols, [&](Place place) {
+        put(args.dx, place, load(args.y, place) * (load(args.dy, place) - mean));
+    });
+}
+
 KERNEL top_k_kernel(const __grid_constant__ TopKArgs args)
 {
     TokenRange range = args.ranges[BlockTeam::row()];
@@ -83,6 +105,12 @@ void install_logits(Kernels *kernels)
 {
     kernels->cross_entropy = [](Stream *stream, const CrossEntropyArgs *args) {
         launch(stream, cross_entropy_kernel, BlockTeam::grid(args->logits.rows), *args);
+    };
+    kernels->softmax = [](Stream *stream, const SoftmaxArgs *args) {
+        launch(stream, row_softmax_kernel, BlockTeam::grid(args->x.rows), *args);
+    };
+    kernels->softmax_backward = [](Stream *stream, const SoftmaxBackwardArgs *args) {
+        launch(stream, row_softmax_backward_kernel, BlockTeam::grid(args->y.rows), *args);
     };
     kernels->top_k = [](Stream *stream, const TopKArgs *args) {
         launch(stream, top_k_kernel, BlockTeam::grid(args->count), *args);

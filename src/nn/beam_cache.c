@@ -1,0 +1,142 @@
+#include "nn/beam_cache.h"
+
+#include "ops/movement.h"
+
+enum { LEAST_SPARE_ROWS = 16 };
+
+BeamCache beam_cache_new(Graph *g, const Transformer *stack, Tensor *memory,
+                         const Sequences *memory_sequences)
+{
+    LayerCache *layers = allocate(stack->layer_count, sizeof *layers);
+    for (int i = 0; i < stack->layer_count; i++) {
+        layers[i].cross = project_keys(g, &stack->layers[i].cross, memory);
+    }
+    return (BeamCache){layers, stack->layer_count, memory_sequences};
+}
+
+void beam_cache_free(Graph *g, BeamCache *cache)
+{
+    for (int i = 0; i < cache->layer_count; i++) {
+        tensor_release(g, cache->layers[i].self.keys);
+        tensor_release(g, cache->layers[i].self.values);
+    }
+    free(cache->layers);
+    free(cache->slots);
+    *cache = (BeamCache){0};
+}
+
+/* A parent's first child takes its slot, and the other hypotheses take those that are left. */
+static void inherit_slots(const BeamCache *cache, const Lineage *hypotheses, int count,
+                          int32_t *slots)
+{
+    AUTO_FREE bool *taken = allocate(cache->slot_count, sizeof *taken);
+    for (int i = 0; i < count; i++) {
+        int slot = cache->slots[hypotheses[i].parent];
+        slots[i] = taken[slot] ? -1 : slot;
+        taken[slot] = true;
+    }
+    for (int i = 0, vacant = 0; i < count; i++) {
+        if (slots[i] < 0) {
+            while (taken[vacant]) {
+                vacant++;
+            }
+            slots[i] = vacant++;
+        }
+    }
+}
+
+/* The rows to copy in each store, and the size of a new one to copy them to, if that is above 0. */
+typedef struct Moves {
+    ARRAY(int32_t) from;
+    ARRAY(int32_t) to;
+    int new_rows;
+} Moves;
+
+static void move_rows(Graph *g, Tensor **store, int width, const Moves *moves)
+{
+    Scope scope = scope_open(g);
+    int count = (int)moves->from.count;
+    Tensor *moved = count > 0 ? gather_rows(g, *store, moves->from.items, count) : NULL;
+    if (moves->new_rows > 0) {
+        tensor_release(g, *store);
+        *store = tensor_hold(g, moves->new_rows, width);
+    }
+    if (moved) {
+        store_rows(g, *store, moves->to.items, moved);
+    }
+    scope_close(g, scope, NULL);
+}
+
+/* Gives each hypothesis a slot that holds its parent's rows, and has room for one more. */
+static void follow_parents(Graph *g, BeamCache *cache, const Lineage *hypotheses, int count,
+                           int position)
+{
+    bool fits = position > 0 && position < cache->slot_rows && count <= cache->slot_count;
+    int slot_rows = fits ? cache->slot_rows : position + MAX(position / 2, LEAST_SPARE_ROWS);
+    int32_t *slots = allocate(count, sizeof *slots);
+    for (int i = 0; i < count; i++) {
+        slots[i] = i;
+    }
+    if (fits) {
+        inherit_slots(cache, hypotheses, count, slots);
+    }
+    Moves moves = {.new_rows = fits ? 0 : count * slot_rows};
+    for (int i = 0; i < count && position > 0; i++) {
+        int parent = cache->slots[hypotheses[i].parent];
+        for (int row = 0; row < position && !(fits && parent == slots[i]); row++) {
+            array_push(&moves.from, parent * cache->slot_rows + row);
+            array_push(&moves.to, slots[i] * slot_rows + row);
+        }
+    }
+    for (LayerCache *layer = cache->layers; layer < cache->layers + cache->layer_count; layer++) {
+        move_rows(g, &layer->self.keys, layer->cross.keys->cols, &moves);
+        move_rows(g, &layer->self.values, layer->cross.values->cols, &moves);
+    }
+    free(moves.from.items);
+    free(moves.to.items);
+    free(cache->slots);
+    cache->slots = slots;
+    cache->slot_rows = slot_rows;
+    cache->slot_count = fits ? cache->slot_count : count;
+}
+
+/* Neighbours with one source attend to it as one sequence, so that its keys are read once. */
+static void share_memory(Graph *g, const Sequences *memory, const Lineage *hypotheses, int count,
+                         TransformerInputs *inputs)
+{
+    AUTO_FREE int32_t *sharers = allocate(count, sizeof *sharers);
+    AUTO_FREE int32_t *starts = allocate(count, sizeof *starts);
+    AUTO_FREE int32_t *lengths = allocate(count, sizeof *lengths);
+    int groups = 0;
+    for (int i = 0; i < count; i++) {
+        int source = hypotheses[i].source;
+        if (i == 0 || source != hypotheses[i - 1].source) {
+            starts[groups] = memory->starts[source];
+            lengths[groups++] = memory->lengths[source];
+        }
+        sharers[groups - 1]++;
+    }
+    inputs->memory_readers = sequences_new(g, groups, sharers, NULL);
+    inputs->memory_sequences = sequences_at(g, groups, starts, lengths);
+}
+
+TransformerInputs beam_cache_advance(Graph *g, BeamCache *cache, const Lineage *hypotheses,
+                                     int count, int position)
+{
+    follow_parents(g, cache, hypotheses, count, position);
+    AUTO_FREE int32_t *ones = allocate(count, sizeof *ones);
+    AUTO_FREE int32_t *starts = allocate(count, sizeof *starts);
+    AUTO_FREE int32_t *lengths = allocate(count, sizeof *lengths);
+    int32_t *rows = arena_allocate(&g->arena, count, sizeof *rows);
+    for (int i = 0; i < count; i++) {
+        ones[i] = 1;
+        starts[i] = cache->slots[i] * cache->slot_rows;
+        lengths[i] = position + 1;
+        rows[i] = starts[i] + position;
+    }
+    TransformerInputs inputs = {.causal = true, .cache = cache->layers, .cache_rows = rows};
+    inputs.sequences = sequences_new(g, count, ones, NULL);
+    inputs.cache_sequences = sequences_at(g, count, starts, lengths);
+    share_memory(g, cache->memory_sequences, hypotheses, count, &inputs);
+    return inputs;
+}
