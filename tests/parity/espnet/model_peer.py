@@ -103,7 +103,7 @@ class Peer:
         self.model = kind(FEATURES, len(TOKENS), args)
         # A shared tensor goes by its first name.
         for name, tensor in [*self.model.named_parameters(), *self.statistics().items()]:
-            tensor.data.copy_(torch.from_numpy(weights_for(name, tuple(tensor.shape))))
+            tensor.data.copy_(torch.tensor(weights_for(name, tuple(tensor.shape))))
         (folder / "model.json").write_text(json.dumps([FEATURES, len(TOKENS), vars(args)]))
         torch_save(str(folder / "model.loss.best"), self.model)
 
