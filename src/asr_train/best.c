@@ -3,10 +3,13 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "asr_train/snapshot_file.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "models/espnet/family.h"
+
+#define BEST_RECORD "best_scores.json"
 
 typedef struct Prize {
     const char *figure;
@@ -72,4 +75,88 @@ bool best_consider(const RunView *run, Error *error)
         }
     }
     return ok;
+}
+
+/* After a setback, a snapshot has the weights that came back. */
+static bool snapshot_has_scored(const RunState *state, const Regimen *regimen, int64_t step)
+{
+    return !regimen->return_to_best || regimen->eps_decay == 0 ||
+           state_setbacks(state, step) == state_setbacks(state, step - 1);
+}
+
+/* Where the weights that a validation scored lie. */
+typedef struct Finding {
+    const Validation *validation;
+    char *path;
+    bool in_snapshot;
+} Finding;
+
+/* Keeps the finding unless the folder has better weights, or equal ones that came earlier. */
+static void search_folder(const char *folder, const Prize *prize, const RunState *state,
+                          const Regimen *regimen, Finding *found)
+{
+    const Validation *holder = holder_in(folder, prize, state);
+    for (size_t i = 0; i < state->validations.count; i++) {
+        const Validation *next = &state->validations.items[i];
+        double gain = cost_of(prize, found->validation) - cost_of(prize, next);
+        if (!(gain > 0 || (gain == 0 && next < found->validation))) {
+            continue;
+        }
+        char *path = next == holder ? path_join(folder, prize->file)
+                     : snapshot_has_scored(state, regimen, next->step)
+                         ? snapshot_find(folder, state, next)
+                         : NULL;
+        if (path) {
+            free(found->path);
+            *found = (Finding){next, path, next != holder};
+        }
+    }
+}
+
+static bool recover(Aside *aside, const char *source, const Prize *prize, const RunState *state,
+                    const Regimen *regimen, Error *error)
+{
+    Finding found = {holder_in(aside->run, prize, state)};
+    if (!found.validation && folder_has(aside->run, prize->file)) {
+        AUTO_FREE char *kept = aside->folder ? path_join(aside->folder, BEST_RECORD) : NULL;
+        if (!((kept && path_exists(kept)) || aside_copy(aside, BEST_RECORD, error)) ||
+            !aside_move(aside, prize->file, error)) {
+            return false;
+        }
+    }
+    search_folder(aside->run, prize, state, regimen, &found);
+    search_folder(source, prize, state, regimen, &found);
+    AUTO_FREE char *from = found.path;
+    AUTO_FREE char *to = path_join(aside->run, prize->file);
+    return !from || (note_holder(aside->run, prize, NULL, error) &&
+                     (found.in_snapshot ? snapshot_extract_weights(from, to, error)
+                                        : file_copy(from, to, error)) &&
+                     note_holder(aside->run, prize, found.validation, error));
+}
+
+bool best_recover(Aside *aside, const char *source, const RunState *state, const Regimen *regimen,
+                  Error *error)
+{
+    bool ok = true;
+    for (const Prize *prize = PRIZES; ok && prize < PRIZES + COUNT_OF(PRIZES); prize++) {
+        ok = recover(aside, source, prize, state, regimen, error);
+    }
+    return ok;
+}
+
+void best_report_losses(const char *folder, const RunState *state)
+{
+    for (const Prize *prize = PRIZES; prize < PRIZES + COUNT_OF(PRIZES); prize++) {
+        const Validation *holder = holder_in(folder, prize, state);
+        const Validation *best = holder;
+        for (size_t i = 0; i < state->validations.count; i++) {
+            const Validation *next = &state->validations.items[i];
+            best = cost_of(prize, next) < cost_of(prize, best) ? next : best;
+        }
+        if (best != holder) {
+            notice("warning: step %" PRId64 " had the best %s, but its weights are not at hand; %s "
+                   "will be the best of the others",
+                   best->step, prize->figure, prize->file);
+        }
+    }
 }

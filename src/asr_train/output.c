@@ -6,6 +6,8 @@
 #include "asr_train/best.h"
 #include "asr_train/gallery.h"
 #include "asr_train/journal.h"
+#include "asr_train/snapshot_file.h"
+#include "base/log.h"
 #include "base/path.h"
 #include "formats/checksum.h"
 #include "models/espnet/family.h"
@@ -48,11 +50,26 @@ static bool open_events(OutputFolder *folder, const RunView *run, Error *error)
            FAIL_WITHIN(error, "--tensorboard-dir");
 }
 
+/* A kill may have come between a validation and its checkpoint. */
+static bool check_best(const OutputFolder *folder, const RunView *run, Error *error)
+{
+    AUTO(aside_free) Aside aside = {run->folder};
+    if (!best_recover(&aside, run->folder, run->state, &folder->settings->regimen, error)) {
+        return false;
+    }
+    if (aside.folder) {
+        notice("best weights that step %" PRId64 " does not know of are now in %s",
+               run->state->step, aside.folder);
+    }
+    best_report_losses(run->folder, run->state);
+    return true;
+}
+
 static bool opened(void *context, const RunView *run, Error *error)
 {
     OutputFolder *folder = context;
     if (!espnet_save_description(run->model, run->folder, error) ||
-        !open_events(folder, run, error)) {
+        !check_best(folder, run, error) || !open_events(folder, run, error)) {
         return false;
     }
     folder->journal = journal_new(folder->arguments, run->folder, folder->events);
@@ -73,12 +90,28 @@ static bool validated(void *context, const RunView *run, Error *error)
             gallery_draw(run, folder->arguments, folder->events, error));
 }
 
+/* A run that resumes has its snapshot already, unless it was killed just before. */
+static bool keep_snapshot(const char *checkpoint, const char *path, const RunState *state,
+                          Error *error)
+{
+    return snapshot_step_within(path, state) == state->step ||
+           snapshot_write(checkpoint, path, error);
+}
+
 static bool saved(void *context, const RunView *run, const char *checkpoint, Error *error)
 {
     const OutputFolder *folder = context;
-    (void)checkpoint;
-    (void)run;
-    return journal_write(folder->journal, error);
+    const RunState *state = run->state;
+    int64_t interval = json_object_get_int64(json_member(folder->arguments, "save_interval_iters"));
+    AUTO_FREE char *by_step = snapshot_step_path(run->folder, state->step);
+    AUTO_FREE char *by_epoch = snapshot_epoch_path(run->folder, state->epoch);
+    /* A run that is stopped before a validation comes back to this step. */
+    bool scored = state_validation_at(state, state->step) != NULL;
+    bool step_due = scored && interval > 0 && state->step % interval == 0;
+    bool epoch_due = scored && state->position == 0;
+    return (!step_due || keep_snapshot(checkpoint, by_step, state, error)) &&
+           (!epoch_due || keep_snapshot(checkpoint, by_epoch, state, error)) &&
+           journal_write(folder->journal, error);
 }
 
 TrainObserver output_folder_observer(OutputFolder *folder)

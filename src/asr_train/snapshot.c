@@ -1,9 +1,231 @@
 #include "asr_train/snapshot.h"
 
-/* Placeholder. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "asr_train/best.h"
+#include "asr_train/gallery.h"
+#include "asr_train/journal.h"
+#include "asr_train/snapshot_file.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/path.h"
+#include "train/checkpoint.h"
+#include "train/run_folder.h"
+
+#define METRICS "metrics.jsonl"
+#define CHECKPOINTS "checkpoints"
+
+/* A run folder on its way back to a snapshot. */
+typedef struct Rewind {
+    RunFolder folder;
+    RunState state; /* the snapshot's */
+    char *source;   /* the folder that the snapshot lies in */
+    Aside aside;
+} Rewind;
+
+static void rewind_free(Rewind *way)
+{
+    run_folder_close(&way->folder);
+    state_free(&way->state);
+    free(way->source);
+    aside_free(&way->aside);
+}
+
+static bool leads_up(const Rewind *way, const char *checkpoint)
+{
+    AUTO(state_free) RunState state = {0};
+    Error ignored;
+    return checkpoint_read(checkpoint, &state, &ignored) == CHECKPOINT_SOUND &&
+           state_has_passed(&way->state, &state);
+}
+
+static bool set_checkpoint_aside(Rewind *way, const char *checkpoint, Error *error)
+{
+    AUTO_FREE char *name = path_join(CHECKPOINTS, path_name(checkpoint));
+    return leads_up(way, checkpoint) || aside_move(&way->aside, name, error);
+}
+
+/* Nothing is moved for a snapshot that is damaged. */
+static bool rebuild(Rewind *way, const char *snapshot, int64_t step, Error *error)
+{
+    AUTO_FREE char *partial = run_folder_file(&way->folder, CHECKPOINTS "/" PARTIAL_FOLDER);
+    AUTO_FREE char *checkpoint = run_folder_checkpoint(&way->folder, step);
+    AUTO(state_free) RunState state = {0};
+    bool ok = tree_remove(partial, error) && snapshot_extract(snapshot, partial, error) &&
+              (checkpoint_read(partial, &state, error) == CHECKPOINT_SOUND ||
+               FAIL_WITHIN(error, "%s", snapshot)) &&
+              set_checkpoint_aside(way, checkpoint, error) &&
+              folder_replace(partial, checkpoint, error);
+    Error ignored;
+    tree_remove(partial, &ignored);
+    return ok;
+}
+
+static bool set_checkpoints_aside(Rewind *way, Error *error)
+{
+    AUTO_FREE char *folder = run_folder_file(&way->folder, CHECKPOINTS);
+    AUTO(strings_free) Strings names = {0};
+    bool ok = folder_list(folder, &names, error);
+    for (size_t i = 0; ok && i < names.count; i++) {
+        AUTO_FREE char *path = path_join(folder, names.items[i]);
+        ok = !string_starts_with(names.items[i], "step-") || set_checkpoint_aside(way, path, error);
+    }
+    return ok;
+}
+
+/* A recipe would average them with those that the run is about to write. */
+static bool set_snapshots_aside(Rewind *way, Error *error)
+{
+    AUTO(strings_free) Strings names = {0};
+    bool ok = folder_list(way->folder.path, &names, error);
+    for (size_t i = 0; ok && i < names.count; i++) {
+        AUTO_FREE char *path = run_folder_file(&way->folder, names.items[i]);
+        ok = !string_starts_with(names.items[i], SNAPSHOT_PREFIX) ||
+             snapshot_step_within(path, &way->state) >= 0 ||
+             aside_move(&way->aside, names.items[i], error);
+    }
+    return ok;
+}
+
+static bool set_pictures_aside(Rewind *way, int64_t after_epoch, Error *error)
+{
+    bool ok = true;
+    for (int kind = 0; ok && kind < GALLERY_FOLDER_COUNT; kind++) {
+        AUTO_FREE char *folder = run_folder_file(&way->folder, GALLERY_FOLDERS[kind]);
+        AUTO(strings_free) Strings names = {0};
+        ok = !path_is_folder(folder) || folder_list(folder, &names, error);
+        for (size_t i = 0; ok && i < names.count; i++) {
+            AUTO_FREE char *name = path_join(GALLERY_FOLDERS[kind], names.items[i]);
+            ok = gallery_epoch_of(names.items[i]) <= after_epoch ||
+                 aside_move(&way->aside, name, error);
+        }
+    }
+    return ok;
+}
+
+/* Whether the file has the line of the snapshot's own validation. */
+static bool metrics_tell_of(const char *path, const RunState *state)
+{
+    const Validation *validation = state_validation_at(state, state->step);
+    FILE *file = validation && path_is_regular_file(path) ? fopen(path, "re") : NULL;
+    if (!file) {
+        return false;
+    }
+    AUTO_FREE char *text = NULL;
+    size_t capacity = 0;
+    bool found = false;
+    for (ssize_t length; !found && (length = getline(&text, &capacity, file)) > 0;) {
+        Error unreadable;
+        AUTO_JSON json_object *line = json_parse(text, length, &unreadable);
+        found =
+            string_equal(json_object_get_string(json_member(line, "event")), "val") &&
+            json_object_get_int64(json_member(line, "step")) == state->step &&
+            json_object_equal(json_member(line, "loss"), json_member(validation->figures, "loss"));
+    }
+    fclose(file);
+    return found;
+}
+
+/* The trainer will cut the lines to the snapshot's step, and the log follows from them. */
+static bool take_history(Rewind *way, Error *error)
+{
+    AUTO_FREE char *own = run_folder_file(&way->folder, METRICS);
+    AUTO_FREE char *theirs = path_join(way->source, METRICS);
+    if (metrics_tell_of(own, &way->state)) {
+        return set_pictures_aside(way, way->state.epoch, error) &&
+               (!way->aside.folder || (aside_copy(&way->aside, METRICS, error) &&
+                                       aside_copy(&way->aside, JOURNAL_FILE, error)));
+    }
+    if (!set_pictures_aside(way, 0, error) || !aside_move(&way->aside, METRICS, error) ||
+        !aside_move(&way->aside, JOURNAL_FILE, error)) {
+        return false;
+    }
+    if (metrics_tell_of(theirs, &way->state)) {
+        return file_copy(theirs, own, error);
+    }
+    notice("the log and the plots begin after step %" PRId64 ", since the run's " METRICS
+           " is not beside the snapshot",
+           way->state.step);
+    return true;
+}
+
+static bool holds_model_of(const char *folder, int64_t step)
+{
+    AUTO_FREE char *path = path_join(folder, MODEL_RECORD);
+    Error ignored;
+    AUTO_JSON json_object *record = json_read_object(path, &ignored);
+    return record && json_object_get_int64(json_member(record, "step")) == step;
+}
+
+/* best/ follows from the best epoch's checkpoint, which the run may have removed since. A return
+ * to the best weights can also use that of any later epoch. */
+static bool rebuild_best(Rewind *way, const Regimen *regimen, Error *error)
+{
+    const RunState *state = &way->state;
+    const Validation *best = state_best(state);
+    if (!best) {
+        return true;
+    }
+    const Validation *end =
+        regimen->return_to_best ? state->validations.items + state->validations.count : best + 1;
+    for (const Validation *next = best; next < end; next++) {
+        AUTO_FREE char *checkpoint = run_folder_checkpoint(&way->folder, next->step);
+        AUTO_FREE char *snapshot = snapshot_find(way->source, state, next);
+        snapshot = snapshot ? snapshot : snapshot_find(way->folder.path, state, next);
+        if ((next == best || next->epochs) && (snapshot || path_exists(checkpoint))) {
+            if (!path_exists(checkpoint) && !rebuild(way, snapshot, next->step, error)) {
+                return false;
+            }
+            break;
+        }
+    }
+    AUTO_FREE char *checkpoint = run_folder_checkpoint(&way->folder, best->step);
+    AUTO_FREE char *published = run_folder_file(&way->folder, "best");
+    if (path_exists(checkpoint) || holds_model_of(published, best->step)) {
+        return true;
+    }
+    notice("warning: there is no %s until an epoch beats epoch %" PRId64
+           ", whose snapshot is not in %s",
+           published, best->epochs, way->source);
+    return aside_move(&way->aside, "best", error);
+}
+
+/* The checkpoint comes first, so that the folder has one wherever a kill stops this. */
+static bool go_back(Rewind *way, const char *path, const Settings *settings, Error *error)
+{
+    Aside *aside = &way->aside;
+    return rebuild(way, path, way->state.step, error) && set_checkpoints_aside(way, error) &&
+           set_snapshots_aside(way, error) && take_history(way, error) &&
+           rebuild_best(way, &settings->regimen, error) &&
+           best_recover(aside, way->source, &way->state, &settings->regimen, error) &&
+           (!aside->folder || aside_copy(aside, "model.json", error));
+}
+
 bool snapshot_resume(const char *path, const Settings *settings, bool *weights_only, Error *error)
 {
-    (void)settings;
-    *weights_only = false;
-    return FAIL(error, "%s: snapshots cannot be read yet", path);
+    AUTO(rewind_free) Rewind way = {.source = path_parent(path)};
+    bool ours = false;
+    if (!snapshot_read_state(path, &way.state, &ours, error)) {
+        return FAIL_WITHIN(error, "--resume");
+    }
+    *weights_only = !ours;
+    if (!ours) {
+        TensorFile *weights = tensor_file_open(path, error);
+        bool readable = weights != NULL;
+        tensor_file_close(weights);
+        return readable || FAIL_WITHIN(error, "--resume");
+    }
+    if (!run_folder_open(&way.folder, settings, error) || !run_folder_claim(&way.folder, error)) {
+        return false;
+    }
+    way.state.criterion = settings->regimen.criterion;
+    way.aside.run = way.folder.path;
+    bool ok = go_back(&way, path, settings, error);
+    if (way.aside.folder) {
+        notice("the run goes back to step %" PRId64 " of %s; what did not lead up to it is now in "
+               "%s, and --resume takes the snapshots there too",
+               way.state.step, path, way.aside.folder);
+    }
+    return ok || FAIL_WITHIN(error, "--resume");
 }

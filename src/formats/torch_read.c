@@ -330,8 +330,9 @@ bool torch_scan(const char *path, Extent file, TensorTable *table, Error *error)
         return false;
     }
     const Pickle *weights = pickle_member(torch.object, "state_dict");
-    if (!weights && pickle_member(torch.object, "trainer")) { /* ESPnet's snapshots */
-        weights = pickle_member(torch.object, "model");
+    const Pickle *model = pickle_member(torch.object, "model"); /* as in ESPnet's snapshots */
+    if (!weights && pickle_is(model, PICKLE_DICT)) {
+        weights = model;
     }
     weights = weights ? weights : torch.object;
     if (weights->kind != PICKLE_DICT) {

@@ -13,7 +13,6 @@
 enum { FORMAT_VERSION = 1 };
 
 #define MANIFEST "checkpoint.json"
-#define STATE "state.json"
 #define MOMENTS "optimizer"
 #define MOMENTS_ENDING ".safetensors"
 
@@ -136,7 +135,7 @@ static bool write_model(const char *partial, bool sound, const Model *model, con
     }
     sound = sound && begin_folder(partial, error) && model->family->save(model, partial, error) &&
             write_json(partial, MODEL_RECORD, model_record(state), error) &&
-            write_json(partial, STATE, state_to_json(state), error);
+            write_json(partial, CHECKPOINT_STATE, state_to_json(state), error);
     exchange_dismiss(model->parameters.exchange);
     return sound;
 }
@@ -181,7 +180,7 @@ static bool holds_moments(const char *name)
 
 static bool belongs_to_model(const char *name)
 {
-    return !string_equal(name, STATE) && !holds_moments(name);
+    return !string_equal(name, CHECKPOINT_STATE) && !holds_moments(name);
 }
 
 /* Compares a folder's files with a manifest's checksums. */
@@ -207,7 +206,7 @@ static bool verify(const char *folder, json_object *checksums, bool only_model, 
 static json_object *checksums_in(json_object *manifest, const char *folder, Error *error)
 {
     json_object *checksums = json_member(manifest, "crc32");
-    if (manifest && !json_member(checksums, STATE)) {
+    if (manifest && !json_member(checksums, CHECKPOINT_STATE)) {
         error_set(error, "%s/%s lists no checksums", folder, MANIFEST);
         return NULL;
     }
@@ -230,8 +229,23 @@ Soundness checkpoint_read(const char *folder, RunState *state, Error *cause)
     if (!checksums || !verify(folder, checksums, false, cause)) {
         return CHECKPOINT_DAMAGED;
     }
-    AUTO_JSON json_object *json = read_json(folder, STATE, cause);
+    AUTO_JSON json_object *json = read_json(folder, CHECKPOINT_STATE, cause);
     return json && state_from_json(state, json, cause) ? CHECKPOINT_SOUND : CHECKPOINT_DAMAGED;
+}
+
+bool checkpoint_list(const char *folder, Strings *names, Error *error)
+{
+    AUTO_JSON json_object *manifest = read_json(folder, MANIFEST, error);
+    json_object *checksums = checksums_in(manifest, folder, error);
+    if (!checksums) {
+        return false;
+    }
+    strings_add(names, MANIFEST);
+    struct json_object_iter file;
+    json_object_object_foreachC (checksums, file) {
+        strings_add(names, path_name(file.key));
+    }
+    return true;
 }
 
 bool checkpoint_load_moments(const char *folder, const RunState *state, Optimizer *optimizer,

@@ -10,6 +10,8 @@
  * on their way into it begin so too. */
 #define PARTIAL_FOLDER ".partial"
 
+#define CHECKPOINT_STATE "state.json"
+
 /* Collective. The checkpoint appears at `folder` whole or not at all, and replaces one that is
  * there. Rank 0 writes the model, and each rank its share of the moments, if the state has any. */
 bool checkpoint_save(const char *folder, Graph *g, const Model *model, const Optimizer *optimizer,
@@ -19,6 +21,9 @@ typedef enum Soundness { CHECKPOINT_SOUND, CHECKPOINT_DAMAGED, CHECKPOINT_TOO_NE
 
 /* Checks every file, and reads the state into an empty one, which must then be freed. */
 Soundness checkpoint_read(const char *folder, RunState *state, Error *cause);
+
+/* Appends the names of its files, without any that the user has put there. */
+bool checkpoint_list(const char *folder, Strings *names, Error *error);
 
 /* The weights load through model_open, like any model's. */
 bool checkpoint_load_moments(const char *folder, const RunState *state, Optimizer *optimizer,

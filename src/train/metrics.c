@@ -6,12 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/files.h"
-#include "base/path.h"
 #include "formats/tensorboard.h"
-
-#define EVENTS_PREFIX "events.out.tfevents."
-#define EVENTS_SUFFIX ".stapes"
 
 struct Metrics {
     char *path;
@@ -87,21 +82,10 @@ static bool cut_to_state(Metrics *metrics, const RunState *state, Error *error)
            (fseeko(metrics->file, 0, SEEK_END) == 0 || FAIL_ERRNO(error, "%s", metrics->path));
 }
 
-/* Under a new name, because a running TensorBoard never reads a file from its start again. */
 static bool start_events(Metrics *metrics, const RunFolder *folder, Error *error)
 {
     AUTO_FREE char *directory = run_folder_file(folder, "tensorboard");
-    AUTO(strings_free) Strings names = {0};
-    bool ok = folder_make(directory, error) && folder_list(directory, &names, error);
-    for (size_t i = 0; ok && i < names.count; i++) {
-        AUTO_FREE char *old = path_join(directory, names.items[i]);
-        bool ours = string_starts_with(names.items[i], EVENTS_PREFIX) &&
-                    string_ends_with(old, EVENTS_SUFFIX);
-        ok = !ours || tree_remove(old, error);
-    }
-    AUTO_FREE char *path =
-        string_format("%s/" EVENTS_PREFIX "%.0f" EVENTS_SUFFIX, directory, clock_wall_seconds());
-    metrics->events = ok ? event_file_create(path, error) : NULL;
+    metrics->events = event_file_replace(directory, ".stapes", error);
     return metrics->events != NULL;
 }
 
