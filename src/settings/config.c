@@ -157,7 +157,11 @@ json_object *config_document(const Settings *settings)
 
 json_object *config_for_checkpoint(const Settings *settings)
 {
-    return document_of(settings, false);
+    json_object *document = document_of(settings, false);
+    if (settings->regimen.arguments) { /* its base lies in the run folder, which may move */
+        json_object_object_del(document, "base");
+    }
+    return document;
 }
 
 json_object *config_for_ranks(const Settings *settings)

@@ -1,1 +1,1 @@
-stapes_tests(asr_train mapping)
+stapes_tests(asr_train mapping writers)

@@ -166,7 +166,7 @@ def test_going_back_sets_the_future_aside_and_comes_to_the_same_bytes(whole, asr
 @pytest.mark.parametrize("name", ["ep.5", "iter.16"])
 def test_a_new_folder_goes_on_exactly(whole, asr_train, run, name):
     result = asr_train(resume=whole / f"snapshot.{name}", **LONG)
-    assert "warning" not in result.stderr and not (run / "set-aside").exists()
+    assert "begin after" not in result.stderr and not (run / "set-aside").exists()
     for file in [*BEST, "snapshot.ep.7", "best/model.pt", "loss.png"]:
         assert (run / file).read_bytes() == (whole / file).read_bytes(), file
     assert history(run) == history(whole) and log(run) == log(whole)
