@@ -2,8 +2,6 @@
  */
 #include "models/espnet/search.h"
 
-#define DEFAULT_CTC_WEIGHT 0.3
-
 /* What the model's loss has trained. An RNN model holds weights for the other head all the same. */
 typedef struct Heads {
     bool ctc;
@@ -54,8 +52,7 @@ static bool follow_arguments(Espnet *espnet, Heads heads, Error *error)
         espnet->model.heads[0] = head_for(heads.ctc);
         return config_reader_finish(&reader, error);
     }
-    double ctc_weight =
-        weight_within(heads, section_real(&arguments, "ctc_weight", DEFAULT_CTC_WEIGHT, 0, 1));
+    double ctc_weight = weight_within(heads, section_real(&arguments, "ctc_weight", 0.3, 0, 1));
     search->rules = (BeamRules){
         .style = style_for(espnet, ctc_weight),
         .size = section_int(&arguments, "beam_size", 4, 1, WIDEST_BEAM),
@@ -87,7 +84,7 @@ static bool choose_ctc_weight(const Settings *settings, Heads heads, double *wei
     if (string_equal(decoder, "rnnt")) {
         return FAIL_USAGE(error, "--decoder rnnt: the model has only ctc, attention and joint");
     }
-    double joint = given ? settings->decode_ctc_weight : DEFAULT_CTC_WEIGHT;
+    double joint = settings->decode_ctc_weight;
     *weight = string_equal(decoder, "ctc")         ? 1
               : string_equal(decoder, "attention") ? 0
                                                    : weight_within(heads, joint);
