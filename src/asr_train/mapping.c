@@ -267,9 +267,12 @@ static bool map_batches(const Mapping *m)
 
 static void note_idle_flags(const Mapping *m)
 {
+    if (text_of(m, "rnnlm") && !is_on(m, "report_cer") && !is_on(m, "report_wer")) {
+        note(m, "--rnnlm has no effect without --report-cer or --report-wer, as in ESPnet");
+    }
     if (m->request->module != MODULE_RNN) {
-        if (is_on(m, "context_residual") || text_of(m, "rnnlm")) {
-            note(m, "--context-residual and --rnnlm affect only the RNN model, as in ESPnet");
+        if (is_on(m, "context_residual")) {
+            note(m, "--context-residual affects only the RNN model, as in ESPnet");
         }
     } else if (real_of(m, "lsm_weight") > 0 && !text_of(m, "lsm_type")[0]) {
         note(m, "--lsm-weight has no effect without --lsm-type unigram, as in ESPnet");

@@ -203,7 +203,7 @@ const EspnetFlag ESPNET_FLAGS[] = {
     {"report-cer", FLAG_BARE, "false", "Log the validation set's character error rate",
      .group = "Reports"},
     {"report-wer", FLAG_BARE, "false", "Log its word error rate"},
-    {"beam-size", FLAG_INTEGER, "4", "The beam of the RNN model's search for those two", .least = 1,
+    {"beam-size", FLAG_INTEGER, "4", "The beam of the search for those two", .least = 1,
      .most = 1024},
     {"nbest", FLAG_INTEGER, "1", "The hypotheses that it keeps; the first is scored", .least = 1,
      .most = 1024},

@@ -41,7 +41,7 @@ static bool open_language_model(Espnet *espnet, const char *path, const char *de
 
 static bool follow_arguments(Espnet *espnet, Heads heads, Error *error)
 {
-    enum { MANY = 1000000, WIDEST_BEAM = 1000 };
+    enum { MANY = 1000000, WIDEST_BEAM = 1024 };
     Search *search = espnet->search;
     ConfigReader reader = {0};
     Section arguments = {&reader, espnet->arguments};
