@@ -294,9 +294,6 @@ bool espnet_open_hearing(Espnet *espnet, const char *folder, Settings *settings,
     if (hearing->training) {
         settings_default(settings, &settings->maxdur, "%d", WINDOW_SECONDS);
     }
-    if (settings->regimen.arguments) { /* only --preprocess-conf perturbs */
-        settings_default(settings, &settings->speed_perturb, "off");
-    }
     return true;
 }
 
