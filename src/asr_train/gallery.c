@@ -73,6 +73,7 @@ int64_t gallery_epoch_of(const char *name)
 /* The font has only ASCII, so any other token goes by its number. */
 static void spell_classes(const Strings *tokens, Strings *spelled)
 {
+    array_reserve(spelled, tokens->count);
     for (size_t i = 0; i < tokens->count; i++) {
         const char *token =
             string_equal(tokens->items[i], "<space>") ? WORD_MARK : tokens->items[i];
