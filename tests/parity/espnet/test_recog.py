@@ -98,7 +98,8 @@ TRAINING = """--backend pytorch --ngpu 0 --threads 1 --train-json train.json --v
     --adim 16"""
 NOAM = "--aheads 2 --opt noam --transformer-lr 0.2 --transformer-warmup-steps 10 --model-module"
 DESIGNS = {
-    "rnn": "--eprojs 16 --subsample 1_2 --atype add --opt adam",
+    "rnn": "--eprojs 16 --subsample 1_2 --atype location --aconv-chans 2 --aconv-filts 4 "
+    "--opt adam",
     "transformer": f"{NOAM} espnet.nets.pytorch_backend.e2e_asr_transformer:E2E",
     "conformer": f"{NOAM} espnet.nets.pytorch_backend.e2e_asr_conformer:E2E --use-cnn-module true",
 }
