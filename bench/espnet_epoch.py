@@ -42,7 +42,9 @@ COMMON = """--backend pytorch --ngpu 0 --epochs 1 --report-interval-iters 1
     --num-save-attention 0 --num-save-ctc 0"""
 PEER = """
 import sys, torch
+from espnet.asr.pytorch_backend.asr import CustomUpdater
 from espnet.bin.asr_train import main
+CustomUpdater.device = None  # Chainer 7 made it read-only
 torch.set_flush_denormal(True)
 main(sys.argv[1:])
 """

@@ -358,7 +358,7 @@ static int lend(Exchange *e, int index)
 
 void exchange_borrow(Exchange *e, const Block *block)
 {
-    if (e && e->sharded && e->ahead != block->index) {
+    if (e && e->sharded && !e->all_whole && e->ahead != block->index) {
         lend(e, block->index);
     }
 }

@@ -38,13 +38,16 @@ static void use_state(const RunState *state)
     EXPECT(state_from_json(&again, json, &error));
     const Validation *best = state_best(state);
     EXPECT(!best || state_rank(state, best) < state->validations.count);
-    state_stale_validations(state, 0);
+    state_stale_validations(state, NULL, 0);
+    state_stale_validations(state, "acc", 0);
+    state_setbacks(state, state->step);
 
     AUTO(settings_free) Settings settings;
     settings_init(&settings, COMMAND_TRAIN);
     fuzz_passed(config_compare(&settings, state->settings, &error), &error);
 
-    Metrics *metrics = metrics_open(&(RunFolder){".", -1}, state, clock_seconds(), &error);
+    Metrics *metrics =
+        metrics_open(&(RunFolder){".", -1}, state, clock_seconds(), &(TrainObserver){0}, &error);
     fuzz_passed(metrics, &error);
     metrics_close(metrics);
 }

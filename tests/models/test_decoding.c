@@ -12,7 +12,7 @@ static void assert_search(Rig *rig, int first, int count, bool timestamps, const
         windows[i] = rig->examples[first + i].features;
         languages[i] = rig->whisper->prompt.language;
     }
-    Encoded encoded = whisper_encode(rig->g, &rig->whisper->network, windows, NULL, count);
+    EncodedWindows encoded = whisper_encode(rig->g, &rig->whisper->network, windows, NULL, count);
     Decoder decoder = decoder_start(rig->whisper, rig->g, &encoded);
     decoder_detect_languages(&decoder, languages);
     decoder_search(&decoder, languages, timestamps, hypotheses);

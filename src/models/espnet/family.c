@@ -177,7 +177,7 @@ static void set_defaults(Settings *settings)
     if (settings->command != COMMAND_TRAIN) {
         return;
     }
-    bool untrained = string_equal(path_name(settings->base), DESCRIPTION);
+    bool untrained = settings->base && string_equal(path_name(settings->base), DESCRIPTION);
     settings_default(settings, &settings->augment, "on");
     settings_default(settings, &settings->lr, untrained ? "1e-3" : "1e-4");
     settings_default(settings, &settings->clip, "5");

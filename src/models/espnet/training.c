@@ -372,23 +372,9 @@ void espnet_add_losses(const Model *model, Graph *g, const Example *examples, in
 
 static void draw_ctc(const Espnet *espnet, Graph *g, const Encoded *encoded, Pictures *pictures)
 {
-    Tensor *logits = linear(g, &espnet->ctc, encoded->frames);
-    int classes = logits->cols;
-    float *values = pictures_add(pictures, "", 1, logits->rows, classes);
-    graph_download(g, values, logits->data, tensor_bytes(logits));
-    for (float *row = values; row < values + tensor_elements(logits); row += classes) {
-        float largest = row[0];
-        for (int i = 0; i < classes; i++) {
-            largest = fmaxf(largest, row[i]);
-        }
-        double sum = 0;
-        for (int i = 0; i < classes; i++) {
-            sum += row[i] = expf(row[i] - largest);
-        }
-        for (int i = 0; i < classes; i++) {
-            row[i] = (float)(row[i] / sum);
-        }
-    }
+    Tensor *chances = softmax(g, linear(g, &espnet->ctc, encoded->frames));
+    float *values = pictures_add(pictures, "", 1, chances->rows, chances->cols);
+    graph_download(g, values, chances->data, tensor_bytes(chances));
 }
 
 bool espnet_draw(const Model *model, Graph *g, const Example *example, Pictures *attention,

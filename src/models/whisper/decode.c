@@ -34,7 +34,7 @@ static Tensor *make_masks(const Whisper *whisper, Graph *g)
     return masks;
 }
 
-Decoder decoder_start(const Whisper *whisper, Graph *g, const Encoded *encoded)
+Decoder decoder_start(const Whisper *whisper, Graph *g, const EncodedWindows *encoded)
 {
     int windows = encoded->sequences->count;
     Decoder decoder = {whisper, g, *encoded};

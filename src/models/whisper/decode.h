@@ -8,13 +8,13 @@
 typedef struct Decoder {
     const Whisper *whisper;
     Graph *g;
-    Encoded encoded;
+    EncodedWindows encoded;
     const LayerCache *cache;
     int32_t *cached; /* how many tokens of each window */
     Tensor *masks;
 } Decoder;
 
-Decoder decoder_start(const Whisper *whisper, Graph *g, const Encoded *encoded);
+Decoder decoder_start(const Whisper *whisper, Graph *g, const EncodedWindows *encoded);
 
 /* Replaces each NO_LANGUAGE, one for each window, by the language that the model hears. */
 void decoder_detect_languages(Decoder *decoder, int32_t *languages);

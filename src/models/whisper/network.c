@@ -122,8 +122,8 @@ static const Sequences *equal_sequences(Graph *g, int count, int length, const u
     return sequences_new(g, count, lengths, keys);
 }
 
-Encoded whisper_encode(Graph *g, const WhisperNetwork *network, const float *const *windows,
-                       const uint64_t *keys, int count)
+EncodedWindows whisper_encode(Graph *g, const WhisperNetwork *network, const float *const *windows,
+                              const uint64_t *keys, int count)
 {
     int positions = network->audio_positions->rows;
     int frames = positions * network->conv2.time.stride;
@@ -139,7 +139,7 @@ Encoded whisper_encode(Graph *g, const WhisperNetwork *network, const float *con
     x = scope_close(g, scope,
                     block_run(g, (BlockCall){network->stem, stem, &call, sizeof call, x}));
     x = scope_close(g, scope, transformer(g, &network->encoder, x, &inputs));
-    return (Encoded){x, inputs.sequences};
+    return (EncodedWindows){x, inputs.sequences};
 }
 
 Tensor *whisper_decode(Graph *g, const WhisperNetwork *network, const int32_t *tokens,
@@ -154,7 +154,8 @@ Tensor *whisper_decode(Graph *g, const WhisperNetwork *network, const int32_t *t
     return scope_close(g, scope, transformer(g, &network->decoder, x, inputs));
 }
 
-const Sequences *encoded_subset(Graph *g, const Encoded *encoded, const int *windows, int count)
+const Sequences *encoded_subset(Graph *g, const EncodedWindows *encoded, const int *windows,
+                                int count)
 {
     AUTO_FREE int32_t *starts = allocate(count, sizeof *starts);
     AUTO_FREE int32_t *lengths = allocate(count, sizeof *lengths);

@@ -169,7 +169,7 @@ static int32_t detect_language_of(const Whisper *whisper, Graph *g, const Uttera
     Example example = example_load(&whisper->model, utterance, 0, (ExampleRecipe){0});
     int32_t language = NO_LANGUAGE;
     if (example.features) {
-        Encoded encoded =
+        EncodedWindows encoded =
             whisper_encode(g, &whisper->network, &(const float *){example.features}, NULL, 1);
         Decoder decoder = decoder_start(whisper, g, &encoded);
         decoder_detect_languages(&decoder, &language);
@@ -274,7 +274,7 @@ void whisper_label(const Model *model, Example *example)
     }
 }
 
-void whisper_score(const Whisper *whisper, Graph *g, const Encoded *encoded,
+void whisper_score(const Whisper *whisper, Graph *g, const EncodedWindows *encoded,
                    const Example *const *examples, const int32_t *languages, Loss loss)
 {
     int windows = encoded->sequences->count;
@@ -330,6 +330,6 @@ void whisper_add_losses(const Model *model, Graph *g, const Example *examples, i
         languages[i] = g->device->rehearsing ? whisper->prompt.start
                                              : whisper_row_language(whisper, examples[i].utterance);
     }
-    Encoded encoded = whisper_encode(g, &whisper->network, windows, keys, count);
+    EncodedWindows encoded = whisper_encode(g, &whisper->network, windows, keys, count);
     whisper_score(whisper, g, &encoded, list, languages, losses[0]);
 }

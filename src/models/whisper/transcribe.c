@@ -30,7 +30,7 @@ static void decode_windows(const Whisper *whisper, Graph *g, Recording *recordin
         windows[i] = timestamps ? recordings[i].features : examples[i]->features;
         languages[i] = recordings[i].language;
     }
-    Encoded encoded = whisper_encode(g, &whisper->network, windows, NULL, count);
+    EncodedWindows encoded = whisper_encode(g, &whisper->network, windows, NULL, count);
     Decoder decoder = decoder_start(whisper, g, &encoded);
     decoder_detect_languages(&decoder, languages);
     decoder_search(&decoder, languages, timestamps, hypotheses);

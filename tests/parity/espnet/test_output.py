@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 import torch
 from espnet.asr.asr_utils import torch_load
-from espnet.asr.pytorch_backend.asr import CustomUpdater
 from espnet.asr.pytorch_backend.asr_init import load_trained_model
 from espnet.bin.asr_recog import main as asr_recog
 from espnet.bin.asr_train import main as asr_train
@@ -84,10 +83,7 @@ def ours(build, folder):
 
 @pytest.fixture(scope="module")
 def theirs(folder):
-    with pytest.MonkeyPatch.context() as patch:
-        # ESPnet assigns to it, and Chainer 7 has made it read-only.
-        patch.setattr(CustomUpdater, "device", None)
-        asr_train(flags(folder, "theirs", "--epochs 1"))
+    asr_train(flags(folder, "theirs", "--epochs 1"))
     return folder / "theirs"
 
 
