@@ -22,6 +22,9 @@ size_t evaluation_batch_end(const EvaluationJob *job, size_t begin)
         if (left < 0) {
             return MAX(i, begin + 1);
         }
+        if (job->group_ends && job->group_ends[i]) {
+            return i + 1;
+        }
     }
     return most;
 }
@@ -80,8 +83,8 @@ static void take_transcripts(const EvaluationJob *job, const Utterance *utteranc
     }
 }
 
-static bool evaluate_batch(const EvaluationJob *job, Loader *loader, int count, Evaluation *result,
-                           Error *error)
+static bool evaluate_batch(const EvaluationJob *job, Loader *loader, int count, double *counts,
+                           Evaluation *result, Error *error)
 {
     const Model *model = job->model;
     size_t heads = model->head_count;
@@ -95,7 +98,7 @@ static bool evaluate_batch(const EvaluationJob *job, Loader *loader, int count, 
     for (int kind = 0; kind < model->loss_count; kind++) {
         losses[kind] = (Loss){.total = kind};
         for (int i = 0; i < count; i++) {
-            result->loss_counts[kind] += examples[i].counts[kind];
+            counts[kind] += examples[i].counts[kind];
         }
     }
     bool ok = all_readable(examples, count, error) &&
@@ -113,9 +116,28 @@ static bool evaluate_batch(const EvaluationJob *job, Loader *loader, int count, 
     return ok;
 }
 
+/* Moves the graph's totals, and the counts that go with them, into the result. */
+static void collect_losses(const EvaluationJob *job, double *counts, Evaluation *result)
+{
+    double sums[GRAPH_TOTALS];
+    double means[MAX_LOSSES];
+    graph_collect(job->graph, sums);
+    model_means(job->model, sums, counts, means);
+    for (int kind = 0; kind < job->model->loss_count; kind++) {
+        if (!result->grouped) {
+            result->loss_sums[kind] += sums[kind];
+            result->loss_counts[kind] += counts[kind];
+        } else if (counts[kind] > 0) {
+            result->loss_sums[kind] += means[kind];
+            result->loss_counts[kind]++;
+        }
+        counts[kind] = 0;
+    }
+}
+
 bool evaluate(const EvaluationJob *job, Evaluation *result, Error *error)
 {
-    *result = (Evaluation){0};
+    *result = (Evaluation){.grouped = job->group_ends != NULL};
     job->graph->training = false;
     job->graph->recording = false;
     Loader *loader = loader_start(&(LoaderJob){
@@ -127,20 +149,21 @@ bool evaluate(const EvaluationJob *job, Evaluation *result, Error *error)
         .ahead = evaluation_ahead(job),
         .workers = job->workers,
     });
+    double counts[MAX_LOSSES] = {0};
     bool ok = true;
     for (size_t done = 0; ok && done < job->count && !result->stopped;) {
         int count = (int)(evaluation_batch_end(job, done) - done);
         progress_update(&(Progress){job->label, done, job->count});
-        ok = evaluate_batch(job, loader, count, result, error);
+        ok = evaluate_batch(job, loader, count, counts, result, error);
         done += count;
+        if (job->group_ends && job->group_ends[done - 1]) {
+            collect_losses(job, counts, result);
+        }
         result->stopped = done < job->count && job->should_stop && job->should_stop(job->context);
     }
     progress_end();
     loader_stop(loader);
-
-    double sums[GRAPH_TOTALS];
-    graph_collect(job->graph, sums);
-    memcpy(result->loss_sums, sums, sizeof result->loss_sums);
+    collect_losses(job, counts, result);
     return ok;
 }
 
@@ -154,11 +177,26 @@ void evaluation_add(Evaluation *total, const Evaluation *part)
         total->loss_counts[kind] += part->loss_counts[kind];
     }
     edits_join(&total->letters, &part->letters);
+    total->grouped |= part->grouped;
     total->misfits += part->misfits;
     total->cut += part->cut;
 }
 
+void evaluation_means(const Model *model, const Evaluation *result, double *means)
+{
+    if (!result->grouped) {
+        model_means(model, result->loss_sums, result->loss_counts, means);
+        return;
+    }
+    for (int kind = 0; kind < model->loss_count; kind++) {
+        double groups = result->loss_counts[kind];
+        means[kind] = groups > 0 ? result->loss_sums[kind] / groups : NAN;
+    }
+}
+
 double evaluation_loss(const Model *model, const Evaluation *result)
 {
-    return model_objective(model, result->loss_sums, result->loss_counts);
+    double means[MAX_LOSSES];
+    evaluation_means(model, result, means);
+    return model_objective(model, means);
 }

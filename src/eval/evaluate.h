@@ -15,6 +15,9 @@ typedef struct EvaluationJob {
     int batch_size;
     double budget;
     double quadratic;
+    /* Optional: true for each utterance that ends a group. No batch spans two, and the losses are
+     * then the means of the groups' own. */
+    const bool *group_ends;
     int workers;
     const char *label; /* for the progress bar */
 
@@ -34,6 +37,7 @@ typedef struct Evaluation {
     /* For each kind of loss, over the utterances whose audio and labels fit the model. */
     double loss_sums[MAX_LOSSES];
     double loss_counts[MAX_LOSSES];
+    bool grouped; /* then those are the sums of the groups' means, and how many had one */
     size_t
         misfits;  /* utterances with too few frames for their labels: scored, but without a loss */
     size_t cut;   /* the first head's transcripts that the token limit ended */
@@ -41,6 +45,8 @@ typedef struct Evaluation {
 } Evaluation;
 
 void evaluation_add(Evaluation *total, const Evaluation *part);
+/* Of each kind of loss; NaN if no utterance had it. */
+void evaluation_means(const Model *model, const Evaluation *result, double *means);
 /* The model's objective; NaN if no utterance had a loss. */
 double evaluation_loss(const Model *model, const Evaluation *result);
 

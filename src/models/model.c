@@ -204,10 +204,8 @@ void model_means(const Model *model, const double *sums, const double *counts, d
     }
 }
 
-double model_objective(const Model *model, const double *sums, const double *counts)
+double model_objective(const Model *model, const double *means)
 {
-    double means[MAX_LOSSES];
-    model_means(model, sums, counts, means);
     double objective = 0;
     for (int i = 0; i < model->loss_count; i++) {
         objective += model->losses[i].share > 0 ? model->losses[i].share * means[i] : 0;

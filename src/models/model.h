@@ -161,11 +161,12 @@ bool model_admit_set(Model *model, Error *error);
 bool model_read_dataset(Model *model, const Settings *settings, char *const *lists,
                         size_t list_count, bool training, Dataset *dataset, Error *error);
 
-/* These take, for each kind of loss, the sum of the examples' counts. A mean, and the objective, is
+/* These take, for each kind of loss, the sum of the examples' counts. A mean is
  * NaN if nothing was counted. */
 void model_denominators(const Model *model, const double *counts, double *denominators);
 void model_means(const Model *model, const double *sums, const double *counts, double *means);
-double model_objective(const Model *model, const double *sums, const double *counts);
+/* NaN if a mean that has a share is. */
+double model_objective(const Model *model, const double *means);
 
 /* The file in a saved model's folder that states its step and scores. */
 #define MODEL_RECORD "stapes.json"

@@ -15,9 +15,9 @@ typedef struct Regimen {
     json_object *arguments;
     json_object *config; /* what config.yaml is to hold */
 
-    bool has_batches;   /* which replace --batch-size and --bd; each is a pass of all the ranks */
-    BatchRules batches; /* the trainer sets its key, and shortest_first by the next */
-    int64_t sortagrad;  /* epochs that take the batches shortest first; -1 for all */
+    bool has_batches;         /* in place of --batch-size and --bd, for one validation set too */
+    BatchRules batches;       /* the trainer sets its key, and shortest_first by the next */
+    int64_t sortagrad;        /* epochs that take the batches shortest first; -1 for all */
     bool batch_for_each_rank; /* as under DDP: a pass joins as many batches as there are ranks */
 
     bool gradient_noise;

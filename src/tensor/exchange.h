@@ -36,7 +36,7 @@ void exchange_gather_all(Exchange *exchange);
 void exchange_release_all(Exchange *exchange);
 
 /* Rank 0 reads the weights in any order, with one block whole at a time, and at last dismisses the
- * others, which serve it until then. */
+ * others, which serve it until then. While all are gathered, it needs nobody. */
 void exchange_borrow(Exchange *exchange, const Block *block);
 void exchange_dismiss(Exchange *exchange);
 void exchange_serve(Exchange *exchange);

@@ -20,22 +20,48 @@ bool regimen_rules(const Trainer *trainer)
     return trainer->settings->regimen.arguments != NULL;
 }
 
-bool regimen_make_batches(Trainer *trainer, Error *error)
+static bool make_batches(const Model *model, const Corpus *corpus, BatchRules rules,
+                         BatchSet *batches, Error *error)
 {
-    const Regimen *regimen = &trainer->settings->regimen;
-    const Model *model = trainer->model;
-    const Corpus *corpus = &trainer->training.corpus;
-    if (!regimen->has_batches) {
-        return true;
-    }
     AUTO_FREE BatchItem *items = allocate(corpus->utterances.count, sizeof *items);
     for (size_t i = 0; i < corpus->utterances.count; i++) {
         items[i] = model->family->batch_item(model, &corpus->utterances.items[i]);
     }
+    return batchset_make(&rules, items, corpus->utterances.count, batches, error);
+}
+
+/* Each batch weighs the same in a validation's losses, and the decisions follow from those. */
+static bool group_validation(Trainer *trainer, BatchRules rules, Error *error)
+{
+    const Corpus *corpus = &trainer->validation[0].corpus;
+    AUTO(batchset_free) BatchSet batches = {0};
+    rules.min_size = 1;
+    if (!make_batches(trainer->model, corpus, rules, &batches, error)) {
+        return false;
+    }
+    trainer->group_ends = allocate(corpus->utterances.count, sizeof *trainer->group_ends);
+    for (const ItemIndices *batch = batches.items; batch < batches.items + batches.count; batch++) {
+        for (size_t i = 0; i < batch->count; i++) {
+            array_push(&trainer->grouped.utterances, corpus->utterances.items[batch->items[i]]);
+        }
+        trainer->group_ends[trainer->grouped.utterances.count - 1] = true;
+    }
+    return true;
+}
+
+bool regimen_make_batches(Trainer *trainer, Error *error)
+{
+    const Regimen *regimen = &trainer->settings->regimen;
+    if (!regimen->has_batches) {
+        return true;
+    }
     BatchRules rules = regimen->batches;
     rules.key = random_key(trainer->settings->seed, RANDOM_BUCKETS, 0);
+    if (!group_validation(trainer, rules, error)) {
+        return false;
+    }
     rules.shortest_first = regimen->sortagrad != 0;
-    return batchset_make(&rules, items, corpus->utterances.count, &trainer->batches, error);
+    return make_batches(trainer->model, &trainer->training.corpus, rules, &trainer->batches, error);
 }
 
 double regimen_epsilon(const Trainer *trainer)

@@ -122,6 +122,9 @@ static bool read_data(Trainer *trainer, Error *error)
         }
         val_checksum = checksum_bytes(val_checksum, &set->checksum, sizeof set->checksum);
     }
+    if (!regimen_make_batches(trainer, error)) {
+        return false;
+    }
     if (trainer->resumed) {
         return resume_check_data(trainer, training->checksum, val_checksum, error);
     }
@@ -304,6 +307,8 @@ void trainer_free(Trainer *trainer)
     splits_free(&trainer->splits);
     free(trainer->shared_audio);
     free(trainer->seconds);
+    corpus_free(&trainer->grouped);
+    free(trainer->group_ends);
     batchset_free(&trainer->batches);
     example_free(&trainer->stand_in);
     profiler_free(trainer->profiler);

@@ -167,7 +167,7 @@ bool splits_survey(Trainer *trainer, Error *error)
         return false;
     }
     if (splits->rows > 0) {
-        return regimen_make_batches(trainer, error);
+        return true;
     }
     const DroppedRow *first = trainer->training.dropped.items;
     return first ? FAIL(error, "no training row is usable; the first is %s:%d: %s", first->list,

@@ -106,8 +106,8 @@ static void measure(const StepJob *job, const double *counts, StepResult *result
     }
     result->gradient_norm = optimizer_norm(job->optimizer, totals[TOTAL_OF_GRADIENTS]);
     ranks_sum(g->ranks, totals, GRAPH_TOTALS);
-    result->loss = model_objective(model, totals, counts);
     model_means(model, totals, counts, result->losses);
+    result->loss = model_objective(model, result->losses);
     result->updated = isfinite(result->loss) && isfinite(result->gradient_norm) &&
                       isfinite(totals[TOTAL_OF_STATISTICS]);
 }

@@ -109,6 +109,8 @@ typedef struct Trainer {
     Example stand_in;  /* of that, if there are other ranks */
 
     Dataset *validation; /* one for each of the state's sets */
+    Corpus grouped;      /* if a regimen has batches: its one set's rows, batch after batch */
+    bool *group_ends;    /* of those, as an EvaluationJob takes them; otherwise NULL */
     Normalizer *normalizer;
     int validation_parts; /* that its batches are cut into, to fit the room */
     bool validated;       /* by this process */
@@ -230,7 +232,7 @@ bool validate(Trainer *trainer, Error *error);
 /* regimen.c: what a regimen adds to a run. Without one, these change nothing. */
 
 bool regimen_rules(const Trainer *trainer);
-/* Once the rows are judged. */
+/* Once the training and validation rows are judged. */
 bool regimen_make_batches(Trainer *trainer, Error *error);
 /* For the step at hand: the optimiser's epsilon, and the deviation of the gradient's noise. */
 double regimen_epsilon(const Trainer *trainer);

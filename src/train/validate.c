@@ -50,7 +50,7 @@ static Scores scores_of(double loss, const Score *score)
 static Scores head_scores(const Model *model, const Evaluation *result, int head)
 {
     double means[MAX_LOSSES];
-    model_means(model, result->loss_sums, result->loss_counts, means);
+    evaluation_means(model, result, means);
     double loss = NAN;
     for (int kind = 0; kind < model->loss_count; kind++) {
         loss = string_equal(model->losses[kind].name, model->heads[head]) ? means[kind] : loss;
@@ -71,7 +71,7 @@ static void show(const Trainer *trainer, const char *name, const Evaluation *res
     Scores scores = scores_of(evaluation_loss(model, result), &result->scores[0]);
     AUTO(buffer_free) Buffer more = {0};
     double means[MAX_LOSSES];
-    model_means(model, result->loss_sums, result->loss_counts, means);
+    evaluation_means(model, result, means);
     for (int kind = 0; kind < model->loss_count; kind++) {
         if (model->losses[kind].gauge) {
             buffer_printf(&more, ", %s %.2f%%", model->losses[kind].name, 100 * means[kind]);
@@ -95,17 +95,25 @@ static void show(const Trainer *trainer, const char *name, const Evaluation *res
     }
 }
 
-/* The first row of a rank's share. Some models' work goes by the rows and some by the seconds, so
- * the two count alike. */
-static size_t share_start(const Dataset *set, int rank, int ranks)
+static const Corpus *rows_of(const Trainer *trainer, size_t set)
 {
-    const Corpus *corpus = &set->corpus;
+    return trainer->group_ends ? &trainer->grouped : &trainer->validation[set].corpus;
+}
+
+/* The first row of a rank's share. Some models' work goes by the rows and some by the seconds, so
+ * the two count alike. A group stays whole. */
+static size_t share_start(const Trainer *trainer, size_t index, int rank)
+{
+    const Dataset *set = &trainer->validation[index];
+    const Corpus *corpus = rows_of(trainer, index);
+    int ranks = ranks_count(trainer->ranks);
     double mean = set->seconds / (double)corpus->utterances.count;
     double wanted = 2 * set->seconds * rank / ranks;
     size_t row = 0;
     for (double passed = 0; row < corpus->utterances.count; row++) {
         double work = mean + corpus->utterances.items[row].seconds;
-        if (rank < ranks && passed + work / 2 >= wanted) {
+        bool may_cut = !trainer->group_ends || row == 0 || trainer->group_ends[row - 1];
+        if (rank < ranks && passed + work / 2 >= wanted && may_cut) {
             break;
         }
         passed += work;
@@ -116,9 +124,9 @@ static size_t share_start(const Dataset *set, int rank, int ranks)
 EvaluationJob validation_job(const Trainer *trainer, size_t set, int rank)
 {
     const Settings *settings = trainer->settings;
-    const Corpus *corpus = &trainer->validation[set].corpus;
-    size_t first = share_start(&trainer->validation[set], rank, ranks_count(trainer->ranks));
-    size_t end = share_start(&trainer->validation[set], rank + 1, ranks_count(trainer->ranks));
+    const Corpus *corpus = rows_of(trainer, set);
+    size_t first = share_start(trainer, set, rank);
+    size_t end = share_start(trainer, set, rank + 1);
     /* Without a tape, twice the training batch still takes less memory. */
     double scale = (settings->recompute ? 1.0 : 2.0) / MAX(trainer->validation_parts, 1);
     return (EvaluationJob){
@@ -129,6 +137,7 @@ EvaluationJob validation_job(const Trainer *trainer, size_t set, int rank)
         .batch_size = (int)ceil((double)settings->batch_size * scale),
         .budget = settings->bd * scale,
         .quadratic = settings->quadratic_duration,
+        .group_ends = trainer->group_ends ? trainer->group_ends + first : NULL,
         .workers = (int)settings->workers,
         .normalizer = trainer->normalizer,
         .with_loss = true,
@@ -150,7 +159,7 @@ static Evaluation of_all_ranks(Ranks *ranks, const Evaluation *own)
 static bool validate_set(const Trainer *trainer, size_t set, Evaluation *result, Error *error)
 {
     const char *name = trainer->state.sets.items[set];
-    Watch watch = {trainer, &trainer->validation[set].corpus};
+    Watch watch = {trainer, rows_of(trainer, set)};
     AUTO_FREE char *label = string_format("validating %s", name);
     EvaluationJob job = validation_job(trainer, set, ranks_own(trainer->ranks));
     job.label = label;
@@ -188,7 +197,7 @@ static json_object *line_of(const Trainer *trainer, size_t set, const Scores *sc
     }
     if (model->head_count == 1) {
         double means[MAX_LOSSES];
-        model_means(model, result->loss_sums, result->loss_counts, means);
+        evaluation_means(model, result, means);
         metrics_add_losses(line, model, means);
     }
     if (regimen_rules(trainer)) {

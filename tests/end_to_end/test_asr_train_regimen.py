@@ -95,6 +95,30 @@ def test_a_run_resumes_exactly_from_within_an_epoch(asr_train, run, tmp_path):
     assert record(run / "last") == record(tmp_path / "whole" / "last")
 
 
+def test_each_batch_weighs_the_same_in_a_validation(asr_train, run, tmp_path, english):
+    def loss_on(name, rows):
+        dev = write_manifest(tmp_path / f"{name}.json", rows)
+        asr_train(valid_json=dev, outdir=name, epochs=1)
+        return column(tmp_path / name, "loss", "val")[0]
+
+    long, short = english[2:12:3], english[:1]
+    means = [loss_on("long", long), loss_on("short", short)]
+    assert loss_on("both", short + long) == pytest.approx(sum(means) / 2)
+
+
+@pytest.mark.parametrize("shard", [None, True])
+def test_two_ranks_take_the_steps_and_decisions_of_one(asr_train, run, tmp_path, shard):
+    flags = {"criterion": "loss", "eps": 0.01, "eps_decay": 0.5, "epochs": 8, "maxlen_in": 40}
+    flags |= {"atype": "location", "aconv_chans": 2, "dropout_rate": 0.1, "num_save_attention": 1}
+    asr_train(outdir="one", **flags)
+    asr_train(devices=2, shard=shard, **flags)
+    assert any(setbacks(column(run, "loss", "val")))
+    for key, event in [("loss", "train"), ("eps", "train"), ("loss", "val"), ("acc", "val")]:
+        wanted = column(tmp_path / "one", key, event)
+        assert column(run, key, event) == pytest.approx(wanted, rel=1e-3)
+    assert list(map(len, weights(run / "model.loss.best"))) == list(map(len, weights_at(run, 32)))
+
+
 def test_noise_has_a_deviation_of_one_for_each_pass(asr_train, run):
     asr_train(grad_noise="true", accum_grad=3, epochs=1, eunits=32)
     (moments,) = (run / "checkpoints" / "step-1").glob("optim*.safetensors")

@@ -32,11 +32,12 @@ void results_add_pass(Results *results, const Model *model, Graph *g, const Exam
     tape_backward(g, 0);
     double sums[GRAPH_TOTALS];
     graph_collect(g, sums);
-    *results_add(results, string_copy("loss"), (Shape){0}) =
-        (float)model_objective(model, sums, counts);
+    double means[MAX_LOSSES];
+    model_means(model, sums, counts, means);
+    *results_add(results, string_copy("loss"), (Shape){0}) = (float)model_objective(model, means);
     for (int kind = 0; kind < model->loss_count; kind++) {
         *results_add(results, string_format("loss.%s", model->losses[kind].name), (Shape){0}) =
-            (float)(sums[kind] / denominators[kind]);
+            (float)means[kind];
     }
     AUTO_FREE StoredTensor *stored = weights_list(model).list;
     for (size_t i = 0; i < model->parameters.list.count && !g->failed; i++) {

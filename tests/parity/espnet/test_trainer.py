@@ -37,7 +37,7 @@ def corpus(tmp_path_factory):
     folder = tmp_path_factory.mktemp("corpus")
     random = np.random.default_rng(3)
     (folder / "units.txt").write_text("".join(f"{c} {i}\n" for i, c in enumerate(LETTERS, 1)))
-    for name, count in (("train", 12), ("dev", 4)):
+    for name, count in (("train", 12), ("dev", 5)):
         matrices = {f"{name}{i}": random.normal(size=(39, BINS)).astype("f") for i in range(count)}
         kaldiio.save_ark(str(folder / f"{name}.ark"), matrices, str(folder / f"{name}.scp"))
         utterances = {}
