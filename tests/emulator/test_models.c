@@ -78,6 +78,8 @@ static double worst_gradient(const Rig *cpu, const Rig *gpu, double limit)
         size_t count = parameter->tensor.trains ? tensor_elements(&parameter->tensor) : 0;
         AUTO_FREE float *expected = count ? read_gradient(paths[0], parameter) : NULL;
         AUTO_FREE float *actual = count ? read_gradient(paths[1], parameter) : NULL;
+        assert_true(!expected == !actual);
+        count = expected && actual ? count : 0; /* a head that the loss leaves out has none */
         for (size_t i = 0; i < count; i++) {
             actual[i] -= expected[i];
         }

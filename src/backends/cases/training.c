@@ -167,6 +167,19 @@ const KernelCases reduce_cases = {"reduce", reduce_case, COUNT_OF(reduce_counts)
 
 static const int adamw_counts[] = {0, 1, 19, 4096, 30011};
 
+/* With a penalty they take the gradients' signs, since a sum that cancels has no relative error to
+ * hold it to. */
+static float *weights_for(Trial *trial, Matrix gradients, double penalty)
+{
+    Matrix weights =
+        updated(trial, "weights", 1, gradients.cols, 1, (Tolerance){3e-8, 2 * FLT_EPSILON});
+    for (int i = 0; penalty > 0 && i < gradients.cols; i++) {
+        poke(trial, weights, 0, i,
+             copysignf(peek(trial, weights, 0, i), peek(trial, gradients, 0, i)));
+    }
+    return weights.data;
+}
+
 static void adamw_case(Trial *trial, int number)
 {
     int step = pick(&number, 2) ? 1000 : 1;
@@ -190,7 +203,7 @@ static void adamw_case(Trial *trial, int number)
     for (int i = 0; i < MIN((int)COUNT_OF(extremes), count - 1); i++) {
         poke(trial, gradients, 0, i, extremes[i]);
     }
-    args.weights = updated(trial, "weights", 1, count, 1, (Tolerance){3e-8, 2 * FLT_EPSILON}).data;
+    args.weights = weights_for(trial, gradients, args.penalty);
     args.gradients = gradients.data;
     args.first_moments = first.data;
     args.second_moments = second.data;
@@ -218,7 +231,7 @@ static void adadelta_case(Trial *trial, int number)
     for (int i = 0; i < MIN((int)COUNT_OF(extremes), count - 1); i++) {
         poke(trial, gradients, 0, i, extremes[i]);
     }
-    args.weights = updated(trial, "weights", 1, count, 1, (Tolerance){3e-8, 2 * FLT_EPSILON}).data;
+    args.weights = weights_for(trial, gradients, args.penalty);
     args.gradients = gradients.data;
     args.squared_steps = u.data;
     args.squared_gradients = v.data;
