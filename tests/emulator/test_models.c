@@ -26,11 +26,11 @@ static const Kind KINDS[] = {
     {"citrinet", "dropout=0.1 opt=adamw", CALMED},
     {"encoders/blstmp", "dropout=0.1", STEADY},
     {"encoders/vgggrup", "recompute=on", TOUCHY},
-    {"decoders/location", "opt=adadelta", STEADY},
+    {"decoders/location", "dropout=0.1", STEADY},
     {"decoders/location_recurrent", "opt=adam", STEADY},
     {"decoders/multi_head_dot", "recompute=on", STEADY},
     {"transformers/legacy", "dropout=0.1", TOUCHY},
-    {"transformers/conditioned", "recompute=on", TOUCHY},
+    {"transformers/conditioned", "recompute=on", STEADY},
 };
 
 /* Weights as for training from scratch, and swish in a Citrinet. */
