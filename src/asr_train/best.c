@@ -46,6 +46,16 @@ static const Validation *holder_in(const char *folder, const Prize *prize, const
                                                                                  : NULL;
 }
 
+const Validation *best_holder(const char *folder, const char *figure, const RunState *state)
+{
+    for (const Prize *prize = PRIZES; prize < PRIZES + COUNT_OF(PRIZES); prize++) {
+        if (string_equal(prize->figure, figure)) {
+            return holder_in(folder, prize, state);
+        }
+    }
+    return NULL;
+}
+
 /* With NULL, the record disowns the file while that is being replaced. */
 static bool note_holder(const char *folder, const Prize *prize, const Validation *validation,
                         Error *error)
@@ -80,8 +90,7 @@ bool best_consider(const RunView *run, Error *error)
 /* After a setback, a snapshot has the weights that came back. */
 static bool snapshot_has_scored(const RunState *state, const Regimen *regimen, int64_t step)
 {
-    return !regimen->return_to_best || regimen->eps_decay == 0 ||
-           state_setbacks(state, step) == state_setbacks(state, step - 1);
+    return !regimen->return_to_best || regimen->eps_decay == 0 || !state_is_setback(state, step);
 }
 
 /* Where the weights that a validation scored lie. */

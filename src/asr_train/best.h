@@ -12,5 +12,8 @@ bool best_consider(const RunView *run, Error *error);
 bool best_recover(Aside *aside, const char *source, const RunState *state, const Regimen *regimen,
                   Error *error);
 
+/* The validation whose weights model.FIGURE.best holds, or NULL. */
+const Validation *best_holder(const char *folder, const char *figure, const RunState *state);
+
 /* Gives a notice for each file that lacks the run's best weights. */
 void best_report_losses(const char *folder, const RunState *state);

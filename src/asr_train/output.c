@@ -15,14 +15,15 @@
 struct OutputFolder {
     const Settings *settings;
     json_object *arguments;
+    Resumption *resumption;
     EventFile *events; /* NULL without --tensorboard-dir */
     Journal *journal;
 };
 
-OutputFolder *output_folder_new(const Settings *settings)
+OutputFolder *output_folder_new(const Settings *settings, Resumption *resumption)
 {
     OutputFolder *folder = allocate(1, sizeof *folder);
-    *folder = (OutputFolder){settings, settings->regimen.arguments};
+    *folder = (OutputFolder){settings, settings->regimen.arguments, resumption};
     return folder;
 }
 
@@ -68,7 +69,8 @@ static bool check_best(const OutputFolder *folder, const RunView *run, Error *er
 static bool opened(void *context, const RunView *run, Error *error)
 {
     OutputFolder *folder = context;
-    if (!espnet_save_description(run->model, run->folder, error) ||
+    if (!resume_commit(folder->resumption, folder->settings, run->state, error) ||
+        !espnet_save_description(run->model, run->folder, error) ||
         !check_best(folder, run, error) || !open_events(folder, run, error)) {
         return false;
     }

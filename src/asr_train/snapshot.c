@@ -19,15 +19,14 @@
 /* A run folder on its way back to a snapshot. */
 typedef struct Rewind {
     RunFolder folder;
-    RunState state; /* the snapshot's */
-    char *source;   /* the folder that the snapshot lies in */
+    const RunState *state; /* the snapshot's */
+    char *source;          /* the folder that the snapshot lies in */
     Aside aside;
 } Rewind;
 
 static void rewind_free(Rewind *way)
 {
     run_folder_close(&way->folder);
-    state_free(&way->state);
     free(way->source);
     aside_free(&way->aside);
 }
@@ -37,7 +36,7 @@ static bool leads_up(const Rewind *way, const char *checkpoint)
     AUTO(state_free) RunState state = {0};
     Error ignored;
     return checkpoint_read(checkpoint, &state, &ignored) == CHECKPOINT_SOUND &&
-           state_has_passed(&way->state, &state);
+           state_has_passed(way->state, &state);
 }
 
 static bool set_checkpoint_aside(Rewind *way, const char *checkpoint, Error *error)
@@ -46,17 +45,26 @@ static bool set_checkpoint_aside(Rewind *way, const char *checkpoint, Error *err
     return leads_up(way, checkpoint) || aside_move(&way->aside, name, error);
 }
 
-/* Nothing is moved for a snapshot that is damaged. */
+bool snapshot_unpack(const char *path, const char *checkpoint, Error *error)
+{
+    AUTO(state_free) RunState state = {0};
+    return tree_remove(checkpoint, error) && snapshot_extract(path, checkpoint, error) &&
+           (checkpoint_read(checkpoint, &state, error) == CHECKPOINT_SOUND ||
+            FAIL_WITHIN(error, "%s", path));
+}
+
+static bool put_in_place(Rewind *way, const char *unpacked, int64_t step, Error *error)
+{
+    AUTO_FREE char *folder = run_folder_file(&way->folder, CHECKPOINTS);
+    AUTO_FREE char *checkpoint = run_folder_checkpoint(&way->folder, step);
+    return folder_make(folder, error) && set_checkpoint_aside(way, checkpoint, error) &&
+           folder_replace(unpacked, checkpoint, error);
+}
+
 static bool rebuild(Rewind *way, const char *snapshot, int64_t step, Error *error)
 {
     AUTO_FREE char *partial = run_folder_file(&way->folder, CHECKPOINTS "/" PARTIAL_FOLDER);
-    AUTO_FREE char *checkpoint = run_folder_checkpoint(&way->folder, step);
-    AUTO(state_free) RunState state = {0};
-    bool ok = tree_remove(partial, error) && snapshot_extract(snapshot, partial, error) &&
-              (checkpoint_read(partial, &state, error) == CHECKPOINT_SOUND ||
-               FAIL_WITHIN(error, "%s", snapshot)) &&
-              set_checkpoint_aside(way, checkpoint, error) &&
-              folder_replace(partial, checkpoint, error);
+    bool ok = snapshot_unpack(snapshot, partial, error) && put_in_place(way, partial, step, error);
     Error ignored;
     tree_remove(partial, &ignored);
     return ok;
@@ -82,7 +90,7 @@ static bool set_snapshots_aside(Rewind *way, Error *error)
     for (size_t i = 0; ok && i < names.count; i++) {
         AUTO_FREE char *path = run_folder_file(&way->folder, names.items[i]);
         ok = !string_starts_with(names.items[i], SNAPSHOT_PREFIX) ||
-             snapshot_step_within(path, &way->state) >= 0 ||
+             snapshot_step_within(path, way->state) >= 0 ||
              aside_move(&way->aside, names.items[i], error);
     }
     return ok;
@@ -132,8 +140,8 @@ static bool take_history(Rewind *way, Error *error)
 {
     AUTO_FREE char *own = run_folder_file(&way->folder, METRICS);
     AUTO_FREE char *theirs = path_join(way->source, METRICS);
-    if (metrics_tell_of(own, &way->state)) {
-        return set_pictures_aside(way, way->state.epoch, error) &&
+    if (metrics_tell_of(own, way->state)) {
+        return set_pictures_aside(way, way->state->epoch, error) &&
                (!way->aside.folder || (aside_copy(&way->aside, METRICS, error) &&
                                        aside_copy(&way->aside, JOURNAL_FILE, error)));
     }
@@ -141,28 +149,37 @@ static bool take_history(Rewind *way, Error *error)
         !aside_move(&way->aside, JOURNAL_FILE, error)) {
         return false;
     }
-    if (metrics_tell_of(theirs, &way->state)) {
+    if (metrics_tell_of(theirs, way->state)) {
         return file_copy(theirs, own, error);
     }
     notice("the log and the plots begin after step %" PRId64 ", since the run's " METRICS
            " is not beside the snapshot",
-           way->state.step);
+           way->state->step);
     return true;
 }
 
-static bool holds_model_of(const char *folder, int64_t step)
+/* Of the model in best/ or last/; -1 if there is none. */
+static int64_t published_step(const Rewind *way, const char *name)
 {
-    AUTO_FREE char *path = path_join(folder, MODEL_RECORD);
+    AUTO_FREE char *path = string_format("%s/%s/" MODEL_RECORD, way->folder.path, name);
     Error ignored;
     AUTO_JSON json_object *record = json_read_object(path, &ignored);
-    return record && json_object_get_int64(json_member(record, "step")) == step;
+    return record ? json_object_get_int64(json_member(record, "step")) : -1;
+}
+
+/* Where the user has removed its checkpoint, it may be the only copy. */
+static bool set_published_aside(Rewind *way, const char *name, int64_t wanted_step, Error *error)
+{
+    int64_t step = published_step(way, name);
+    AUTO_FREE char *checkpoint = run_folder_checkpoint(&way->folder, step);
+    return step == wanted_step || path_exists(checkpoint) || aside_move(&way->aside, name, error);
 }
 
 /* best/ follows from the best epoch's checkpoint, which the run may have removed since. A return
- * to the best weights can also use that of any later epoch. */
+ * to the best weights can also use that of any later setback. */
 static bool rebuild_best(Rewind *way, const Regimen *regimen, Error *error)
 {
-    const RunState *state = &way->state;
+    const RunState *state = way->state;
     const Validation *best = state_best(state);
     if (!best) {
         return true;
@@ -173,7 +190,8 @@ static bool rebuild_best(Rewind *way, const Regimen *regimen, Error *error)
         AUTO_FREE char *checkpoint = run_folder_checkpoint(&way->folder, next->step);
         AUTO_FREE char *snapshot = snapshot_find(way->source, state, next);
         snapshot = snapshot ? snapshot : snapshot_find(way->folder.path, state, next);
-        if ((next == best || next->epochs) && (snapshot || path_exists(checkpoint))) {
+        if ((next == best || state_is_setback(state, next->step)) &&
+            (snapshot || path_exists(checkpoint))) {
             if (!path_exists(checkpoint) && !rebuild(way, snapshot, next->step, error)) {
                 return false;
             }
@@ -182,7 +200,7 @@ static bool rebuild_best(Rewind *way, const Regimen *regimen, Error *error)
     }
     AUTO_FREE char *checkpoint = run_folder_checkpoint(&way->folder, best->step);
     AUTO_FREE char *published = run_folder_file(&way->folder, "best");
-    if (path_exists(checkpoint) || holds_model_of(published, best->step)) {
+    if (path_exists(checkpoint) || published_step(way, "best") == best->step) {
         return true;
     }
     notice("warning: there is no %s until an epoch beats epoch %" PRId64
@@ -191,41 +209,47 @@ static bool rebuild_best(Rewind *way, const Regimen *regimen, Error *error)
     return aside_move(&way->aside, "best", error);
 }
 
-/* The checkpoint comes first, so that the folder has one wherever a kill stops this. */
-static bool go_back(Rewind *way, const char *path, const Settings *settings, Error *error)
+/* The checkpoint comes before the others go, so that a kill leaves the folder with one. */
+static bool go_back(Rewind *way, const char *unpacked, const Regimen *regimen, Error *error)
 {
     Aside *aside = &way->aside;
-    return rebuild(way, path, way->state.step, error) && set_checkpoints_aside(way, error) &&
+    const RunState *state = way->state;
+    const Validation *best = state_best(state);
+    return set_published_aside(way, "last", state->step, error) &&
+           set_published_aside(way, "best", best ? best->step : state->step, error) &&
+           put_in_place(way, unpacked, state->step, error) && set_checkpoints_aside(way, error) &&
            set_snapshots_aside(way, error) && take_history(way, error) &&
-           rebuild_best(way, &settings->regimen, error) &&
-           best_recover(aside, way->source, &way->state, &settings->regimen, error) &&
+           rebuild_best(way, regimen, error) &&
+           best_recover(aside, way->source, state, regimen, error) &&
            (!aside->folder || aside_copy(aside, "model.json", error));
 }
 
-bool snapshot_resume(const char *path, const Settings *settings, bool *weights_only, Error *error)
+bool snapshot_examine(const char *path, bool *ours, Error *error)
 {
-    AUTO(rewind_free) Rewind way = {.source = path_parent(path)};
-    bool ours = false;
-    if (!snapshot_read_state(path, &way.state, &ours, error)) {
-        return FAIL_WITHIN(error, "--resume");
-    }
-    *weights_only = !ours;
-    if (!ours) {
-        TensorFile *weights = tensor_file_open(path, error);
-        bool readable = weights != NULL;
-        tensor_file_close(weights);
-        return readable || FAIL_WITHIN(error, "--resume");
-    }
-    if (!run_folder_open(&way.folder, settings, error) || !run_folder_claim(&way.folder, error)) {
+    AUTO(state_free) RunState state = {0};
+    if (!snapshot_read_state(path, &state, ours, error)) {
         return false;
     }
-    way.state.criterion = settings->regimen.criterion;
+    if (*ours) {
+        return true;
+    }
+    TensorFile *weights = tensor_file_open(path, error);
+    bool readable = weights != NULL;
+    tensor_file_close(weights);
+    return readable;
+}
+
+bool snapshot_go_back(const char *path, const char *unpacked, const RunState *state,
+                      const Settings *settings, Error *error)
+{
+    AUTO(rewind_free) Rewind way = {.state = state, .source = path_parent(path)};
+    run_folder_name(&way.folder, settings);
     way.aside.run = way.folder.path;
-    bool ok = go_back(&way, path, settings, error);
+    bool ok = go_back(&way, unpacked, &settings->regimen, error);
     if (way.aside.folder) {
         notice("the run goes back to step %" PRId64 " of %s; what did not lead up to it is now in "
                "%s, and --resume takes the snapshots there too",
-               way.state.step, path, way.aside.folder);
+               state->step, path, way.aside.folder);
     }
-    return ok || FAIL_WITHIN(error, "--resume");
+    return ok;
 }

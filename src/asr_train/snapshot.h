@@ -2,8 +2,15 @@
 #pragma once
 
 #include "settings/settings.h"
+#include "train/state.h"
 
-/* Before training. One of our snapshots becomes the newest checkpoint of the run folder; whatever
- * did not lead up to it is set aside, and nothing is lost. One of ESPnet's, or a state dict, gives
- * `*weights_only`, and nothing is changed. */
-bool snapshot_resume(const char *path, const Settings *settings, bool *weights_only, Error *error);
+/* `*ours` is false for one of ESPnet's snapshots or a state dict, which have only weights. */
+bool snapshot_examine(const char *path, bool *ours, Error *error);
+
+/* Makes a sound checkpoint of one of ours, in place of whatever is there. */
+bool snapshot_unpack(const char *path, const char *checkpoint, Error *error);
+
+/* `unpacked` becomes the newest checkpoint of the run folder, which the caller has locked. Whatever
+ * did not lead up to its state is set aside, and nothing is lost. */
+bool snapshot_go_back(const char *path, const char *unpacked, const RunState *state,
+                      const Settings *settings, Error *error);

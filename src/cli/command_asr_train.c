@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "asr_train/best.h"
 #include "asr_train/mapping.h"
 #include "asr_train/output.h"
 #include "asr_train/resume.h"
@@ -48,7 +49,7 @@ static void print_summary(const TrainResult *result, const Settings *settings)
         print_line("Finished after step %" PRId64 ".", state->step);
     }
     print_mishaps(state);
-    const Validation *best = state_best(state);
+    const Validation *best = best_holder(result->folder, regimen->criterion, state);
     if (best) {
         const Validation *last = &state->validations.items[state->validations.count - 1];
         print_figures("best", best);
@@ -68,18 +69,35 @@ static void give_notices(const EspnetRequest *request)
     }
 }
 
-static bool prepare(void *request, Settings *settings, Ranks *ranks, Error *error)
+typedef struct Preparation {
+    const EspnetRequest *request;
+    Resumption *resumption;
+} Preparation;
+
+static bool prepare(void *context, Settings *settings, Ranks *ranks, const char **start,
+                    Error *error)
 {
-    give_notices(request);
-    return resume_prepare(settings, ranks, error);
+    const Preparation *preparation = context;
+    give_notices(preparation->request);
+    bool ok = resume_prepare(preparation->resumption, settings, ranks, error);
+    *start = preparation->resumption->start;
+    return ok;
 }
 
 static void reword(Error *error)
 {
-    static const char *const NAMES[][2] = {{"--exp or --name", "--outdir"},
-                                           {"--train ", "--train-json "},
-                                           {"--val ", "--valid-json "},
-                                           {"--device cpu", "--ngpu 0"}};
+    static const char *const NAMES[][2] = {
+        {"--exp or --name", "--outdir"},
+        {"--lr and another --exp",
+         "--eps (Adadelta) or --transformer-lr (Noam) and another --outdir"},
+        {"; a run without --val needs less", ""},
+        {", and so may --data-splits", ""},
+        {"weights in --base", "first weights"},
+        {"--workers", "--n-iter-processes"},
+        {"--freeze ", "--freeze-mods "},
+        {"--train ", "--train-json "},
+        {"--val ", "--valid-json "},
+        {"--device cpu", "--ngpu 0"}};
     for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
         Error old = *error;
         const char *name = strstr(old.message, NAMES[i][0]);
@@ -107,8 +125,11 @@ ExitStatus command_asr_train(Settings *settings, const Strings *operands, Error 
         terminal_print_json(request.arguments);
         return EXIT_DONE;
     }
-    OutputFolder *folder = output_folder_new(settings);
-    Training training = {prepare, &request, output_folder_observer(folder), reword, print_summary};
+    AUTO(resumption_free) Resumption resumption = {0};
+    Preparation preparation = {&request, &resumption};
+    OutputFolder *folder = output_folder_new(settings, &resumption);
+    Training training = {prepare, &preparation, output_folder_observer(folder), reword,
+                         print_summary};
     ExitStatus status = training_run(settings, &training, error);
     output_folder_free(folder);
     return status;

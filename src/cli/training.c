@@ -44,10 +44,11 @@ static ExitStatus train_as_rank(Settings *settings, const Training *training, Ra
                                 Error *error)
 {
     leads = ranks_leads(ranks);
+    TrainHooks hooks = {catch_signals, signals_ask_to_stop, team_abandon, training->observer};
     Device *device = open_device(settings, ranks, error);
     bool ok = ranks_agree(ranks, device != NULL, error) && team_connect(ranks, device, error) &&
-              (!training->prepare || training->prepare(training->context, settings, ranks, error));
-    TrainHooks hooks = {catch_signals, signals_ask_to_stop, team_abandon, training->observer};
+              (!training->prepare ||
+               training->prepare(training->context, settings, ranks, &hooks.start, error));
     TrainResult result;
     ok = ok && train(settings, device, ranks, hooks, &result, error);
     ranks_disconnect(ranks);

@@ -6,8 +6,9 @@
 
 typedef struct Training {
     /* Optional, and collective: all ranks fail, or none. It comes before the trainer's first look
-     * at the run folder. */
-    bool (*prepare)(void *context, Settings *settings, Ranks *ranks, Error *error);
+     * at the run folder, and may set the `start` of TrainHooks. */
+    bool (*prepare)(void *context, Settings *settings, Ranks *ranks, const char **start,
+                    Error *error);
     void *context;
     TrainObserver observer;
     /* Optional: puts the command's own flags into an error that names those of `stapes train`. */

@@ -37,11 +37,10 @@ typedef struct Evaluation {
     /* For each kind of loss, over the utterances whose audio and labels fit the model. */
     double loss_sums[MAX_LOSSES];
     double loss_counts[MAX_LOSSES];
-    bool grouped; /* then those are the sums of the groups' means, and how many had one */
-    size_t
-        misfits;  /* utterances with too few frames for their labels: scored, but without a loss */
-    size_t cut;   /* the first head's transcripts that the token limit ended */
-    bool stopped; /* early, so that the rest means nothing */
+    bool grouped;   /* then those are the sums of the groups' means, and how many had one */
+    size_t misfits; /* utterances whose labels cannot be learned: scored, but without a loss */
+    size_t cut;     /* the first head's transcripts that the token limit ended */
+    bool stopped;   /* early, so that the rest means nothing */
 } Evaluation;
 
 void evaluation_add(Evaluation *total, const Evaluation *part);

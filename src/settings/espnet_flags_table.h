@@ -62,9 +62,9 @@ extern const size_t ESPNET_FLAG_COUNT;
 
 /* Those options of `stapes train` that asr_train takes too. They are never abbreviated, so that
  * they cannot change what a recipe's abbreviation means. */
-#define ESPNET_OWN_OPTIONS                                                               \
-    "tars|columns|encoding|audio-root|channel|max-bad-share|memory|max-steps|keep-last|" \
-    "time-limit|profile|device|precision|threads|recompute|devices|shard"
+#define ESPNET_OWN_OPTIONS                                                                   \
+    "tars|columns|encoding|audio-root|channel|max-bad-share|mindur|maxdur|memory|max-steps|" \
+    "keep-last|time-limit|profile|device|precision|threads|recompute|devices|shard"
 
 bool espnet_flag_applies(const EspnetFlag *flag, EspnetModule module);
 

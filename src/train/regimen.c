@@ -139,15 +139,17 @@ void regimen_note_validation(Trainer *trainer, json_object *line)
     json_object_put(TAKE(state->epoch_sums));
 }
 
-/* Every epoch ends with the best weights so far, so any checkpoint of an epoch's end from the best
- * on has them. NULL if none is left. */
+/* A setback ends with the best weights, so its checkpoint has them too. An epoch that ties keeps
+ * its own. NULL if none is left. */
 static char *checkpoint_of_best(const Trainer *trainer)
 {
     const RunState *state = &trainer->state;
     const Validation *latest = &state->validations.items[state->validations.count - 1];
-    for (const Validation *validation = state_best(state); validation < latest; validation++) {
+    const Validation *best = state_best(state);
+    for (const Validation *validation = best; validation < latest; validation++) {
         AUTO_FREE char *folder = run_folder_checkpoint(&trainer->folder, validation->step);
-        if (validation->epochs && path_exists(folder)) {
+        if ((validation == best || state_is_setback(state, validation->step)) &&
+            path_exists(folder)) {
             return TAKE(folder);
         }
     }
@@ -174,8 +176,7 @@ bool regimen_judge_epoch(Trainer *trainer, Error *error)
 {
     const Regimen *regimen = &trainer->settings->regimen;
     const RunState *state = &trainer->state;
-    if (regimen->eps_decay == 0 ||
-        state_setbacks(state, state->step) == state_setbacks(state, state->step - 1)) {
+    if (regimen->eps_decay == 0 || !state_is_setback(state, state->step)) {
         return true;
     }
     notice("epoch %" PRId64 " has a worse %s than epoch %" PRId64 ", so eps is now %g%s",

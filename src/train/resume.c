@@ -8,6 +8,11 @@
 static bool refuse(const Trainer *trainer, Error *error)
 {
     Error cause = *error;
+    if (trainer->hooks.start) {
+        return FAIL(error,
+                    "--resume names a run that this command cannot resume: %s. Repeat its flags",
+                    cause.message);
+    }
     if (regimen_rules(trainer)) {
         return FAIL(error,
                     "%s holds a run that this command cannot resume: %s. Repeat its flags, or give "
@@ -141,8 +146,10 @@ bool resume_check_settings(const Trainer *trainer, Error *error)
                state->batch_ranks, state->batch_ranks == 1 ? "" : "s",
                trainer->settings->bd > 0 ? "--bd" : "--batch-size");
     }
-    if (state->schedule_length != trainer->schedule.length && state->step < trainer->last_step) {
-        Schedule old = schedule_from(trainer->settings, trainer->model, state->schedule_length);
+    Schedule old = schedule_from(trainer->settings, trainer->model, state->schedule_length);
+    bool falls_to_end = old.shape == SCHEDULE_LINEAR || old.shape == SCHEDULE_COSINE;
+    if (old.length != trainer->schedule.length && state->step < trainer->last_step &&
+        (falls_to_end || old.warmup != trainer->schedule.warmup)) {
         notice("the schedule is now %" PRId64 " steps long instead of %" PRId64 ", so step %" PRId64
                " has a rate of %.3g where it would have had %.3g; --sched-steps %" PRId64
                " keeps the old one",

@@ -52,6 +52,11 @@ static void tell_idle_options(const Settings *settings)
     }
 }
 
+static const char *rate_flag(const Settings *settings)
+{
+    return settings->regimen.arguments ? "--transformer-lr" : "--lr";
+}
+
 bool review_settings(const Settings *settings, Error *error)
 {
     if (settings->mindur > settings->maxdur) {
@@ -62,7 +67,7 @@ bool review_settings(const Settings *settings, Error *error)
         return FAIL_USAGE(error, "--min-lr %g is above --lr %g", settings->min_lr, settings->lr);
     }
     if (settings->lr == 0) {
-        notice("warning: with --lr 0 the weights do not change");
+        notice("warning: with %s 0 the weights do not change", rate_flag(settings));
     }
     if (settings->max_steps && settings->epochs) {
         notice("--max-steps overrides --epochs");
@@ -154,7 +159,8 @@ static void warn_of_rates(const Trainer *trainer)
     const Schedule *schedule = &trainer->schedule;
     bool noam = schedule->shape == SCHEDULE_NOAM;
     if (noam && trainer->settings->lr < LEAST_LIKELY_FACTOR) {
-        notice("warning: with --sched noam, --lr is a factor such as 2, and %g looks like a rate",
+        notice("warning: with %s noam, %s is a factor such as 2, and %g looks like a rate",
+               regimen_rules(trainer) ? "--opt" : "--sched", rate_flag(trainer->settings),
                trainer->settings->lr);
     }
     if (schedule->warmup >= trainer->last_step) {

@@ -118,17 +118,18 @@ void run_folder_name(RunFolder *folder, const Settings *settings)
 
 bool run_folder_open(RunFolder *folder, const Settings *settings, Error *error)
 {
+    run_folder_name(folder, settings);
+    return check_writable(folder->path, error) &&
+           (!folder_has(folder->path, LOCK) ||
+            (take_lock(folder, 0, error) && mend(folder, error)));
+}
+
+bool run_folder_check_vacant(const RunFolder *folder, Error *error)
+{
     static const char *const outputs[] = {"best", "last", "config.yaml", "metrics.jsonl",
                                           "dropped.jsonl"};
-    run_folder_name(folder, settings);
-    bool marked = folder_has(folder->path, LOCK);
-    AUTO(steps_free) Steps steps = {0};
-    if (!check_writable(folder->path, error) ||
-        (marked && !(take_lock(folder, 0, error) && mend(folder, error))) ||
-        !list_steps(folder, &steps, error)) {
-        return false;
-    }
-    for (size_t i = 0; i < COUNT_OF(outputs) && steps.count == 0; i++) {
+    bool marked = folder->lock >= 0;
+    for (size_t i = 0; i < COUNT_OF(outputs); i++) {
         /* A run that died before its first checkpoint has left no model. */
         bool expendable = marked && strchr(outputs[i], '.');
         if (!expendable && folder_has(folder->path, outputs[i])) {

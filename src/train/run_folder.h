@@ -13,8 +13,10 @@ typedef struct RunFolder {
 void run_folder_name(RunFolder *folder, const Settings *settings);
 
 /* Makes nothing. If the folder holds a run, locks it and undoes a move that a kill cut short.
- * Refuses one whose files a run would overwrite. Close it even after a failure. */
+ * Close it even after a failure. */
 bool run_folder_open(RunFolder *folder, const Settings *settings, Error *error);
+/* Of a folder without a checkpoint: refuses it if a new run would overwrite its files. */
+bool run_folder_check_vacant(const RunFolder *folder, Error *error);
 /* Makes and locks the folder, where that is still to do. */
 bool run_folder_claim(RunFolder *folder, Error *error);
 void run_folder_close(RunFolder *folder);

@@ -32,6 +32,16 @@ static bool starts_untrained(const Model *model)
     return untrained;
 }
 
+static bool read_state(Trainer *trainer, Error *error)
+{
+    if (trainer->hooks.start) {
+        trainer->resumed = true;
+        return checkpoint_read(trainer->hooks.start, &trainer->state, error) == CHECKPOINT_SOUND;
+    }
+    return run_folder_find_newest(&trainer->folder, &trainer->state, &trainer->resumed, error) &&
+           (trainer->resumed || run_folder_check_vacant(&trainer->folder, error));
+}
+
 /* Rank 0 finds where the run stands, and tells the others. */
 static bool find_state(Trainer *trainer, Error *error)
 {
@@ -39,8 +49,7 @@ static bool find_state(Trainer *trainer, Error *error)
     bool ok = true;
     if (ranks_leads(ranks)) {
         ok = run_folder_open(&trainer->folder, trainer->settings, error) &&
-             review_request(trainer->settings, error) &&
-             run_folder_find_newest(&trainer->folder, &trainer->state, &trainer->resumed, error) &&
+             review_request(trainer->settings, error) && read_state(trainer, error) &&
              (!trainer->resumed || regimen_rules(trainer) || resume_check_base(trainer, error));
     } else {
         run_folder_name(&trainer->folder, trainer->settings);
@@ -64,7 +73,8 @@ static bool find_state(Trainer *trainer, Error *error)
 static bool open_model(Trainer *trainer, Error *error)
 {
     Settings *settings = trainer->settings;
-    AUTO_FREE char *checkpoint = run_folder_checkpoint(&trainer->folder, trainer->state.step);
+    AUTO_FREE char *newest = run_folder_checkpoint(&trainer->folder, trainer->state.step);
+    const char *checkpoint = trainer->hooks.start ? trainer->hooks.start : newest;
     settings->resuming = trainer->resumed;
     trainer->model = model_open(trainer->resumed ? checkpoint : settings->base, settings, error);
     if (string_equal(settings->opt, "adadelta")) { /* the families' defaults are for Adam */

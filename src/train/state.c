@@ -238,7 +238,7 @@ static double monitored(const RunState *state, const Validation *validation)
 static bool is_better(const RunState *state, const Validation *a, const Validation *b)
 {
     double difference = monitored(state, a) - monitored(state, b);
-    if (state->starts_untrained) {
+    if (state->starts_untrained && !(state->criterion && difference == 0)) {
         bool tied = a->step == 0 || b->step == 0 || !(difference < 0 || difference > 0);
         return tied ? a->step > b->step : difference < 0;
     }
@@ -295,4 +295,9 @@ int64_t state_setbacks(const RunState *state, int64_t step)
         }
     }
     return setbacks;
+}
+
+bool state_is_setback(const RunState *state, int64_t step)
+{
+    return state_setbacks(state, step) > state_setbacks(state, step - 1);
 }

@@ -71,7 +71,8 @@ bool state_from_json(RunState *state, json_object *json, Error *error);
 /* NULL if there was none at that step. */
 const Validation *state_validation_at(const RunState *state, int64_t step);
 /* NULL before the first validation. Among equals the earliest is the best; but in a run
- * that starts untrained it is the latest, and step 0 is the worst. */
+ * that starts untrained it is the latest unless a criterion has scored them, and step 0 is the
+ * worst. */
 const Validation *state_best(const RunState *state);
 /* How many validations are better than this one. */
 size_t state_rank(const RunState *state, const Validation *validation);
@@ -80,6 +81,8 @@ size_t state_rank(const RunState *state, const Validation *validation);
 int64_t state_stale_validations(const RunState *state, const char *figure, double least_gain);
 /* How many epochs up to this step ended worse, by the criterion, than one before them. */
 int64_t state_setbacks(const RunState *state, int64_t step);
+/* Whether one of those ended at this step. */
+bool state_is_setback(const RunState *state, int64_t step);
 
 /* {"step": 40, "scores": {"dev": {"loss": ..., "wer": ..., "cer": ...}}} */
 json_object *validation_to_json(const RunState *state, const Validation *validation);

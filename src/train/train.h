@@ -47,6 +47,9 @@ typedef struct TrainHooks {
      */
     void (*abandon)(Ranks *ranks, const Error *error);
     TrainObserver observer;
+    /* Optional: a checkpoint to resume from, whatever the run folder holds. Once all is checked,
+     * the observer's `opened` must make it the folder's newest. */
+    const char *start;
 } TrainHooks;
 
 /* Starts the run that the settings describe, or resumes it. Defaults that depend on the model or

@@ -64,7 +64,8 @@ static void show(const Trainer *trainer, const char *name, const Evaluation *res
     const Model *model = trainer->model;
     size_t count = watch->corpus->utterances.count;
     if (result->misfits > 0 && !trainer->validated) {
-        notice("%s: %zu of %zu rows have too few frames for their text; they count in the error "
+        notice("%s: %zu of %zu rows have too few frames for their text, or no tokens; they count "
+               "in the error "
                "rates, but not in the loss",
                name, result->misfits, count);
     }

@@ -236,7 +236,7 @@ def test_the_same_folder_resumes_and_announces_what_may_change(train, run, tmp_p
     result = train("--resume", report_interval_iters=2, debugmode=0)
     assert "resuming run after step 2" in result.stderr
     assert "--report-interval-iters was 100 and is 2 from here on" in result.stderr
-    assert result.stderr.count("--epochs was 1 and is 2") == 1
+    assert result.stderr.count("--epochs was 1 and is 2") == 1 and "schedule" not in result.stderr
     assert weights(run) == weights(tmp_path / "whole")
     assert history(run) == history(tmp_path / "whole")
 
@@ -259,6 +259,16 @@ def test_what_would_make_another_run_is_refused(train, script, run, english):
         refusal = train(status=1, **flags).stderr
         assert cause in refusal and "another --outdir" in refusal
     assert digests(run) == before
+
+
+def test_advice_names_flags_that_the_command_takes(train, run):
+    noam = {"model_module": TRANSFORMER, "opt": "noam", "transformer_warmup_steps": 1}
+    still = train(transformer_lr=0, outdir="still", epochs=1, **noam).stderr
+    diverged = train(transformer_lr=1e30, outdir="diverged", batch_size=1, status=1, **noam).stderr
+    assert "--transformer-lr 0" in still and "and another --outdir" in diverged
+    assert not re.search(r"--(lr|exp|sched)\b", still + diverged)
+    train(mindur=0.2, maxdur=0.4, epochs=1)
+    assert column(run, "utterances") == [3]
 
 
 def test_espnets_own_run_is_not_overwritten(train, script, run):

@@ -196,6 +196,64 @@ def test_a_damaged_snapshot_changes_nothing(whole, asr_train, run, copy, tmp_pat
         assert digests(run) == digests(whole)
 
 
+@pytest.mark.parametrize("outdir", ["run", "new"])
+def test_a_command_that_does_not_fit_the_snapshot_changes_nothing(
+    whole, asr_train, run, copy, tmp_path, english, outdir
+):
+    (tmp_path / "units").write_text("<unk> 1\n")
+    (tmp_path / "steps.yaml").write_text("process: []")
+    for flags, cause in [
+        ({"batch_size": 2}, "--batch-size was 4 and is now 2"),
+        ({"dict": "units"}, "it had no --dict"),
+        ({"preprocess_conf": "steps.yaml"}, "it had no --preprocess-conf"),
+        ({"train_json": write_manifest(tmp_path / "few.json", english[:7])}, "other --train-json"),
+    ]:
+        result = asr_train(status=1, resume="run/snapshot.ep.2", outdir=outdir, **LONG | flags)
+        assert cause in result.stderr
+        assert digests(run) == digests(whole) and not (tmp_path / "new").exists()
+
+
+def test_a_snapshot_knows_the_contents_of_its_files(asr_train, tmp_path):
+    files = {"dict": tmp_path / "units", "preprocess_conf": tmp_path / "steps.yaml"}
+    files["dict"].write_text("<unk> 1\n<space> 2\na 3\nb 4\nc 5\n")
+    files["preprocess_conf"].write_text("process: [{type: time_mask, T: 5}]")
+    asr_train(epochs=1, **files)
+    flags = files | {"epochs": 2, "resume": "run/snapshot.ep.1", "outdir": "new"}
+    for key, path in files.items():
+        text = path.read_text()
+        path.write_text(text.replace("a 3\nb 4", "b 3\na 4").replace("T: 5", "T: 6"))
+        assert f"another --{key.replace('_', '-')}" in complaint(asr_train(status=1, **flags))
+        path.write_text(text)
+    assert "resuming new after step 3" in asr_train(**flags).stderr
+
+
+def test_a_snapshot_is_not_taken_into_espnets_own_folder(whole, asr_train, run):
+    run.mkdir()
+    for name in ["model.json", "log", "snapshot.ep.1"]:
+        (run / name).write_text("theirs")
+    before = digests(run)
+    result = asr_train(status=1, resume=whole / "snapshot.ep.6", **LONG)
+    assert "of another run" in complaint(result) and digests(run) == before
+
+
+@pytest.mark.parametrize("gone", [["checkpoints"], ["checkpoints", "best", "last"]])
+def test_without_checkpoints_only_a_named_snapshot_goes_on(whole, asr_train, run, copy, gone):
+    for name in gone:
+        shutil.rmtree(run / name)
+    before = digests(run)
+    assert "--resume FILE" in complaint(asr_train(status=1, **LONG))
+    assert digests(run) == before
+    asr_train(resume="run/snapshot.ep.6", **LONG)
+    for file in [*BEST, "snapshot.ep.7", "best/model.pt", "last/model.pt"]:
+        assert (run / file).read_bytes() == (whole / file).read_bytes(), file
+    assert log(run) == log(whole) and (run / "set-aside/1/last").exists() == ("last" not in gone)
+
+
+def test_ranks_go_back_to_a_snapshot_together(whole, asr_train, run):
+    asr_train(resume=whole / "snapshot.ep.6", devices=2, **LONG)
+    assert column(run, "loss") == pytest.approx(column(whole, "loss"), rel=1e-3)
+
+
 def test_a_best_file_from_after_the_last_checkpoint_is_put_right(whole, asr_train, run, copy):
     record = json.loads((run / "best_scores.json").read_text())
     record["model.loss.best"]["iteration"] = 24

@@ -1,13 +1,16 @@
 """How `stapes asr_train` trains: its batches, the decay of eps, the return to the best weights,
 early stopping, noise, and starting from other models."""
 
+import json
 import zipfile
+from pathlib import Path
 
 import pytest
 from end_to_end.program import Stapes, column, events, history, record, tensors
 from end_to_end.tones import write_manifest
 
 TINY = {"elayers": 1, "eunits": 8, "eprojs": 8, "subsample": "1_2", "dunits": 8, "adim": 8}
+FEATURES = Path(__file__).parents[1] / "fixtures/espnet/features"
 QUIET = {"ngpu": 0, "threads": 1, "num_save_attention": 0, "num_save_ctc": 0}
 
 
@@ -154,6 +157,55 @@ def test_borrowed_modules_that_are_frozen_stay_as_they_were(asr_train, run, tmp_
     absent = asr_train(status=1, dec_init=lender, dec_init_mods="decoder.", outdir="absent")
     assert "with decoder. in --dec-init-mods" in absent.stderr
     assert "matches no tensor" in asr_train(status=2, freeze_mods="encoder", outdir="x").stderr
+
+
+def test_borrowed_tokens_keep_their_meaning(asr_train, tmp_path, english):
+    asr_train(outdir="lender", epochs=1)
+    lender = "lender/model.loss.best"
+    rows = [row | {"text": row["text"].replace("a", "d")} for row in english[:12]]
+    other = {"train_json": write_manifest(tmp_path / "other.json", rows), "epochs": 1}
+    ways = [{"resume": lender}, {"dec_init": lender}, {"enc_init": lender, "enc_init_mods": "ctc"}]
+    for flags in ways:
+        assert "--dict lender/units.txt" in asr_train(status=1, **other | flags).stderr
+    same = asr_train(dec_init=lender, dict="lender/units.txt", outdir="same", **other)
+    assert "another dictionary" not in same.stderr
+    (tmp_path / "units").write_text("<unk> 1\n<space> 2\nb 3\nc 4\nd 5\n")
+    given = asr_train(dec_init=lender, dict="units", outdir="given", **other)
+    assert f"warning: --dec-init {lender} was trained with another dictionary" in given.stderr
+
+    encoder = asr_train(enc_init=lender, outdir="encoder", **other).stderr
+    assert "afresh; --preprocess-conf lender/model.preprocess.yaml keeps" in encoder
+    kept = asr_train(enc_init=lender, preprocess_conf="lender/model.preprocess.yaml", **other)
+    statistics = [(tmp_path / name / "model.cmvn.ark").read_bytes() for name in ("lender", "run")]
+    assert "afresh" not in kept.stderr and statistics[0] == statistics[1]
+    wider = asr_train(status=1, resume=lender, eunits=9, outdir="wider").stderr
+    assert f"stapes: {lender}: the tensor" in wider
+
+
+def test_an_encoder_that_gets_other_features_is_warned_of(asr_train, tmp_path):
+    def row(ids):
+        heard = {"feat": str(FEATURES / "feats.npy"), "filetype": "npy", "shape": [20, 6]}
+        said = {"tokenid": " ".join(ids), "shape": [len(ids), 4], "text": "a" * len(ids)}
+        return {"input": [heard], "output": [said]}
+
+    (tmp_path / "units").write_text("<unk> 1\na 2\n")
+    (tmp_path / "data.json").write_text(json.dumps({"utts": {"u": row("2"), "v": row("")}}))
+    stored = {"train_json": "data.json", "valid_json": "data.json", "dict": "units"}
+    first = asr_train(outdir="stored", **stored).stderr
+    assert "1 of 2 rows have too few frames for their text, or no tokens" in first
+    flags = {"enc_init_mods": "enc.enc.0.bt0", "epochs": 1}
+    made = asr_train(enc_init="stored/model.loss.best", outdir="made", **flags)
+    assert "its encoder has heard stored features" in made.stderr
+    back = asr_train(enc_init="made/model.loss.best", **flags | stored)
+    assert "will now hear stored features" in back.stderr
+
+
+def test_the_earliest_of_equal_epochs_is_the_best_everywhere(asr_train, run):
+    result = asr_train(eps=1e-30, epochs=3)
+    assert len(set(column(run, "acc", "val"))) == 1
+    assert record(run / "best")["step"] == 3 and "best: step 3, epoch 1," in result.stdout
+    within = asr_train(eps=1e-30, save_interval_iters=2, outdir="within")
+    assert "best: step 2, loss" in within.stdout
 
 
 def test_a_row_that_ctc_cannot_align_trains_the_decoder_alone(asr_train, run, tmp_path, english):

@@ -57,6 +57,10 @@ Verdict espnet_admit_text(Espnet *espnet, const Utterance *utterance, Admission 
 void espnet_report_texts(Espnet *espnet);
 /* Whether a data.json's row has tokens of the model's dictionary. */
 bool espnet_check_classes(const Espnet *espnet, const StoredRow *row, Error *error);
+/* For a new model that borrows tensors over the vocabulary from the one in `folder`. Another
+ * dictionary is refused if this one was made for the user, and otherwise gets a warning. */
+bool espnet_compare_dictionary(const Espnet *espnet, const char *lender, const char *folder,
+                               Error *error);
 /* Writes a dictionary that was made for the user. espnet_save_hearing calls it. */
 bool espnet_save_dictionary(const Espnet *espnet, const char *folder, Error *error);
 /* As the references are written. The caller frees it. */
@@ -74,6 +78,8 @@ Verdict espnet_admit_row(Espnet *espnet, const Utterance *utterance, Admission *
 /* Gathers the statistics of a new model that makes its own features. */
 bool espnet_adapt_hearing(Espnet *espnet, const Corpus *training, const Settings *settings,
                           Error *error);
+/* For a new model that borrows from the encoder in `folder`: says how their features differ. */
+void espnet_compare_hearing(const Espnet *espnet, const char *lender, const char *folder);
 /* Writes what espnet_open_hearing will need, and names it in `arguments`, a copy for model.json. */
 bool espnet_save_hearing(const Espnet *espnet, const char *folder, json_object *arguments,
                          Error *error);
@@ -89,6 +95,8 @@ BatchItem espnet_batch_item(const Model *model, const Utterance *utterance);
 void espnet_choose_fills(Espnet *espnet, const Section *arguments);
 /* --freeze-mods */
 bool espnet_freeze(Espnet *espnet, Error *error);
+/* Compares a new model with those that it takes weights from, where they have a model.json. */
+bool espnet_check_lenders(const Espnet *espnet, Error *error);
 /* --enc-init and --dec-init, into a loaded model. */
 bool espnet_borrow_weights(Espnet *espnet, Error *error);
 

@@ -47,21 +47,33 @@ static bool read_size(json_object *value, const char *what, int most, int *size,
            FAIL(error, "its %s is not a whole number from 1 to %d", what, most);
 }
 
-static bool read_description(Espnet *espnet, const char *folder, Error *error)
+json_object *espnet_read_description(const char *folder, Error *error)
 {
     AUTO_FREE char *path = path_join(folder, DESCRIPTION);
     AUTO(buffer_free) Buffer text = {0};
     if (!file_read(path, MOST_DESCRIPTION_BYTES, &text, error)) {
-        return false;
+        return NULL;
     }
     AUTO_JSON json_object *items = json_parse(text.data, text.length, error);
     if (!items) {
-        return FAIL_WITHIN(error, "%s", path);
+        error_prefix(error, "%s", path);
+        return NULL;
     }
     if (!json_object_is_type(items, json_type_array) || json_object_array_length(items) != 3 ||
         !json_object_is_type(json_object_array_get_idx(items, 2), json_type_object)) {
-        return FAIL(error, "%s is not an ESPnet recogniser's, which holds [idim, odim, arguments]",
-                    path);
+        error_set(error, "%s is not an ESPnet recogniser's, which holds [idim, odim, arguments]",
+                  path);
+        return NULL;
+    }
+    return TAKE(items);
+}
+
+static bool read_description(Espnet *espnet, const char *folder, Error *error)
+{
+    AUTO_FREE char *path = path_join(folder, DESCRIPTION);
+    AUTO_JSON json_object *items = espnet_read_description(folder, error);
+    if (!items) {
+        return false;
     }
     espnet->arguments = json_object_get(json_object_array_get_idx(items, 2));
     return (read_size(json_object_array_get_idx(items, 0), "idim", MOST_INPUTS, &espnet->input_size,
@@ -116,6 +128,11 @@ static bool open_weights(Espnet *espnet, const Settings *settings, Error *error)
                     espnet->model.path);
     }
     espnet->model.weights = tensor_file_open(path, error);
+    if (settings->regimen.arguments &&
+        !settings->resuming) { /* its model.json is yet to be written */
+        free(espnet->model.path);
+        espnet->model.path = TAKE(path);
+    }
     return espnet->model.weights != NULL;
 }
 
@@ -199,12 +216,12 @@ static bool read_model(Espnet *espnet, Settings *settings, Error *error)
     } else if (settings_given(settings, &settings->dropout)) {
         json_set_real(espnet->arguments, "dropout_rate", settings->dropout);
     }
-    bool ok = espnet_arguments_complete(espnet->arguments, error) &&
-              open_weights(espnet, settings, error) && espnet_open_text(espnet, settings, error) &&
-              espnet_open_hearing(espnet, folder, settings, error) &&
-              declare_network(espnet, error) && weights_add_counters(model, error) &&
-              (!given || espnet_freeze(espnet, error)) &&
-              espnet_open_search(espnet, settings, error);
+    bool ok =
+        espnet_arguments_complete(espnet->arguments, error) &&
+        open_weights(espnet, settings, error) && espnet_open_text(espnet, settings, error) &&
+        espnet_open_hearing(espnet, folder, settings, error) && declare_network(espnet, error) &&
+        weights_add_counters(model, error) && (folder || espnet_check_lenders(espnet, error)) &&
+        (!given || espnet_freeze(espnet, error)) && espnet_open_search(espnet, settings, error);
     if (!ok) {
         return folder && FAIL_WITHIN(error, "%s", model->path);
     }

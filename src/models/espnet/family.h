@@ -11,6 +11,8 @@ extern const Family ESPNET_FAMILY;
 /* What `save` names the weights, beside model.json. */
 #define ESPNET_WEIGHTS "model.pt"
 
+/* The folder's model.json: a list of three, whose last is the object of the arguments. */
+json_object *espnet_read_description(const char *folder, Error *error);
 /* Writes model.json into the folder, and whatever else the model needs but for its weights. */
 bool espnet_save_description(const Model *model, const char *folder, Error *error);
 /* A state dict, as in model.acc.best. The file appears whole or not at all. */

@@ -332,6 +332,22 @@ bool espnet_adapt_hearing(Espnet *espnet, const Corpus *training, const Settings
     return prepare(hearing, error);
 }
 
+void espnet_compare_hearing(const Espnet *espnet, const char *lender, const char *folder)
+{
+    const char *made = "the filter banks that Stapes makes";
+    const char *other = "stored features or those of a --preprocess-conf";
+    const Hearing *hearing = espnet->hearing;
+    AUTO_FREE char *theirs = steps_made_in(folder);
+    if (!theirs != !hearing->steps.filters) {
+        notice("warning: %s: its encoder has heard %s, and will now hear %s", lender,
+               theirs ? made : other, theirs ? other : made);
+    } else if (hearing->lacks_statistics) {
+        notice("%s: the features' statistics are gathered afresh; --preprocess-conf %s keeps those "
+               "that its encoder knows",
+               lender, theirs);
+    }
+}
+
 bool espnet_save_hearing(const Espnet *espnet, const char *folder, json_object *arguments,
                          Error *error)
 {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "base/path.h"
 #include "models/espnet/espnet.h"
 #include "models/weights.h"
 
@@ -98,6 +99,61 @@ bool espnet_freeze(Espnet *espnet, Error *error)
     }
     return parameters_count(set, true) > 0 ||
            FAIL_USAGE(error, "--freeze-mods leaves nothing to train");
+}
+
+static bool runs_over_vocabulary(const char *name)
+{
+    static const char *const MODULES[] = {"ctc.",
+                                          "dec.embed.",
+                                          "dec.output.",
+                                          "decoder.embed.0.",
+                                          "decoder.output_layer.",
+                                          "encoder.conditioning_layer."};
+    bool found = false;
+    for (size_t i = 0; i < COUNT_OF(MODULES); i++) {
+        found |= lies_in(name, MODULES[i]);
+    }
+    return found;
+}
+
+/* Without `modules_key`, it lends all. */
+static bool check_lender(const Espnet *espnet, const char *flag, const char *key,
+                         const char *modules_key, Error *error)
+{
+    const char *path = json_object_get_string(json_member(espnet->arguments, key));
+    AUTO_FREE char *folder = path && path_is_regular_file(path) ? path_parent(path) : NULL;
+    if (!folder || !folder_has(folder, "model.json")) {
+        return true;
+    }
+    json_object *modules = modules_key ? json_member(espnet->arguments, modules_key) : NULL;
+    bool vocabulary = false;
+    bool encoder = false;
+    for (size_t i = 0; i < espnet->model.parameters.list.count; i++) {
+        const char *name = espnet->model.parameters.list.items[i]->name;
+        bool lent = !modules_key;
+        for (size_t m = 0; m < module_count(modules); m++) {
+            lent |= lies_in(name, module_at(modules, m));
+        }
+        vocabulary |= lent && runs_over_vocabulary(name);
+        encoder |= lent && lies_in(name, "enc");
+    }
+    AUTO_FREE char *lender = string_format("%s %s", flag, path);
+    if (vocabulary && !espnet_compare_dictionary(espnet, lender, folder, error)) {
+        return false;
+    }
+    if (encoder) {
+        espnet_compare_hearing(espnet, lender, folder);
+    }
+    return true;
+}
+
+bool espnet_check_lenders(const Espnet *espnet, Error *error)
+{
+    if (espnet->model.weights) {
+        return check_lender(espnet, "--resume", "resume", NULL, error);
+    }
+    return check_lender(espnet, "--enc-init", "enc_init", "enc_init_mods", error) &&
+           check_lender(espnet, "--dec-init", "dec_init", "dec_init_mods", error);
 }
 
 typedef struct Lender {

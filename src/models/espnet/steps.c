@@ -192,6 +192,11 @@ void steps_set_statistics(Steps *steps, const StoredMatrix *sums)
     json_object_object_add(steps->normaliser, "stats", cmvn_sums_to_json(sums));
 }
 
+char *steps_made_in(const char *folder)
+{
+    return folder_has(folder, MADE_STATISTICS) ? path_join(folder, SAVED_STEPS) : NULL;
+}
+
 Preprocess *steps_prepare(const Steps *steps, bool training, Error *error)
 {
     AUTO_JSON json_object *list = json_object_new_array();

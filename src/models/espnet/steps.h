@@ -28,6 +28,10 @@ int steps_sound_rate(const Steps *steps, int fallback);
 void steps_make_features(Steps *steps, int rate);
 void steps_set_statistics(Steps *steps, const StoredMatrix *sums);
 
+/* The saved steps of the folder's model, if its features were made for the user; else NULL. The
+ * caller frees the path. */
+char *steps_made_in(const char *folder);
+
 /* Outside training, the random steps and their files are left out. */
 Preprocess *steps_prepare(const Steps *steps, bool training, Error *error);
 

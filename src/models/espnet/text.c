@@ -199,6 +199,47 @@ bool espnet_save_dictionary(const Espnet *espnet, const char *folder, Error *err
     return file_write(path, text.data, text.length, error);
 }
 
+/* A recogniser's arguments list the tokens, and a language model's number them. Where they do
+ * neither, nothing is known to differ. */
+static bool has_other_tokens(const Espnet *espnet, json_object *arguments)
+{
+    json_object *list = json_member(arguments, "char_list");
+    json_object *numbers = json_member(arguments, "char_list_dict");
+    if (!numbers) {
+        return list && !json_object_equal(list, json_member(espnet->arguments, "char_list"));
+    }
+    AUTO_JSON json_object *own = json_object_new_object();
+    for (int id = 0; id < espnet->classes; id++) {
+        json_set_int(own, espnet->tokens.items[id], id);
+    }
+    return !json_object_equal(numbers, own);
+}
+
+bool espnet_compare_dictionary(const Espnet *espnet, const char *lender, const char *folder,
+                               Error *error)
+{
+    Error ignored;
+    AUTO_FREE char *path = path_join(folder, "model.json");
+    AUTO_JSON json_object *items = espnet_read_description(folder, &ignored);
+    AUTO_JSON json_object *arguments = items ? json_object_get(json_object_array_get_idx(items, 2))
+                                             : json_read_object(path, &ignored);
+    if (!has_other_tokens(espnet, arguments)) {
+        return true;
+    }
+    if (json_member(espnet->arguments, "dict")) {
+        notice("warning: %s was trained with another dictionary than --dict, so its embeddings and "
+               "outputs now stand for other tokens",
+               lender);
+        return true;
+    }
+    const char *named = json_object_get_string(json_member(arguments, "dict"));
+    AUTO_FREE char *saved = path_join(folder, SAVED_DICTIONARY);
+    return FAIL(error,
+                "%s was trained with another dictionary than the training texts make, so its "
+                "embeddings and outputs would stand for other tokens; give its own, with --dict %s",
+                lender, named ? named : saved);
+}
+
 /* Steps past the longest token that the text starts with, or else past one character. */
 static int next_token(const Speller *speller, const char **text)
 {
