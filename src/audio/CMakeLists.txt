@@ -1,7 +1,7 @@
 stapes_library(audio
   SOURCES audio.c audio_file.c augment.c child.c containers.c dither.c ffmpeg.c ffmpeg_decoder.c
           front_end.c kinds.c log_mel.c mel_filters.c mixer.c mp3_decoder.c resampler.c scan.c
-          sndfile_decoder.c stft.c window.c
+          sndfile_decoder.c quiet.c stft.c window.c
           features.c preprocess.c steps/masks.c steps/normalise.c steps/perturb.c steps/spectra.c
           steps/step.c
   USES stapes_formats Threads::Threads

@@ -3,13 +3,22 @@
 #include <string.h>
 
 #include "base/files.h"
+#include "base/log.h"
 #include "base/path.h"
 #include "cli/commands.h"
 #include "cli/runtime.h"
 #include "cli/terminal.h"
 
-static void write_hypothesis(void *output, const Utterance *utterance, const Transcript *transcript)
+typedef struct Hypotheses {
+    const Model *model;
+    Output *output;
+} Hypotheses;
+
+static void write_hypothesis(void *context, const Utterance *utterance,
+                             const Transcript *transcript)
 {
+    const Hypotheses *hypotheses = context;
+    AUTO_FREE char *reference = model_reference(hypotheses->model, utterance);
     AUTO_JSON json_object *json = json_object_new_object();
     AUTO_FREE char *absolute = path_absolute(utterance->audio.path);
     AudioClip clip = utterance->audio;
@@ -24,16 +33,16 @@ static void write_hypothesis(void *output, const Utterance *utterance, const Tra
         json_set_real(json, "offset", utterance->audio.offset);
         json_set_real(json, "duration", utterance->seconds);
     }
-    json_set_string(json, "text", utterance->text);
+    json_set_string(json, "text", reference);
     json_set_string(json, "pred_text", text);
     transcript_list_alternatives(transcript, json);
     AUTO_FREE char *line = terminal_json(json); /* the file may be /dev/stdout */
-    output_write(output, line, strlen(line));
+    output_write(hypotheses->output, line, strlen(line));
 }
 
-static bool cannot_write(void *output)
+static bool cannot_write(void *context)
 {
-    return output_has_failed(output);
+    return output_has_failed(((const Hypotheses *)context)->output);
 }
 
 static void print_json(const Score *score, const char *normalizer)
@@ -78,6 +87,20 @@ static bool open_hypotheses(const Settings *settings, Output **output, Error *er
     return *output != NULL;
 }
 
+/* A set without references can still be transcribed, if nothing but --hyps is asked for. */
+static bool wants_scores(const Model *model, const Settings *settings, const Corpus *corpus)
+{
+    Error cause;
+    if (!settings->hyps || settings->json ||
+        evaluation_check_references(model, corpus->utterances.items, corpus->utterances.count,
+                                    &cause)) {
+        return true;
+    }
+    notice("%s, so only --hyps is written", cause.message);
+    return false;
+}
+
+/* Without a `score`, it only transcribes. */
 static bool score_dataset(Runtime *runtime, const Settings *settings, const Dataset *dataset,
                           Score *score, Error *error)
 {
@@ -89,14 +112,16 @@ static bool score_dataset(Runtime *runtime, const Settings *settings, const Data
         .utterances = dataset->corpus.utterances.items,
         .count = dataset->corpus.utterances.count,
         .label = "transcribing",
-        .normalizer = normalizer,
+        .normalizer = score ? normalizer : NULL,
         .take = output ? write_hypothesis : NULL,
         .should_stop = output ? cannot_write : NULL,
-        .context = output,
+        .context = &(Hypotheses){runtime->model, output},
     };
     Evaluation result = {0};
     ok = ok && runtime_evaluate(runtime, settings, job, &result, error);
-    *score = result.scores[0];
+    if (score) {
+        *score = result.scores[0];
+    }
     normalizer_free(normalizer);
     if (output && !ok) {
         output_abandon(output);
@@ -109,16 +134,19 @@ ExitStatus command_eval(Settings *settings, const Strings *operands, Error *erro
     (void)operands;
     AUTO(runtime_close) Runtime runtime = {0};
     AUTO(dataset_free) Dataset dataset = {0};
-    Score score;
+    Score score = {0};
     if (!runtime_open(&runtime, settings, error) ||
         !model_read_dataset(runtime.model, settings, settings->data.items, settings->data.count,
-                            false, &dataset, error) ||
-        !score_dataset(&runtime, settings, &dataset, &score, error)) {
+                            false, &dataset, error)) {
+        return EXIT_FAILED;
+    }
+    bool scored = wants_scores(runtime.model, settings, &dataset.corpus);
+    if (!score_dataset(&runtime, settings, &dataset, scored ? &score : NULL, error)) {
         return EXIT_FAILED;
     }
     if (settings->json) {
         print_json(&score, settings->normalizer);
-    } else {
+    } else if (scored) {
         print_rate("WER", &score.words, "words");
         print_rate("CER", &score.characters, "characters");
         printf("%" PRId64 " utterances, normalizer %s\n", score.utterances, settings->normalizer);

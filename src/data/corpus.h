@@ -20,8 +20,11 @@ typedef struct StoredRow {
     int bins;
     const int32_t *tokens;
     int token_count;
-    int classes; /* 0 in a set that is only to be decoded */
-    int length;  /* of the tokens, as its shape declares */
+    int classes;     /* 0 in a set that is only to be decoded */
+    int length;      /* of the tokens, as its shape declares */
+    bool lacks_text; /* which is not the same as an empty one */
+    int named_count;
+    const struct TokenNames *named; /* by id, for all rows of its file; a copy of a row has none */
 } StoredRow;
 
 typedef struct Utterance {

@@ -14,7 +14,7 @@
 
 #define WHITE_SPACE " \t\r\n"
 
-enum { UTTS_DEPTH = 2, LONGEST_PART = 64 << 20 };
+enum { UTTS_DEPTH = 2, LONGEST_PART = 64 << 20, MOST_NAMED_IDS = 1 << 20 };
 
 typedef struct Reader {
     DataJson *data;
@@ -36,6 +36,7 @@ typedef struct Reader {
 void data_json_free(DataJson *data)
 {
     free(data->utterances.items);
+    free(data->named.items);
     arena_free(&data->arena);
     *data = (DataJson){0};
 }
@@ -101,9 +102,40 @@ static bool read_tokens(Arena *arena, const char *text, DataOutput *output, Erro
     return true;
 }
 
-static bool read_output(Arena *arena, json_object *object, DataOutput *output, Error *error)
+static void note_name(DataJson *data, size_t id, const char *name)
+{
+    while (data->named.count <= id) {
+        array_push(&data->named, (TokenNames){0});
+    }
+    const char **names = data->named.items[id].names;
+    if (!names[1] && !string_equal(names[0], name)) {
+        names[names[0] ? 1 : 0] = arena_string(&data->arena, name, strlen(name));
+    }
+}
+
+/* The recipes' scripts trim Unicode's spaces from the ends of "token", though they have ids. Then
+ * the two cannot be paired. */
+static void note_names(DataJson *data, const char *text, const DataOutput *output)
+{
+    AUTO_FREE char *words = string_copy(text);
+    AUTO_FREE char **names = allocate(strlen(text) / 2 + 1, sizeof *names);
+    int count = 0;
+    char *rest = NULL;
+    for (char *word = strtok_r(words, WHITE_SPACE, &rest); word;
+         word = strtok_r(NULL, WHITE_SPACE, &rest)) {
+        names[count++] = word;
+    }
+    for (int i = 0; count == output->token_count && i < count; i++) {
+        if (output->tokens[i] < MOST_NAMED_IDS) {
+            note_name(data, output->tokens[i], names[i]);
+        }
+    }
+}
+
+static bool read_output(DataJson *data, json_object *object, DataOutput *output, Error *error)
 {
     const char *ids = NULL;
+    const char *names = "";
     int shape[2] = {0};
     int axes;
     if (!json_get_string(object, "tokenid", &ids, error) ||
@@ -112,8 +144,12 @@ static bool read_output(Arena *arena, json_object *object, DataOutput *output, E
         return false;
     }
     *output = (DataOutput){.length = shape[0], .classes = shape[1]};
-    return read_tokens(arena, ids, output, error) &&
-           copy_string(arena, object, "text", &output->text, error);
+    if (!read_tokens(&data->arena, ids, output, error) ||
+        !json_get_string(object, "token", &names, error)) {
+        return false;
+    }
+    note_names(data, names, output);
+    return copy_string(&data->arena, object, "text", &output->text, error);
 }
 
 static bool count_listed(json_object *object, const char *key, int *count, Error *error)
@@ -126,9 +162,10 @@ static bool count_listed(json_object *object, const char *key, int *count, Error
     return true;
 }
 
-static bool read_utterance(Arena *arena, json_object *object, DataUtterance *utterance,
+static bool read_utterance(DataJson *data, json_object *object, DataUtterance *utterance,
                            Error *error)
 {
+    Arena *arena = &data->arena;
     if (!count_listed(object, "input", &utterance->input_count, error) ||
         !count_listed(object, "output", &utterance->output_count, error)) {
         return false;
@@ -146,7 +183,7 @@ static bool read_utterance(Arena *arena, json_object *object, DataUtterance *utt
     DataOutput *outputs = arena_allocate(arena, utterance->output_count, sizeof *outputs);
     for (int i = 0; i < utterance->output_count; i++) {
         json_object *output = json_object_array_get_idx(json_member(object, "output"), i);
-        if (!read_output(arena, output, &outputs[i], error)) {
+        if (!read_output(data, output, &outputs[i], error)) {
             return FAIL_WITHIN(error, "output %d", i + 1);
         }
     }
@@ -166,7 +203,7 @@ static bool add_utterance(Reader *reader, const char *id, json_object *object)
     }
     DataUtterance utterance = {arena_string(&data->arena, id, strlen(id)),
                                .line = reader->member_line};
-    if (!read_utterance(&data->arena, object, &utterance, reader->error)) {
+    if (!read_utterance(data, object, &utterance, reader->error)) {
         return false;
     }
     array_push(&data->utterances, utterance);

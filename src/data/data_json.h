@@ -33,8 +33,14 @@ typedef struct DataUtterance {
     int64_t line;     /* where it begins */
 } DataUtterance;
 
+/* What the rows' "token" call one id: the first two names that differ, or NULL. */
+typedef struct TokenNames {
+    const char *names[2];
+} TokenNames;
+
 typedef struct DataJson {
     ARRAY(DataUtterance) utterances; /* in the file's order; at least 1 */
+    ARRAY(TokenNames) named;         /* by id, up to the last that has a name */
     Arena arena;
 } DataJson;
 

@@ -60,13 +60,15 @@ bool stored_inspect(FeatureFiles *files, const StoredRow *row, AudioFacts *facts
     return true;
 }
 
-const StoredRow *stored_keep(Corpus *corpus, const StoredRow *row)
+StoredRow *stored_keep(Corpus *corpus, const StoredRow *row)
 {
     StoredRow copy = *row;
     copy.id = corpus_keep_text(corpus, row->id);
     copy.feat = corpus_keep_text(corpus, row->feat);
     copy.filetype = corpus_keep_label(corpus, row->filetype);
     copy.category = corpus_keep_label(corpus, row->category);
+    copy.named = NULL;
+    copy.named_count = 0;
     size_t bytes = row->token_count * sizeof *row->tokens;
     copy.tokens = bytes ? arena_copy(&corpus->strings, row->tokens, bytes) : NULL;
     return arena_copy(&corpus->strings, &copy, sizeof copy);

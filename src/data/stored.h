@@ -23,5 +23,5 @@ bool stored_inspect(FeatureFiles *files, const StoredRow *row, AudioFacts *facts
                     SignalShape *shape, Error *error);
 
 /* A copy that lasts as long as the corpus. */
-const StoredRow *stored_keep(Corpus *corpus, const StoredRow *row);
+StoredRow *stored_keep(Corpus *corpus, const StoredRow *row);
 uint32_t stored_checksum(uint32_t checksum, const StoredRow *row);

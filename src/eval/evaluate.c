@@ -67,8 +67,8 @@ static void take_transcripts(const EvaluationJob *job, const Utterance *utteranc
                              const Transcript *transcripts, Evaluation *result)
 {
     result->cut += transcripts[0].cut;
-    AUTO_FREE char *reference =
-        job->normalizer ? normalize(job->normalizer, utterance->text) : NULL;
+    AUTO_FREE char *written = job->normalizer ? model_reference(job->model, utterance) : NULL;
+    AUTO_FREE char *reference = written ? normalize(job->normalizer, written) : NULL;
     for (int head = 0; reference && head < job->model->head_count; head++) {
         AUTO_FREE char *text = transcript_text(&transcripts[head]);
         AUTO_FREE char *hypothesis = normalize(job->normalizer, text);
@@ -135,9 +135,28 @@ static void collect_losses(const EvaluationJob *job, double *counts, Evaluation 
     }
 }
 
+bool evaluation_check_references(const Model *model, const Utterance *utterances, size_t count,
+                                 Error *error)
+{
+    for (const Utterance *row = utterances; row < utterances + count; row++) {
+        AUTO_FREE char *reference = model_reference(model, row);
+        if (!reference) {
+            return FAIL(error,
+                        "%s:%d: utterance %s has neither a \"text\" nor tokens of this model to "
+                        "be scored against",
+                        row->list, row->line, row->stored->id);
+        }
+    }
+    return true;
+}
+
 bool evaluate(const EvaluationJob *job, Evaluation *result, Error *error)
 {
     *result = (Evaluation){.grouped = job->group_ends != NULL};
+    if (job->normalizer &&
+        !evaluation_check_references(job->model, job->utterances, job->count, error)) {
+        return false;
+    }
     job->graph->training = false;
     job->graph->recording = false;
     Loader *loader = loader_start(&(LoaderJob){

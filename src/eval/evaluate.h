@@ -53,5 +53,10 @@ double evaluation_loss(const Model *model, const Evaluation *result);
 size_t evaluation_batch_end(const EvaluationJob *job, size_t begin);
 size_t evaluation_ahead(const EvaluationJob *job);
 
-/* An utterance that cannot be read is an error, since a score must cover its whole set. */
+/* Fails at the first of the utterances that has nothing to be scored against. */
+bool evaluation_check_references(const Model *model, const Utterance *utterances, size_t count,
+                                 Error *error);
+
+/* An utterance that cannot be read or scored is an error, since a score must cover its whole set.
+ */
 bool evaluate(const EvaluationJob *job, Evaluation *result, Error *error);

@@ -200,6 +200,22 @@ void tensor_file_close(TensorFile *file)
     free(file);
 }
 
+bool tensor_file_rename(TensorFile *file, char *(*rename)(const char *name), Error *error)
+{
+    TensorTable *table = &file->table;
+    size_t kept = 0;
+    for (size_t i = 0; i < table->entries.count; i++) {
+        TensorEntry entry = table->entries.items[i];
+        AUTO_FREE char *name = rename(entry.tensor.name);
+        if (name) {
+            entry.tensor.name = arena_string(&table->arena, name, strlen(name));
+            table->entries.items[kept++] = entry;
+        }
+    }
+    table->entries.count = kept;
+    return sort_entries(file, error);
+}
+
 size_t tensor_file_count(const TensorFile *file)
 {
     return file->table.entries.count;

@@ -33,6 +33,10 @@ typedef struct TensorFile TensorFile;
 TensorFile *tensor_file_open(const char *path, Error *error);
 void tensor_file_close(TensorFile *file);
 
+/* Gives each tensor the name that `rename` allocates for it, or hides it if that is NULL. Two of
+ * one name are an error. */
+bool tensor_file_rename(TensorFile *file, char *(*rename)(const char *name), Error *error);
+
 /* Tensors are in the order of their names. */
 size_t tensor_file_count(const TensorFile *file);
 const StoredTensor *tensor_file_at(const TensorFile *file, size_t index);

@@ -1,5 +1,6 @@
 stapes_library(models
   SOURCES example.c locate.c model.c section.c transcript.c weights.c
+          espnet/augmentation.c
           espnet/decode.c
           espnet/family.c
           espnet/features.c

@@ -188,6 +188,13 @@ bool model_read_dataset(Model *model, const Settings *settings, char *const *lis
            (!training || model_admit_set(model, error));
 }
 
+char *model_reference(const Model *model, const Utterance *utterance)
+{
+    char *spelled = model->family->reference ? model->family->reference(model, utterance) : NULL;
+    bool lacks_text = utterance->stored && utterance->stored->lacks_text;
+    return spelled || lacks_text ? spelled : string_copy(utterance->text);
+}
+
 void model_denominators(const Model *model, const double *counts, double *denominators)
 {
     memcpy(denominators, counts, model->loss_count * sizeof *counts);

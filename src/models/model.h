@@ -115,6 +115,8 @@ typedef struct Family {
     void (*featurize)(const Model *model, const Samples *samples, bool augment, Example *example);
     /* Optional. In place of `featurize`, for a stored row; it also sets the seconds. */
     bool (*fetch)(const Model *model, bool augment, Example *example, Error *error);
+    /* Optional. What a row's own tokens spell, or NULL if it has none of the model's. */
+    char *(*reference)(const Model *model, const Utterance *utterance);
     /* Optional. The shapes by which a regimen's batches are made. */
     BatchItem (*batch_item)(const Model *model, const Utterance *utterance);
     /* Optional. Turns the sums of the examples' counts into the denominators. */
@@ -160,6 +162,10 @@ bool model_admit_set(Model *model, Error *error);
 /* Reads lists and lets the model judge their rows, by the limits in the settings if `training`. */
 bool model_read_dataset(Model *model, const Settings *settings, char *const *lists,
                         size_t list_count, bool training, Dataset *dataset, Error *error);
+
+/* The text that a transcript is scored against, or NULL if the row has none. The caller frees it.
+ */
+char *model_reference(const Model *model, const Utterance *utterance);
 
 /* These take, for each kind of loss, the sum of the examples' counts. A mean is
  * NaN if nothing was counted. */

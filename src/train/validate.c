@@ -31,7 +31,8 @@ static void take_sample(void *context, const Utterance *utterance, const Transcr
     size_t every = CEIL_DIV(watch->corpus->utterances.count, SAMPLES_TO_SHOW);
     if ((size_t)(utterance - watch->corpus->utterances.items) % every == 0) {
         AUTO_FREE char *text = transcript_text(transcript);
-        add_line(watch, "ref:", utterance->text);
+        AUTO_FREE char *reference = model_reference(watch->trainer->model, utterance);
+        add_line(watch, "ref:", reference);
         add_line(watch, "hyp:", text);
     }
 }

@@ -64,8 +64,12 @@ def architecture_of(path: Path, kind: str, changes: dict[str, str]) -> Path:
 
 
 def weights_of(model: Path) -> dict[str, Tensor]:
+    return read_torch_file(members(model)[WEIGHTS])
+
+
+def read_torch_file(content: bytes) -> dict[str, Tensor]:
     """Every tensor must fill its storage in order."""
-    archive = zipfile.ZipFile(io.BytesIO(members(model)[WEIGHTS]))
+    archive = zipfile.ZipFile(io.BytesIO(content))
     files = {name.split("/", 1)[1]: archive.read(name) for name in archive.namelist()}
 
     def rebuild(storage: Any, offset: int, shape: tuple[int, ...], *_: Any) -> Tensor:

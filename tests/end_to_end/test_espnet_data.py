@@ -29,6 +29,13 @@ def row(filetype, feat, shape, text="a b"):
     return {"input": [{"feat": feat, "filetype": filetype, "shape": shape}], "output": [output]}
 
 
+def spelled(token, **changes):
+    """A row of "a b" that names its tokens. A key that is None is left out."""
+    made = row("npy", "feats.npy", [20, 6])
+    output = made["output"][0] | {"token": token} | changes
+    return made | {"output": [{key: value for key, value in output.items() if value is not None}]}
+
+
 def write_data(path, rows):
     path.write_text(json.dumps({"utts": {f"u{i}": row for i, row in enumerate(rows)}}, indent=4))
     return path
@@ -87,6 +94,64 @@ def test_the_file_wins_over_a_wrong_shape(stapes, train, tmp_path):
     assert "the row declares 30 frames of 5 features, and long.mat holds 300 of 6" in report
 
 
+def test_tokens_of_another_dictionary_are_refused(train, tmp_path):
+    right, swapped = spelled("a <space> b"), spelled("a <space> c")
+    unknown = spelled("q r a", tokenid="1 1 3")
+    trimmed = spelled("<space> b")
+    good = write_data(tmp_path / "good.json", [right, unknown, trimmed])
+    train(good)
+    for rows in ([swapped], [right, swapped]):
+        bad = write_data(tmp_path / "bad.json", rows)
+        for role in ("train_json", "valid_json"):
+            refusal = complaint(train(good, outdir="other", status=1, **{role: bad}))
+            assert "bad.json:3" in refusal
+            assert 'token 4 is "c" in this file, and "b" in the dictionary' in refusal
+
+
+def test_a_reference_is_what_the_tokens_spell(stapes, train, tmp_path):
+    def scored(*rows, **flags):
+        data = write_data(tmp_path / "test.json", rows)
+        scores = stapes.json("eval", model="run", data=data, hyps="hyps.json", threads=1, **flags)
+        return scores, [line["text"] for line in json_lines((tmp_path / "hyps.json").read_text())]
+
+    rows = [spelled("a <space> b", text=text) for text in ("sil a b sil", None)]
+    log = train(write_data(tmp_path / "data.json", rows), report_cer=True).stderr
+    assert log.count("ref: a b\n") == 2
+    plain = spelled("a <space> b")
+    assert scored(*rows) == scored(plain, plain)
+    assert scored(*rows)[1] == ["a b", "a b"]
+    assert scored(spelled("x <space> y", text="x y"))[1] == ["x y"]
+    assert scored(spelled("x <space> y", text=""))[1] == [""]
+
+    for textless in (spelled("x <space> y", text=None), {"input": plain["input"]}):
+        flags = {"model": "run", "data": write_data(tmp_path / "test.json", [textless])}
+        assert 'u0 has neither a "text"' in complaint(stapes.run("eval", status=1, **flags))
+        result = stapes.run("eval", hyps="hyps.json", threads=1, **flags)
+        assert "only --hyps is written" in result.stderr and not result.stdout
+        assert json_lines((tmp_path / "hyps.json").read_text())[0]["text"] is None
+
+
+def test_train_says_what_augmentation_it_has(stapes, train, tmp_path):
+    data = write_data(tmp_path / "data.json", [row("npy", "feats.npy", [20, 6])])
+    assert "augmentation" not in train(data, outdir="plain").stderr
+    assert "augmentation" not in train(data, MASKS, outdir="masked").stderr
+    usual = {"base": "plain", "train": data, "exp": "run", "max_steps": 1, "threads": 1}
+    for flag, value, status in [
+        ("augment", "on", 2),
+        ("speed-perturb", "on", 2),
+        ("trim-silence", True, 1),
+    ]:
+        assert f"--{flag}" in complaint(
+            stapes.run("train", status=status, **usual, **{flag: value})
+        )
+    refusal = stapes.run("eval", model="plain", data=data, trim_silence=True, status=1)
+    assert "--trim-silence cannot cut" in complaint(refusal)
+    assert "augmentation: none; the model has no SpecAugment" in stapes.run("train", **usual).stderr
+    stapes.run("train", config="run/config.yaml", exp="again")
+    result = stapes.run("train", **(usual | {"base": "masked", "exp": "more"}), augment="on")
+    assert "augmentation: time_mask; a data.json's rows keep their speed" in result.stderr
+
+
 def test_a_manifest_and_a_data_json_of_its_sound_give_one_model(stapes, train, tmp_path, english):
     manifest = write_manifest(tmp_path / "manifest.json", english[:6])
     data = write_data(tmp_path / "data.json", sound_rows(english[:6]))
@@ -107,6 +172,7 @@ def test_train_goes_on_from_a_model_and_keeps_its_features(stapes, train, tmp_pa
     more = write_manifest(tmp_path / "more.json", rows)
     result = stapes.run("train", base="base", train=more, exp="run", max_steps=2, threads=1)
     assert 'lacks 1 characters of the training text, in 1 rows, such as "q"' in result.stderr
+    assert "augmentation: time_mask, --speed-perturb\n" in result.stderr
     saved = digests(tmp_path / "run/last")
     assert saved["model.cmvn.ark"] == digests(tmp_path / "base")["model.cmvn.ark"]
     assert "time_mask" in (tmp_path / "run/last/model.preprocess.yaml").read_text()

@@ -1,13 +1,15 @@
 """Transcribing with ESPnet's models: its searches, its language models, and their options."""
 
 import json
+import random
 import shutil
+import struct
 from pathlib import Path
 
 import pytest
-from end_to_end.archives import fixture
+from end_to_end.archives import fixture, read_torch_file, write_torch_file
 from end_to_end.program import Stapes, column, complaint, events, json_lines
-from end_to_end.tones import write_manifest, write_noise
+from end_to_end.tones import RATE, write_manifest, write_noise, write_samples
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/espnet/recog"
 EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
@@ -121,12 +123,79 @@ def test_a_transcript_that_reaches_its_limit_is_reported(espnet):
     assert "3 of 3 transcripts ran to the token limit" in evaluate(espnet, **flags).stderr
 
 
-def test_validation_searches_as_eval_does(espnet):
+def stored_run(espnet):
+    """The flags of a training on the fixtures' rows."""
     tokens = json.loads((espnet.folder / "transformer/model.json").read_text())[2]["char_list"]
     units = "".join(f"{token} {i}\n" for i, token in enumerate(tokens[1:-1], 1))
     (espnet.folder / "units.txt").write_text(units)
-    flags = RUN | {"train_json": "unequal.json", "valid_json": "unequal.json"}
-    flags |= {"dict": "units.txt"}
+    return RUN | {"train_json": "unequal.json", "valid_json": "unequal.json", "dict": "units.txt"}
+
+
+def test_an_early_transformers_names_are_understood(espnet):
+    flags = stored_run(espnet)
+    espnet.run("asr_train", **flags)
+    new, old = "run/model.loss.best", "run/model.old"
+    tensors = {
+        name: ([1, 1], bytes(4)) for name in ("encoder.embed.out.1.pe", "decoder.embed.1.pe")
+    }
+    for name, (_, shape, content) in read_torch_file((espnet.folder / new).read_bytes()).items():
+        early = name.replace("encoder.embed.", "encoder.input_layer.")
+        early = early.replace("encoder.after_norm.", "encoder.norm.")
+        tensors[early.replace("decoder.after_norm.", "decoder.output_norm.")] = list(shape), content
+    write_torch_file(espnet.folder / old, tensors)
+    search = {"beam_size": 2, "nbest": 2}
+    assert decode(espnet, model=old, **search) == decode(espnet, model=new, **search)
+    flags |= {"enc_init_mods": "encoder.", "dec_init_mods": "decoder."}
+    for name, lender in [("old", old), ("new", new)]:
+        espnet.run("asr_train", **(flags | {"outdir": name}), enc_init=lender, dec_init=lender)
+    weights = [(espnet.folder / name / "model.loss.best").read_bytes() for name in ("old", "new")]
+    assert weights[0] == weights[1]
+
+
+def always_speaking(run):
+    """Makes words of the five tokens, and keeps CTC from anything else."""
+    edit(run / "model.json", char_list=["<blank>", "oh", "one", "two", "three", "four", "<eos>"])
+    stored = read_torch_file((run / "model.acc.best").read_bytes())
+    tensors = {name: (list(shape), content) for name, (_, shape, content) in stored.items()}
+    tensors["ctc.ctc_lo.bias"] = [7], struct.pack("<7f", -50, 0, 0, 0, 0, 0, -50)
+    write_torch_file(run / "model.acc.best", tensors)
+    return run / "model.acc.best"
+
+
+def test_a_long_recording_is_decoded_in_pieces_cut_at_its_pauses(espnet, english):
+    rows = write_manifest(espnet.folder / "rows.json", english[:4])
+    espnet.run("asr_train", **RUN, train_json=rows, valid_json=rows)
+    model = always_speaking(espnet.folder / "run")
+    loud = random.Random(0).choices(range(1000, 3000), k=RATE)
+    pause = [1, -1] * (RATE // 8)
+    parts = [loud * 12 + pause, pause + loud * 17 + pause, pause + loud * 13]
+    clips = [write_samples(espnet.folder / f"{i}.wav", part) for i, part in enumerate(parts)]
+    long = write_samples(espnet.folder / "long.wav", [x for part in parts for x in part])
+    search = {"model": model, "threads": 1, "batch_size": 1}
+    search |= {
+        "decoder": "attention",
+        "beam_size": 3,
+        "max_length_ratio": -4,
+        "min_length_ratio": -4,
+    }
+    for decoder in (search, {"model": model, "decoder": "ctc", "threads": 1}):
+        result = espnet.run("transcribe", long, *clips, format="json", **decoder)
+        assert "long.wav lasts 43 s, so it is decoded in pieces" in result.stderr
+        whole, *pieces = json_lines(result.stdout)
+        assert whole["text"] == " ".join(piece["text"] for piece in pieces)
+        for segment, piece, start in zip(whole["segments"], pieces, [0, 12.25, 29.75], strict=True):
+            for edge in ("start", "end"):
+                assert segment[edge] == pytest.approx(start + piece["segments"][0][edge], abs=2e-3)
+
+    source = {"feat": str(long), "filetype": "sound", "shape": [1]}
+    (espnet.folder / "long.json").write_text(json.dumps({"utts": {"u": {"input": [source]}}}))
+    assert espnet.hypotheses(model=model, decoder="ctc", data="long.json") == [whole["text"]]
+    refusal = espnet.run("transcribe", long, format="json", nbest=2, status=1, **search)
+    assert "long.wav lasts 43.0 s, and --nbest takes at most 40 s" in complaint(refusal)
+
+
+def test_validation_searches_as_eval_does(espnet):
+    flags = stored_run(espnet)
     both = {"beam_size": 3, "penalty": 2, "lm_weight": 0.5}
     espnet.run("asr_train", **flags, **both, report_cer=True, rnnlm=LM, ctc_weight=0.4)
     model = {"model": "run/model.loss.best", "data": "unequal.json", "threads": 1}

@@ -37,7 +37,19 @@ static bool check_supported(const DataUtterance *row, Error *error)
                 row->inputs[0].axes);
 }
 
-static void add_row(List *list, const DataUtterance *row)
+static const TokenNames *keep_names(Corpus *corpus, const DataJson *data)
+{
+    TokenNames *named = arena_allocate(&corpus->strings, data->named.count, sizeof *named);
+    for (size_t id = 0; id < data->named.count; id++) {
+        for (size_t i = 0; i < COUNT_OF(named->names); i++) {
+            const char *name = data->named.items[id].names[i];
+            named[id].names[i] = name ? corpus_keep_text(corpus, name) : NULL;
+        }
+    }
+    return named;
+}
+
+static void add_row(List *list, const DataUtterance *row, const TokenNames *named, int named_count)
 {
     const DataInput *input = &row->inputs[0];
     DataOutput output = row->output_count ? row->outputs[0] : (DataOutput){0};
@@ -52,7 +64,8 @@ static void add_row(List *list, const DataUtterance *row)
                         .tokens = output.tokens,
                         .token_count = output.token_count,
                         .classes = output.classes,
-                        .length = output.length};
+                        .length = output.length,
+                        .lacks_text = !output.text};
     const char *written = output.text ? output.text : "";
     AUTO_FREE char *text = utf8_repair(written, strlen(written));
     Utterance *utterance =
@@ -60,7 +73,10 @@ static void add_row(List *list, const DataUtterance *row)
     list_set_path(list, feat, input->feat, utterance);
     utterance->text = list_keep_text(list, text);
     utterance->speaker = list_keep_label(list, row->speaker);
-    utterance->stored = stored_keep(list->corpus, &stored);
+    StoredRow *kept = stored_keep(list->corpus, &stored);
+    kept->named = named;
+    kept->named_count = named_count;
+    utterance->stored = kept;
     /* The shape of sound may be that of its samples, at any rate, or of the features to come. */
     if (row_has_features(utterance)) {
         utterance->seconds = (double)stored.frames / STORED_FRAMES_A_SECOND;
@@ -78,6 +94,7 @@ static bool read_rows(List *list, Error *error)
         return false;
     }
     reading_ignores_columns(list->reading, list->path);
+    const TokenNames *named = keep_names(list->corpus, &data);
     for (size_t i = 0; i < data.utterances.count; i++) {
         const DataUtterance *row = &data.utterances.items[i];
         if (!check_supported(row, error)) {
@@ -85,7 +102,7 @@ static bool read_rows(List *list, Error *error)
                                row->id);
         }
         if (reading_takes_row(list->reading)) {
-            add_row(list, row);
+            add_row(list, row, named, (int)data.named.count);
         }
     }
     if (reading_is_split(list->reading)) {

@@ -1,4 +1,9 @@
 /* Transcribing a batch, greedily by CTC or with a beam search. */
+#include <string.h>
+
+#include "audio/quiet.h"
+#include "base/log.h"
+#include "data/stored.h"
 #include "models/espnet/search.h"
 #include "ops/decoding.h"
 #include "ops/slices.h"
@@ -8,6 +13,10 @@ enum {
     LOGITS_PER_SLICE = 1 << 19, /* of the CTC head, which exist at a time */
     PREFIX_TABLES = 2, /* the search's own copy of CTC's scores may grow to so many times theirs */
 };
+
+/* A long recording is cut in the middle of the quietest stretches of QUIET_SECONDS. */
+enum { PIECE_SECONDS = 20, CUTS_TRIED_A_SECOND = 20 };
+#define QUIET_SECONDS 0.5
 
 /* The examples that give the encoder a frame. */
 typedef struct Batch {
@@ -173,15 +182,78 @@ static bool transcribe_batch(Batch *batch, const Loss *losses, Error *error)
     return ok && graph_check(g, error);
 }
 
-static bool refuse_long(const Model *model, const Example *example, Error *error)
+static bool gives_frames(const Espnet *espnet, const Example *example)
 {
+    return example->frames > 0 && espnet->encoder->length(espnet->encoder, example->frames) > 0;
+}
+
+/* Adds what is said in the samples from `begin` to `end`. */
+static bool transcribe_piece(const Espnet *espnet, Graph *g, const Utterance *utterance,
+                             const Features *sound, size_t begin, size_t end, Transcript *whole,
+                             Error *error)
+{
+    double rate = sound->shape.rate;
+    SignalShape shape = sound->shape;
+    shape.rows = end - begin;
+    AUTO(features_free) Features input = features_new(shape);
+    memcpy(input.values, sound->values + begin, shape.rows * sizeof *input.values);
+    AUTO(example_free) Example piece = {utterance, .seconds = (double)shape.rows / rate};
+    AUTO(transcript_free) Transcript part = {0};
+    Batch batch = {espnet, g, &piece, &(Transcript *){&part}, 1};
+    if (!espnet_process(espnet, &input, false, &piece, error) ||
+        (gives_frames(espnet, &piece) && !transcribe_batch(&batch, NULL, error))) {
+        return false;
+    }
+    double start = (double)begin / rate;
+    for (size_t i = 0; i < part.segments.count; i++) {
+        const Segment *segment = &part.segments.items[i];
+        AUTO_FREE char *text =
+            string_format("%s%s", espnet_writes_spaces(espnet) ? " " : "", segment->text);
+        transcript_add(whole, start + segment->start, start + segment->end, text);
+    }
+    whole->cut |= part.cut;
+    return true;
+}
+
+/* A quiet place in the second half of the longest piece, which leaves no mere scrap behind it. */
+static size_t piece_end(const Features *sound, size_t begin)
+{
+    size_t rate = sound->shape.rate;
+    size_t longest = PIECE_SECONDS * rate;
+    if (sound->shape.rows - begin <= longest) {
+        return sound->shape.rows;
+    }
+    size_t last = MIN(begin + longest, sound->shape.rows - longest / 4);
+    return quietest_place(sound->values, begin + longest / 2, last,
+                          CEIL_DIV(rate, CUTS_TRIED_A_SECOND),
+                          (size_t)(QUIET_SECONDS / 2 * (double)rate));
+}
+
+/* An attention decoder's tokens have no times by which to join pieces that overlap, so none do. */
+static bool transcribe_long(const Espnet *espnet, Graph *g, const Example *example,
+                            Transcript *transcript, Error *error)
+{
+    const Model *model = &espnet->model;
     const Utterance *utterance = example->utterance;
-    error_set(error,
-              "%s lasts %.1f s, and an ESPnet model hears at most %.0f s at once; cut it into "
-              "utterances",
-              utterance->audio.path, example->seconds,
-              (double)model->window_samples / model->sample_rate);
-    return utterance->list && FAIL_WITHIN(error, "%s:%d", utterance->list, utterance->line);
+    double window = (double)model->window_samples / model->sample_rate;
+    if (row_has_features(utterance) || transcript->ranked) {
+        return FAIL(error, "%s lasts %.1f s, and %s at most %.0f s; cut it into utterances",
+                    utterance->audio.path, example->seconds,
+                    transcript->ranked ? "--nbest takes" : "stored features may last", window);
+    }
+    AUTO(features_free) Features sound = {0};
+    if (!espnet_read_input(espnet, utterance, &sound, error)) {
+        return false;
+    }
+    notice("%s lasts %.0f s, so it is decoded in pieces of up to %d s, cut where it is quiet",
+           utterance->audio.path, example->seconds, PIECE_SECONDS);
+    for (size_t begin = 0, end; begin < sound.shape.rows; begin = end) {
+        end = piece_end(&sound, begin);
+        if (!transcribe_piece(espnet, g, utterance, &sound, begin, end, transcript, error)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 bool espnet_transcribe(const Model *model, Graph *g, const Example *examples, int count,
@@ -192,12 +264,14 @@ bool espnet_transcribe(const Model *model, Graph *g, const Example *examples, in
     AUTO_FREE Transcript **results = allocate(count, sizeof(Transcript *));
     Batch batch = {espnet, g, heard, results};
     for (int i = 0; i < count; i++) {
-        if (!examples[i].features && !g->device->rehearsing) {
-            return refuse_long(model, &examples[i], error);
-        }
+        const Utterance *utterance = examples[i].utterance;
         transcripts[i].ranked = espnet->search->rules.nbest > 1;
-        if (examples[i].frames > 0 &&
-            espnet->encoder->length(espnet->encoder, examples[i].frames) > 0) {
+        if (!examples[i].features && !g->device->rehearsing) {
+            if (!transcribe_long(espnet, g, &examples[i], &transcripts[i], error)) {
+                return utterance->list &&
+                       FAIL_WITHIN(error, "%s:%d", utterance->list, utterance->line);
+            }
+        } else if (gives_frames(espnet, &examples[i])) {
             heard[batch.count] = examples[i];
             results[batch.count++] = &transcripts[i];
         }

@@ -1,6 +1,7 @@
 /* What the files of the ESPnet family share. */
 #pragma once
 
+#include "audio/features.h"
 #include "models/espnet/family.h"
 #include "models/espnet/network.h"
 
@@ -42,6 +43,11 @@ typedef struct Espnet {
     size_t unalignable; /* training rows with too few frames for CTC */
 } Espnet;
 
+/* family.c */
+
+/* Opens a recogniser's weights under today's names, whichever version of ESPnet saved them. */
+TensorFile *espnet_open_weights(const char *path, Error *error);
+
 /* text.c: texts to tokens and back. */
 
 /* Sets `tokens` and `classes`, and the arguments' char_list. A new model takes them from --dict, or
@@ -65,6 +71,8 @@ bool espnet_compare_dictionary(const Espnet *espnet, const char *lender, const c
 bool espnet_save_dictionary(const Espnet *espnet, const char *folder, Error *error);
 /* As the references are written. The caller frees it. */
 char *espnet_text_of(const Espnet *espnet, const int32_t *tokens, size_t count);
+char *espnet_reference(const Model *model, const Utterance *utterance);
+bool espnet_writes_spaces(const Espnet *espnet);
 
 /* features.c: rows to features. */
 
@@ -80,6 +88,15 @@ bool espnet_adapt_hearing(Espnet *espnet, const Corpus *training, const Settings
                           Error *error);
 /* For a new model that borrows from the encoder in `folder`: says how their features differ. */
 void espnet_compare_hearing(const Espnet *espnet, const char *lender, const char *folder);
+/* Says what augmentation `stapes train` has on these rows, and refuses a flag that gives none. */
+bool espnet_review_augmentation(const Espnet *espnet, const Corpus *training,
+                                const Settings *settings, Error *error);
+/* A row's input, whole, as the steps take it. The caller frees it even after a failure. */
+bool espnet_read_input(const Espnet *espnet, const Utterance *utterance, Features *input,
+                       Error *error);
+/* Passes an input, which it uses up, through the steps into the example's features. */
+bool espnet_process(const Espnet *espnet, Features *input, bool augment, Example *example,
+                    Error *error);
 /* Writes what espnet_open_hearing will need, and names it in `arguments`, a copy for model.json. */
 bool espnet_save_hearing(const Espnet *espnet, const char *folder, json_object *arguments,
                          Error *error);

@@ -117,6 +117,32 @@ static char *weights_path(const Espnet *espnet, const Settings *settings)
     return NULL;
 }
 
+/* Early Transformers had other names, and stored their tables of positions. */
+static char *modern_name(const char *name)
+{
+    static const char *const RENAMED[][2] = {{"encoder.input_layer.", "encoder.embed."},
+                                             {"encoder.norm.", "encoder.after_norm."},
+                                             {"decoder.output_norm.", "decoder.after_norm."}};
+    if (string_ends_with(name, ".pe")) {
+        return NULL;
+    }
+    for (size_t i = 0; i < COUNT_OF(RENAMED); i++) {
+        if (string_starts_with(name, RENAMED[i][0])) {
+            return string_format("%s%s", RENAMED[i][1], name + strlen(RENAMED[i][0]));
+        }
+    }
+    return string_copy(name);
+}
+
+TensorFile *espnet_open_weights(const char *path, Error *error)
+{
+    TensorFile *file = tensor_file_open(path, error);
+    if (file && !tensor_file_rename(file, modern_name, error)) {
+        tensor_file_close(TAKE(file));
+    }
+    return file;
+}
+
 static bool open_weights(Espnet *espnet, const Settings *settings, Error *error)
 {
     AUTO_FREE char *path = weights_path(espnet, settings);
@@ -127,7 +153,7 @@ static bool open_weights(Espnet *espnet, const Settings *settings, Error *error)
                     "model.json to train from scratch",
                     espnet->model.path);
     }
-    espnet->model.weights = tensor_file_open(path, error);
+    espnet->model.weights = espnet_open_weights(path, error);
     if (settings->regimen.arguments &&
         !settings->resuming) { /* its model.json is yet to be written */
         free(espnet->model.path);
@@ -297,6 +323,7 @@ static bool adapt(Model *model, Graph *g, const Corpus *training, Settings *sett
     Espnet *espnet = (Espnet *)model;
     bool borrows = settings->regimen.arguments && !model->weights;
     return (!borrows || espnet_borrow_weights(espnet, error)) &&
+           espnet_review_augmentation(espnet, training, settings, error) &&
            espnet_adapt_hearing(espnet, training, settings, error);
 }
 
@@ -337,6 +364,7 @@ const Family ESPNET_FAMILY = {
     .label = espnet_label,
     .featurize = espnet_featurize,
     .fetch = espnet_fetch,
+    .reference = espnet_reference,
     .batch_item = espnet_batch_item,
     .settle_counts = espnet_settle_counts,
     .add_losses = espnet_add_losses,

@@ -6,12 +6,15 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "data/stored.h"
+#include "models/espnet/augmentation.h"
 #include "models/espnet/espnet.h"
 #include "models/espnet/statistics.h"
 #include "models/espnet/steps.h"
 
 /* ESPnet has no limit. Memory is planned by the rows, so this one costs nothing. */
 enum { WINDOW_SECONDS = 3600 };
+/* Outside training, longer sound is decoded in pieces. LibriSpeech's tests reach 35 s. */
+enum { DECODING_WINDOW_SECONDS = 40 };
 
 typedef struct Hearing {
     Steps steps;
@@ -52,11 +55,9 @@ static bool check_kind(const Hearing *hearing, const Utterance *utterance, Error
                        "data.json of features that were made in the same way");
 }
 
-/* As the steps take it. Errors name the file. */
-static bool read_input(const void *context, const Utterance *utterance, Features *input,
+bool espnet_read_input(const Espnet *espnet, const Utterance *utterance, Features *input,
                        Error *error)
 {
-    const Espnet *espnet = context;
     const StoredRow *row = utterance->stored;
     if (row && !features_load(espnet->hearing->files, row->feat, row->filetype, input, error)) {
         return false;
@@ -91,7 +92,7 @@ static bool check_result(const Espnet *espnet, SignalShape shape, Error *error)
                 espnet->hearing->steps.list ? " after preprocessing" : "", espnet->input_size);
 }
 
-static bool process(const Espnet *espnet, Features *input, bool augment, Example *example,
+bool espnet_process(const Espnet *espnet, Features *input, bool augment, Example *example,
                     Error *error)
 {
     const Hearing *hearing = espnet->hearing;
@@ -113,7 +114,7 @@ void espnet_featurize(const Model *model, const Samples *samples, bool augment, 
     AUTO(features_free) Features sound = features_of_sound(samples, model->sample_rate);
     fill_silence(espnet->hearing, &sound);
     Error error;
-    if (!process(espnet, &sound, augment, example, &error)) {
+    if (!espnet_process(espnet, &sound, augment, example, &error)) {
         example->problem = string_copy(error.message);
     }
 }
@@ -122,11 +123,12 @@ bool espnet_fetch(const Model *model, bool augment, Example *example, Error *err
 {
     const Espnet *espnet = (const Espnet *)model;
     AUTO(features_free) Features input = {0};
-    if (!read_input(espnet, example->utterance, &input, error)) {
+    if (!espnet_read_input(espnet, example->utterance, &input, error)) {
         return false;
     }
     example->seconds = stored_seconds(input.shape);
-    return process(espnet, &input, augment, example, error);
+    bool outlasts = example->seconds * model->sample_rate > (double)model->window_samples;
+    return outlasts || espnet_process(espnet, &input, augment, example, error);
 }
 
 /* Only steps that start from sound change the number of frames. */
@@ -196,7 +198,7 @@ static bool check_input(Espnet *espnet, const Utterance *utterance, bool trainin
         return true;
     }
     AUTO(features_free) Features held = {0};
-    if (!read_input(espnet, utterance, &held, error) ||
+    if (!espnet_read_input(espnet, utterance, &held, error) ||
         !check_shape(espnet, utterance, held.shape, training, error)) {
         return false;
     }
@@ -205,10 +207,15 @@ static bool check_input(Espnet *espnet, const Utterance *utterance, bool trainin
     return true;
 }
 
+static bool cuts_recordings(const Hearing *hearing)
+{
+    return hearing->from_sound && !hearing->training;
+}
+
 Verdict espnet_admit_row(Espnet *espnet, const Utterance *utterance, Admission *admission,
                          Error *cause)
 {
-    if (utterance->seconds > WINDOW_SECONDS) {
+    if (utterance->seconds > WINDOW_SECONDS && !cuts_recordings(espnet->hearing)) {
         error_set(cause, "%.2f s is longer than the model's window of %d s", utterance->seconds,
                   WINDOW_SECONDS);
         return admission->training ? ROW_TOO_LONG : ROW_UNREADABLE_AUDIO;
@@ -216,6 +223,10 @@ Verdict espnet_admit_row(Espnet *espnet, const Utterance *utterance, Admission *
     if (!check_kind(espnet->hearing, utterance, cause) ||
         !check_input(espnet, utterance, admission->training, cause)) {
         return ROW_UNREADABLE_AUDIO;
+    }
+    if (utterance->stored && espnet->model.trim_silence) {
+        error_set(cause, "--trim-silence cannot cut a data.json's rows for an ESPnet model");
+        return ROW_MALFORMED;
     }
     return espnet_admit_text(espnet, utterance, admission, cause);
 }
@@ -244,7 +255,7 @@ static bool first_input(Espnet *espnet, const Settings *settings, SignalShape *s
     }
     AUTO(features_free) Features input = {0};
     bool ok = espnet_check_classes(espnet, first->stored, error) &&
-              read_input(espnet, first, &input, error);
+              espnet_read_input(espnet, first, &input, error);
     *shape = input.shape;
     return ok || FAIL_WITHIN(error, "%s:%d", first->list, first->line);
 }
@@ -290,7 +301,8 @@ bool espnet_open_hearing(Espnet *espnet, const char *folder, Settings *settings,
     }
     hearing->from_sound = rate > 0;
     espnet->model.sample_rate = rate ? rate : USUAL_RATE;
-    espnet->model.window_samples = (size_t)WINDOW_SECONDS * espnet->model.sample_rate;
+    size_t window = cuts_recordings(hearing) ? DECODING_WINDOW_SECONDS : WINDOW_SECONDS;
+    espnet->model.window_samples = window * espnet->model.sample_rate;
     if (hearing->training) {
         settings_default(settings, &settings->maxdur, "%d", WINDOW_SECONDS);
     }
@@ -308,6 +320,19 @@ void espnet_close_hearing(Espnet *espnet)
     }
 }
 
+bool espnet_review_augmentation(const Espnet *espnet, const Corpus *training,
+                                const Settings *settings, Error *error)
+{
+    return settings->regimen.arguments ||
+           augmentation_review(&espnet->hearing->steps, training, settings, error);
+}
+
+static bool read_for_statistics(const void *espnet, const Utterance *utterance, Features *input,
+                                Error *error)
+{
+    return espnet_read_input(espnet, utterance, input, error);
+}
+
 bool espnet_adapt_hearing(Espnet *espnet, const Corpus *training, const Settings *settings,
                           Error *error)
 {
@@ -318,7 +343,8 @@ bool espnet_adapt_hearing(Espnet *espnet, const Corpus *training, const Settings
     AUTO_JSON json_object *list = json_object_new_array();
     json_object_array_add(list, json_object_get(hearing->steps.filters));
     Preprocess *filters = preprocess_new(hearing->steps.name, list, error);
-    StatisticsJob job = {training, read_input, espnet, filters, MADE_BINS, (int)settings->workers};
+    StatisticsJob job = {training, read_for_statistics, espnet,
+                         filters,  MADE_BINS,           (int)settings->workers};
     AUTO(matrix_free) StoredMatrix sums = {0};
     bool ok = filters && statistics_gather(&job, &sums, error);
     preprocess_free(filters);

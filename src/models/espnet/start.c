@@ -228,7 +228,7 @@ static bool borrow_part(const Espnet *espnet, const char *part, Error *error)
     if (!path) {
         return true;
     }
-    TensorFile *file = tensor_file_open(path, error);
+    TensorFile *file = espnet_open_weights(path, error);
     if (!file) {
         return FAIL_WITHIN(error, "--%s-init", part);
     }

@@ -197,6 +197,16 @@ char *steps_made_in(const char *folder)
     return folder_has(folder, MADE_STATISTICS) ? path_join(folder, SAVED_STEPS) : NULL;
 }
 
+void steps_name_random(const Steps *steps, Buffer *names)
+{
+    for (size_t i = 0; i < step_count(steps); i++) {
+        json_object *step = step_at(steps, i);
+        if (preprocess_step_is_random(step)) {
+            buffer_printf(names, "%s%s", names->length ? ", " : "", text_in(step, "type"));
+        }
+    }
+}
+
 Preprocess *steps_prepare(const Steps *steps, bool training, Error *error)
 {
     AUTO_JSON json_object *list = json_object_new_array();

@@ -32,6 +32,9 @@ void steps_set_statistics(Steps *steps, const StoredMatrix *sums);
  * caller frees the path. */
 char *steps_made_in(const char *folder);
 
+/* Appends the types of the steps that augment, with commas between them. */
+void steps_name_random(const Steps *steps, Buffer *names);
+
 /* Outside training, the random steps and their files are left out. */
 Preprocess *steps_prepare(const Steps *steps, bool training, Error *error);
 

@@ -287,16 +287,49 @@ void espnet_tokens_of(const Espnet *espnet, const Utterance *utterance, Tokens *
     }
 }
 
+/* Any token that a dictionary lacks has the id of <unk>. */
+static bool check_names(const Espnet *espnet, const StoredRow *row, Error *error)
+{
+    for (int i = 0; i < row->token_count; i++) {
+        int id = row->tokens[i];
+        const char *own = espnet->tokens.items[id];
+        if (id >= row->named_count || string_equal(own, UNKNOWN)) {
+            continue;
+        }
+        const char *const *names = row->named[id].names;
+        const char *other = string_equal(names[0], own) ? names[1] : names[0];
+        if (other) {
+            return FAIL(error,
+                        "token %d is \"%s\" in this file, and \"%s\" in the dictionary; both "
+                        "must come from the same --dict",
+                        id, other, own);
+        }
+    }
+    return true;
+}
+
 bool espnet_check_classes(const Espnet *espnet, const StoredRow *row, Error *error)
 {
     if (row->classes == 0) {
         return FAIL(error, "it has no \"output\" to learn from");
     }
-    return row->classes == espnet->classes ||
-           FAIL(error,
-                "its tokens are of %d classes, and the dictionary gives %d with <blank> and "
-                "<eos>; both must come from the same --dict",
-                row->classes, espnet->classes);
+    if (row->classes != espnet->classes) {
+        return FAIL(error,
+                    "its tokens are of %d classes, and the dictionary gives %d with <blank> and "
+                    "<eos>; both must come from the same --dict",
+                    row->classes, espnet->classes);
+    }
+    return check_names(espnet, row, error);
+}
+
+char *espnet_reference(const Model *model, const Utterance *utterance)
+{
+    const Espnet *espnet = (const Espnet *)model;
+    const StoredRow *row = utterance->stored;
+    Error foreign;
+    return row && espnet_check_classes(espnet, row, &foreign)
+               ? espnet_text_of(espnet, row->tokens, row->token_count)
+               : NULL;
 }
 
 Verdict espnet_admit_text(Espnet *espnet, const Utterance *utterance, Admission *admission,
@@ -347,6 +380,13 @@ void espnet_report_texts(Espnet *espnet)
            speller->lacking.total, speller->lacking_rows, examples.data);
     alphabet_free(&speller->lacking);
     speller->lacking_rows = 0;
+}
+
+bool espnet_writes_spaces(const Espnet *espnet)
+{
+    const Speller *speller = espnet->speller;
+    return speller->units != UNITS_CHARACTERS ||
+           string_map_get(&speller->ids, speller->space, strlen(speller->space)) != ABSENT;
 }
 
 static void append_space(Buffer *text)

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "audio/quiet.h"
 #include "models/nemo/nemo.h"
 #include "ops/slices.h"
 
@@ -73,20 +74,9 @@ static int quietest_frame(const Recording *recording, int from, int to)
 {
     size_t frame = frame_samples(recording->nemo);
     int reach = frames_in(recording->nemo, QUIET_SECONDS / 2);
-    int quietest = to;
-    double least = INFINITY;
-    for (int seam = to; seam > from; seam--) {
-        const float *samples = recording->samples.items;
-        double energy = 0;
-        for (size_t i = (seam - reach) * frame; i < (seam + reach) * frame; i++) {
-            energy += (double)samples[i] * samples[i];
-        }
-        if (energy < least) {
-            least = energy;
-            quietest = seam;
-        }
-    }
-    return quietest;
+    size_t place =
+        quietest_place(recording->samples.items, from * frame, to * frame, frame, reach * frame);
+    return (int)(place / frame);
 }
 
 /* Encodes the piece as a clip of its own, and searches those of its frames that lie in a range. */
