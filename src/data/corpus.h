@@ -27,6 +27,20 @@ typedef struct StoredRow {
     const struct TokenNames *named; /* by id, for all rows of its file; a copy of a row has none */
 } StoredRow;
 
+/* What a row of FunASR's lists may say besides. Each is as written, or NULL. */
+typedef struct Hints {
+    const char *emotion; /* SenseVoice's emo_target, event_target and with_or_wo_itn */
+    const char *event;
+    const char *text_form;
+
+    const char *system; /* a chat's system message, and the user's words around the clip */
+    const char *before;
+    const char *after;
+    const char *hot_words;  /* joined as the prompt shows them */
+    const char *history;    /* hist_context */
+    const char *first_pass; /* one_pass_result */
+} Hints;
+
 typedef struct Utterance {
     AudioClip audio;      /* its path opens from the working directory, if the file exists */
     const char *written;  /* the path as the list gives it */
@@ -38,6 +52,7 @@ typedef struct Utterance {
     int line;
     int shard;               /* as the row gives it, or NO_SHARD */
     const StoredRow *stored; /* if set, the audio's path is its `feat`: see stored.h */
+    const Hints *hints;      /* or NULL */
 } Utterance;
 
 /* A row that could not be read as an utterance. */

@@ -43,6 +43,8 @@ typedef struct Settings {
     double max_bad_share;
     char *language;
     char *task;
+    Strings hotwords;
+    bool itn;
     int64_t workers;
     bool no_shuffle;
     bool augment;

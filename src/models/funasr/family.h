@@ -1,0 +1,7 @@
+#pragma once
+
+#include "models/model.h"
+
+/* FunASR's two models share their folder, features and encoder, and the family name "funasr". */
+extern const Family SENSEVOICE_FAMILY;
+extern const Family NANO_FAMILY;

@@ -1,0 +1,40 @@
+/* The decoder of Qwen3 (Yang et al., 2025): RMS norm, rotary positions, grouped heads and SwiGLU.
+ */
+#pragma once
+
+#include "nn/transformer.h"
+
+typedef struct QwenLayer {
+    const Block *block;
+    LayerNorm attention_norm;
+    MultiHeadAttention attention; /* its keys and values may have fewer heads than its queries */
+    LayerNorm query_norm;         /* these two are over each head, and absent without a weight */
+    LayerNorm key_norm;
+    LayerNorm feed_forward_norm;
+    Linear gate;
+    Linear up;
+    Linear down;
+} QwenLayer;
+
+typedef struct Qwen {
+    Tensor *embedding; /* [vocabulary, width] */
+    QwenLayer *layers;
+    int layer_count;
+    int head_size;
+    double rotary_base;
+    LayerNorm final_norm;
+    Linear output; /* its weight may be the embedding */
+} Qwen;
+
+typedef struct QwenInputs {
+    const Sequences *sequences; /* of x */
+
+    const KeyValues *cache;           /* one for each layer, or NULL */
+    const Sequences *cache_sequences; /* what it holds once x is there; x's rows are its last */
+} QwenInputs;
+
+/* Embeddings to the normalised states that `output` takes: [rows, width]. */
+Tensor *qwen(Graph *g, const Qwen *stack, Tensor *x, const QwenInputs *inputs);
+
+/* A cache in the innermost scope, with room for `rows` positions in all. */
+const KeyValues *qwen_cache(Graph *g, const Qwen *stack, int rows);
