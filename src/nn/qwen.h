@@ -18,6 +18,7 @@ typedef struct QwenLayer {
 
 typedef struct Qwen {
     Tensor *embedding; /* [vocabulary, width] */
+    int32_t padding;   /* the token whose look-ups give the embedding no gradient, or -1 */
     QwenLayer *layers;
     int layer_count;
     int head_size;
@@ -32,6 +33,9 @@ typedef struct QwenInputs {
     const KeyValues *cache;           /* one for each layer, or NULL */
     const Sequences *cache_sequences; /* what it holds once x is there; x's rows are its last */
 } QwenInputs;
+
+/* The tokens' embeddings, with zeros for a negative token: [count, width]. */
+Tensor *qwen_embed(Graph *g, const Qwen *stack, const int32_t *tokens, int count);
 
 /* Embeddings to the normalised states that `output` takes: [rows, width]. */
 Tensor *qwen(Graph *g, const Qwen *stack, Tensor *x, const QwenInputs *inputs);

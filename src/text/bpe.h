@@ -1,4 +1,4 @@
-/* Byte-level BPE, as GPT-2 and Whisper use it. One tokenizer serves many threads at once. */
+/* Byte-level BPE, as Whisper and Qwen use it. One tokenizer serves many threads at once. */
 #pragma once
 
 #include "base/strings.h"
@@ -32,6 +32,20 @@ const char *bpe_added_token(const Bpe *bpe, int32_t id);
  * Fails on invalid UTF-8. */
 bool bpe_encode(const Bpe *bpe, const char *text, Tokens *tokens, Error *error);
 
+typedef struct BpePart {
+    const char *text;
+    bool markup; /* its special and control tokens are matched; in other parts they are spelled out
+                  */
+} BpePart;
+
+/* Appends the tokens of the parts as one text, so that a word may run from one into the next. */
+bool bpe_encode_parts(const Bpe *bpe, const BpePart *parts, size_t count, Tokens *tokens,
+                      Error *error);
+
 /* The text without control tokens (timestamps too), special tokens and ids that are not in use.
  * Broken UTF-8 and zero bytes become U+FFFD. The caller frees it. */
 char *bpe_decode(const Bpe *bpe, const int32_t *tokens, size_t count);
+
+/* The same as transformers decodes by default, with all tokens; or as with skip_special_tokens,
+ * which keeps the control tokens that are not special. */
+char *bpe_decode_markup(const Bpe *bpe, const int32_t *tokens, size_t count, bool skip_special);
