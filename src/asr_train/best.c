@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "models/espnet/family.h"
+#include "models/weights.h"
 
 #define BEST_RECORD "best_scores.json"
 
@@ -80,7 +81,7 @@ bool best_consider(const RunView *run, Error *error)
         AUTO_FREE char *path = path_join(run->folder, prize->file);
         if (cost_of(prize, newest) < cost_of(prize, holder_in(run->folder, prize, state))) {
             ok = note_holder(run->folder, prize, NULL, error) &&
-                 espnet_save_weights(run->model, path, error) &&
+                 weights_save_for_torch(run->model, path, error) &&
                  note_holder(run->folder, prize, newest, error);
         }
     }

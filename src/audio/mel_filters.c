@@ -62,6 +62,34 @@ float *mel_triangles(const MelLayout *layout)
     return weights;
 }
 
+static double kaldi_mel(double hertz)
+{
+    return 1127 * log(1 + hertz / 700);
+}
+
+/* Rounded as torchaudio rounds them. The highest frequency has no part in any. */
+float *mel_triangles_as_kaldi(const MelLayout *layout)
+{
+    size_t frequencies = layout->fft_size / 2 + 1;
+    float hertz_step = (float)((double)layout->rate / layout->fft_size);
+    double lowest = kaldi_mel(layout->lowest);
+    float step = (float)((kaldi_mel(layout->highest) - lowest) / (layout->bins + 1));
+    float *weights = allocate(layout->bins * frequencies, sizeof *weights);
+    for (size_t i = 0; i + 1 < frequencies; i++) {
+        float mel = 1127 * logf(1 + hertz_step * (float)i / 700);
+        for (int bin = 0; bin < layout->bins; bin++) {
+            float low = (float)lowest + (float)bin * step;
+            float peak = (float)lowest + (float)(bin + 1) * step;
+            float high = (float)lowest + (float)(bin + 2) * step;
+            if (mel > low && mel < high) {
+                weights[bin * frequencies + i] =
+                    fminf((mel - low) / (peak - low), (high - mel) / (high - peak));
+            }
+        }
+    }
+    return weights;
+}
+
 MelFilters *mel_filters_new(const float *weights, int bins, int frequencies)
 {
     MelFilters *filters = allocate(1, sizeof *filters);

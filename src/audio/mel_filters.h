@@ -18,6 +18,8 @@ typedef struct MelLayout {
 
 /* Triangles on Slaney's scale, as [bins, fft_size / 2 + 1]. The caller frees them. */
 float *mel_triangles(const MelLayout *layout);
+/* The same on Kaldi's scale, where their sides are straight in mels and their peaks are equal. */
+float *mel_triangles_as_kaldi(const MelLayout *layout);
 
 typedef struct MelFilters MelFilters;
 

@@ -15,6 +15,10 @@ static float window_at(WindowShape shape, int at, int period)
         return 0.54f - 0.46f * cosf(angle);
     case WINDOW_BLACKMAN:
         return 0.08f * cosf(2 * angle) - 0.5f * cosf(angle) + 0.42f;
+    case WINDOW_POVEY:
+        return powf(0.5f - 0.5f * cosf(angle), 0.85f);
+    case WINDOW_RECTANGULAR:
+        return 1;
     case WINDOW_BARTLETT:
         break;
     }

@@ -8,6 +8,8 @@ typedef enum WindowShape {
     WINDOW_HAMMING,
     WINDOW_BLACKMAN,
     WINDOW_BARTLETT,
+    WINDOW_POVEY, /* Kaldi's: Hann's to the power of 0.85 */
+    WINDOW_RECTANGULAR,
 } WindowShape;
 
 /* Rounded as torch rounds it. A periodic window is a symmetric one of size + 1 without its last

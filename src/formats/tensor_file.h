@@ -27,7 +27,7 @@ typedef struct StoredTensor {
 typedef struct TensorFile TensorFile;
 
 /* Opens a safetensors file, a file of torch.save, or the index (*.index.json) of a sharded set of
- * either. Of a checkpoint it gives the "state_dict", and of a snapshot, which has a "trainer", the
+ * either. Of a checkpoint it gives the "state_dict", the "model_state_dict" or the
  * "model". Every header is checked against its file's size here, so a cut file fails now; torch's
  * checksums are compared when a tensor is read. */
 TensorFile *tensor_file_open(const char *path, Error *error);

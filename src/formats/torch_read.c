@@ -330,6 +330,7 @@ bool torch_scan(const char *path, Extent file, TensorTable *table, Error *error)
         return false;
     }
     const Pickle *weights = pickle_member(torch.object, "state_dict");
+    weights = weights ? weights : pickle_member(torch.object, "model_state_dict");
     const Pickle *model = pickle_member(torch.object, "model"); /* as in ESPnet's snapshots */
     if (!weights && pickle_is(model, PICKLE_DICT)) {
         weights = model;

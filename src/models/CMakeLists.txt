@@ -1,5 +1,5 @@
 stapes_library(models
-  SOURCES example.c locate.c model.c section.c transcript.c weights.c
+  SOURCES example.c frames.c locate.c model.c section.c statistics.c transcript.c weights.c
           espnet/augmentation.c
           espnet/decode.c
           espnet/family.c
@@ -11,13 +11,13 @@ stapes_library(models
           espnet/scorer.c
           espnet/search.c
           espnet/start.c
-          espnet/statistics.c
           espnet/steps.c
           espnet/sublayers.c
           espnet/text.c
           espnet/training.c
           espnet/transformer_decoder.c
           espnet/transformer_encoder.c
+          funasr/defaults.c funasr/encoder.c funasr/features.c funasr/folder.c funasr/published.c
           nemo/conformer.c nemo/context.c nemo/decode.c nemo/encoder.c nemo/family.c
           nemo/features.c nemo/heads.c nemo/jasper.c nemo/long_audio.c nemo/published.c
           nemo/stream.c nemo/text.c nemo/tokenizer.c nemo/training.c

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "formats/checksum.h"
 #include "models/espnet/family.h"
+#include "models/funasr/family.h"
 #include "models/locate.h"
 #include "models/nemo/family.h"
 #include "models/weights.h"
@@ -13,8 +14,9 @@
 #include "settings/options.h"
 
 /* The first to claim a path has it. NeMo claims any of torch's files, and a config.json may lie
- * beside any family's. */
-const Family *const FAMILIES[] = {&ESPNET_FAMILY, &NEMO_FAMILY, &WHISPER_FAMILY};
+ * beside any family's. FunASR's two models come before the refusal of its others. */
+const Family *const FAMILIES[] = {&OTHER_FUNASR_FAMILY, &ESPNET_FAMILY, &NEMO_FAMILY,
+                                  &WHISPER_FAMILY};
 const size_t FAMILY_COUNT = COUNT_OF(FAMILIES);
 
 static bool check_weights(const Model *model, const Settings *settings, Error *error)
@@ -113,6 +115,14 @@ void model_close(Model *model)
     free(model->path);
     free(model->text_folder);
     free(model);
+}
+
+bool model_began_untrained(const Model *model, const Settings *settings)
+{
+    if (!settings->resuming) {
+        return !model->weights;
+    }
+    return string_ends_with(settings->base, ".yaml") || string_ends_with(settings->base, ".yml");
 }
 
 bool model_check_size(const Model *model, const Device *device, Error *error)

@@ -143,6 +143,10 @@ extern const size_t FAMILY_COUNT;
 Model *model_open(const char *name, Settings *settings, Error *error);
 void model_close(Model *model);
 
+/* Whether the run's --base is a YAML architecture. One that resumes has weights, but must have the
+ * defaults that it began with. */
+bool model_began_untrained(const Model *model, const Settings *settings);
+
 /* Fails if the weights alone are more than the device has. */
 bool model_check_size(const Model *model, const Device *device, Error *error);
 

@@ -210,3 +210,11 @@ void section_close(const Section *section)
         }
     }
 }
+
+float section_dropout(const Section *section, const char *key, double fallback, bool main,
+                      const Settings *settings)
+{
+    double rate = section_real(section, key, fallback, 0, 0.99);
+    bool replaced = settings_given(settings, &settings->dropout) && (main || rate > 0);
+    return (float)(replaced ? settings->dropout : rate);
+}

@@ -7,6 +7,7 @@
 
 #include "base/string_map.h"
 #include "formats/json.h"
+#include "settings/settings.h"
 
 /* All zeros, with `training` set as need be, is ready. */
 typedef struct ConfigReader {
@@ -51,6 +52,10 @@ bool section_flag(const Section *section, const char *key, bool fallback);
 const char *section_text(const Section *section, const char *key, const char *fallback);
 /* The value's place among the words of "a|b|c". */
 int section_choice(const Section *section, const char *key, int fallback, const char *words);
+
+/* A rate from the configuration, or --dropout in its place unless it is 0 and not `main`. */
+float section_dropout(const Section *section, const char *key, double fallback, bool main,
+                      const Settings *settings);
 
 /* Refuses any value but null and those in "a|b|c", which are numbers, words or JSON. */
 void section_only(const Section *section, const char *key, const char *values);

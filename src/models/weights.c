@@ -5,6 +5,7 @@
 
 #include "base/string_map.h"
 #include "formats/safetensors.h"
+#include "formats/torch_file.h"
 #include "tensor/exchange.h"
 
 enum { VALUES_PER_PIECE = 1 << 18 };
@@ -307,4 +308,18 @@ void weights_write(void *tensors, size_t index, Output *output)
         output_write(output, companion->values,
                      shape_elements(&stored->shape) * dtype_size(stored->dtype));
     }
+}
+
+bool weights_save_for_torch(const Model *model, const char *path, Error *error)
+{
+    ModelTensors tensors = weights_list(model);
+    AUTO_FREE StoredTensor *list = tensors.list;
+    AUTO(torch_writer_free) TorchWriter writer = {0};
+    Output *output =
+        torch_writer_prepare(&writer, list, tensors.count, error) ? output_open(path, error) : NULL;
+    if (output && !torch_write(&writer, output, weights_write, &tensors, error)) {
+        output_abandon(output);
+        return false;
+    }
+    return output && output_commit(output, error);
 }

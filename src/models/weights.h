@@ -10,6 +10,8 @@ bool weights_check(const Model *model, Error *error);
 /* Into parameters that are allocated, but for those of fresh blocks. */
 bool weights_load(Model *model, Error *error);
 bool weights_save(const Parameters *parameters, const char *path, Error *error);
+/* As torch.save writes a state dict, with the companions. It appears whole or not at all. */
+bool weights_save_for_torch(const Model *model, const char *path, Error *error);
 
 /* Adds a companion with the file's values, or with zeros if the model has no file. They are
  * borrowed, and NULL after a failure. */

@@ -10,3 +10,6 @@ Tensor *sinusoids(Graph *g, int count, int width, int64_t first, int step);
  * `weight`, a scalar that multiplies the sinusoids, may be NULL. */
 Tensor *add_sinusoids(Graph *g, Tensor *x, float scale, Tensor *weight, const Sequences *sequences,
                       int64_t first);
+/* The same with all the sines before all the cosines, whose last frequency is 1 / 10000. */
+Tensor *add_halved_sinusoids(Graph *g, Tensor *x, float scale, const Sequences *sequences,
+                             int first);

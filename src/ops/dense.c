@@ -109,3 +109,64 @@ Tensor *linear(Graph *g, const Linear *layer, Tensor *x)
 {
     return linear_fused(g, layer, x, (Epilogue){0});
 }
+
+typedef struct SplitOp {
+    Linear layer;
+    Tensor *x;
+    Tensor **parts;
+    int count;
+} SplitOp;
+
+/* The node is the first part's, and takes the others' gradients along. */
+static void split_backward(Graph *g, const void *state)
+{
+    const SplitOp *op = state;
+    Gradient dbias = gradient_target(g, op->layer.bias);
+    Gradient dw = gradient_target(g, op->layer.weight);
+    for (int i = 0; i < op->count; i++) {
+        REQUIRE(g, op->parts[i]->gradient);
+        Matrix dy = gradient_of(op->parts[i]);
+        int first = i * dy.cols;
+        if (trains(op->layer.bias)) {
+            SumRowsArgs args = {dy, {matrix_cols(dbias.matrix, first, dy.cols), dbias.add}};
+            LAUNCH(g, sum_rows, &args);
+        }
+        if (trains(op->layer.weight)) {
+            GemmArgs args = {.a = dy, .transpose_a = true, .b = matrix_of(op->x), .add = dw.add};
+            args.c = matrix_rows(dw.matrix, first, dy.cols);
+            LAUNCH(g, gemm, &args);
+        }
+        if (trains(op->x)) {
+            Gradient dx = gradient_target(g, op->x);
+            Matrix weight = matrix_rows(matrix_of(op->layer.weight), first, dy.cols);
+            GemmArgs args = {.a = dy, .b = weight, .c = dx.matrix, .add = dx.add};
+            LAUNCH(g, gemm, &args);
+        }
+        pool_return(g->device->pool, TAKE(op->parts[i]->gradient));
+    }
+}
+
+void linear_split(Graph *g, const Linear *layer, Tensor *x, Tensor **parts, int count)
+{
+    REQUIRE(g, x->cols == layer->weight->cols && layer->weight->rows % count == 0);
+    REQUIRE(g, !layer->bias || layer->bias->cols == layer->weight->rows);
+    bool recorded = g->recording && (trains(x) || trains(layer->weight) || trains(layer->bias));
+    int cols = layer->weight->rows / count;
+    for (int i = 0; i < count; i++) {
+        parts[i] = tensor_new_as(g, x->dtype, x->rows, cols);
+        parts[i]->trains = recorded;
+        GemmArgs args = {
+            .a = matrix_of(x),
+            .b = matrix_rows(matrix_of(layer->weight), i * cols, cols),
+            .transpose_b = true,
+            .c = matrix_of(parts[i]),
+            .bias = matrix_cols(matrix_of(layer->bias), i * cols, cols).data,
+        };
+        LAUNCH(g, gemm, &args);
+    }
+    if (recorded) {
+        SplitOp op = {*layer, x, arena_copy(&g->arena, parts, count * sizeof(Tensor *)), count};
+        Node *node = tape_record(g, parts[0], split_backward, &op, sizeof op);
+        node_save(node, trains(layer->weight) ? x : NULL);
+    }
+}

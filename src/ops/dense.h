@@ -21,3 +21,7 @@ Tensor *linear_fused(Graph *g, const Linear *layer, Tensor *x, Epilogue epilogue
 
 /* The same on each of the `bands` equal parts of a row: [rows, bands * outputs]. */
 Tensor *linear_on_bands(Graph *g, const Linear *layer, Tensor *x, int bands, Epilogue epilogue);
+
+/* Several layers whose weights lie one below another, as for queries, keys and values. Fills
+ * `parts` with their results, which are equally wide. All of them must reach the loss. */
+void linear_split(Graph *g, const Linear *layer, Tensor *x, Tensor **parts, int count);

@@ -75,7 +75,7 @@ static const char *write_model(json_object *description)
         fill(model->parameters.list.items[i]);
     }
     AUTO_FREE char *weights = path_join(folder, ESPNET_WEIGHTS);
-    assert_ok(espnet_save_weights(model, weights, &error), &error);
+    assert_ok(weights_save_for_torch(model, weights, &error), &error);
     model_close(model);
     graph_free(g);
     device_free(device);

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/path.h"
-#include "formats/torch_file.h"
 #include "models/espnet/espnet.h"
 #include "models/weights.h"
 #include "settings/espnet_flags.h"
@@ -297,24 +296,11 @@ bool espnet_save_description(const Model *model, const char *folder, Error *erro
     return espnet_save_hearing(espnet, folder, arguments, error) && json_write(path, items, error);
 }
 
-bool espnet_save_weights(const Model *model, const char *path, Error *error)
-{
-    ModelTensors tensors = weights_list(model);
-    AUTO_FREE StoredTensor *list = tensors.list;
-    AUTO(torch_writer_free) TorchWriter writer = {0};
-    Output *output =
-        torch_writer_prepare(&writer, list, tensors.count, error) ? output_open(path, error) : NULL;
-    if (output && !torch_write(&writer, output, weights_write, &tensors, error)) {
-        output_abandon(output);
-        return false;
-    }
-    return output && output_commit(output, error);
-}
-
 static bool save(const Model *model, const char *folder, Error *error)
 {
     AUTO_FREE char *path = path_join(folder, ESPNET_WEIGHTS);
-    return espnet_save_description(model, folder, error) && espnet_save_weights(model, path, error);
+    return espnet_save_description(model, folder, error) &&
+           weights_save_for_torch(model, path, error);
 }
 
 static bool adapt(Model *model, Graph *g, const Corpus *training, Settings *settings, Error *error)

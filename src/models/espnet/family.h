@@ -15,8 +15,6 @@ extern const Family ESPNET_FAMILY;
 json_object *espnet_read_description(const char *folder, Error *error);
 /* Writes model.json into the folder, and whatever else the model needs but for its weights. */
 bool espnet_save_description(const Model *model, const char *folder, Error *error);
-/* A state dict, as in model.acc.best. The file appears whole or not at all. */
-bool espnet_save_weights(const Model *model, const char *path, Error *error);
 
 /* Of each class. The model owns them. */
 const Strings *espnet_token_names(const Model *model);

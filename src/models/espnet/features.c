@@ -8,8 +8,8 @@
 #include "data/stored.h"
 #include "models/espnet/augmentation.h"
 #include "models/espnet/espnet.h"
-#include "models/espnet/statistics.h"
 #include "models/espnet/steps.h"
+#include "models/statistics.h"
 
 /* ESPnet has no limit. Memory is planned by the rows, so this one costs nothing. */
 enum { WINDOW_SECONDS = 3600 };
@@ -327,10 +327,17 @@ bool espnet_review_augmentation(const Espnet *espnet, const Corpus *training,
            augmentation_review(&espnet->hearing->steps, training, settings, error);
 }
 
-static bool read_for_statistics(const void *espnet, const Utterance *utterance, Features *input,
+typedef struct Measuring {
+    const Espnet *espnet;
+    const Preprocess *filters;
+} Measuring;
+
+static bool read_for_statistics(const void *context, const Utterance *utterance, Features *features,
                                 Error *error)
 {
-    return espnet_read_input(espnet, utterance, input, error);
+    const Measuring *measuring = context;
+    return espnet_read_input(measuring->espnet, utterance, features, error) &&
+           preprocess_apply(measuring->filters, "", false, 0, features, error);
 }
 
 bool espnet_adapt_hearing(Espnet *espnet, const Corpus *training, const Settings *settings,
@@ -343,8 +350,9 @@ bool espnet_adapt_hearing(Espnet *espnet, const Corpus *training, const Settings
     AUTO_JSON json_object *list = json_object_new_array();
     json_object_array_add(list, json_object_get(hearing->steps.filters));
     Preprocess *filters = preprocess_new(hearing->steps.name, list, error);
-    StatisticsJob job = {training, read_for_statistics, espnet,
-                         filters,  MADE_BINS,           (int)settings->workers};
+    Measuring measuring = {espnet, filters};
+    StatisticsJob job = {training, read_for_statistics, &measuring, MADE_BINS,
+                         (int)settings->workers};
     AUTO(matrix_free) StoredMatrix sums = {0};
     bool ok = filters && statistics_gather(&job, &sums, error);
     preprocess_free(filters);

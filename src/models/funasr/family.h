@@ -5,3 +5,5 @@
 /* FunASR's two models share their folder, features and encoder, and the family name "funasr". */
 extern const Family SENSEVOICE_FAMILY;
 extern const Family NANO_FAMILY;
+/* Finds FunASR's models on the hub, and refuses its other classes by name. */
+extern const Family OTHER_FUNASR_FAMILY;

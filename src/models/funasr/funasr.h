@@ -1,14 +1,22 @@
 /* What FunASR's models share: the folder, the features and the encoder. */
 #pragma once
 
+#include "models/frames.h"
 #include "models/model.h"
 #include "models/section.h"
 #include "nn/declare.h"
+
+#define FUNASR_CONFIG "config.yaml"
+#define FUNASR_PATHS "configuration.json"
+#define FUNASR_WEIGHTS "model.pt"
+#define FUNASR_MVN "am.mvn"
+#define FUNASR_MVN_KEY "frontend_conf.cmvn_file"
 
 /* Each model's own struct begins with this one. */
 typedef struct Funasr {
     Model model;
     json_object *config; /* config.yaml, with configuration.json's paths in place */
+    struct FunasrFolder *folder;
     struct FunasrFeatures *features;
     struct Sanm *encoder;
     int feature_width; /* of a stacked frame */
@@ -16,10 +24,9 @@ typedef struct Funasr {
 
 /* folder.c */
 
-/* Whether the path is a folder, or an architecture's YAML, whose `model` is this class. */
+/* Whether the path is a folder, weights in one, or an architecture's YAML, whose `model` is this
+ * class. */
 bool funasr_is(const char *path, const char *class_name);
-void funasr_choose_files(const char *repository, const Strings *available, Strings *wanted);
-bool funasr_knows_name(const char *name, ShortName *meaning);
 
 /* Reads the configuration and opens any weights, and sets the model's `path` and `text_folder`. */
 bool funasr_open(Funasr *funasr, const char *path, Error *error);
@@ -31,15 +38,25 @@ char *funasr_path(const Funasr *funasr, const Section *section, const char *key)
 /* Accepts the keys at the top that only FunASR's own trainer reads. */
 void funasr_pass_trainer_keys(const Section *top);
 /* Makes a saved folder's configuration point a key, such as "tokenizer_conf.bpemodel", at a file or
- * folder of its own. The model's `save` writes that. */
+ * folder of its own, or at nothing if the name is NULL. The model's `save` writes that. */
 void funasr_keep_path(Funasr *funasr, const char *key, const char *name);
-/* Writes config.yaml, configuration.json, model.pt and any am.mvn. */
+/* Writes config.yaml, configuration.json, model.pt, any am.mvn, and those of the small files that
+ * the opened folder named for which funasr_keep_path was not called. */
 bool funasr_save(const Funasr *funasr, const char *folder, Error *error);
+
+/* defaults.c */
 
 /* Where the tensors whose names begin so are declared. */
 Module funasr_module(Funasr *funasr, const char *prefix);
+/* 30 s, or --maxdur if that is longer. */
+void funasr_set_window(Funasr *funasr, const Settings *settings);
 /* The defaults of training that both models have. They yield to any that were set before. */
 void funasr_defaults(Funasr *funasr, Settings *settings);
+
+/* published.c */
+
+void funasr_choose_files(const char *repository, const Strings *available, Strings *wanted);
+bool funasr_knows_name(const char *name, ShortName *meaning);
 
 /* features.c */
 
@@ -48,6 +65,8 @@ void funasr_defaults(Funasr *funasr, Settings *settings);
 void funasr_read_features(Funasr *funasr, const Section *top, Settings *settings);
 /* Gives an architecture without weights the statistics of its training rows, if it names none. */
 bool funasr_measure_features(Funasr *funasr, const Corpus *training, Error *error);
+bool funasr_save_statistics(const Funasr *funasr, const char *folder, Error *error);
+void funasr_free_features(Funasr *funasr);
 FeatureShape funasr_feature_shape(const Model *model, size_t samples);
 void funasr_featurize(const Model *model, const Samples *samples, bool augment, Example *example);
 /* The time at which a stacked frame begins. */
@@ -55,15 +74,11 @@ double funasr_seconds(const Funasr *funasr, int64_t frame);
 
 /* encoder.c */
 
-typedef struct Frames {
-    Tensor *x;
-    const Sequences *sequences;
-} Frames;
-
 /* Reads the keys NAME and NAME_conf, declares the tensors under NAME and sets the model's width.
  * The caller looks at `freeze` first, if it has one. */
 void funasr_declare_encoder(Funasr *funasr, const Section *top, const char *name,
                             const Settings *settings);
+void funasr_free_encoder(Funasr *funasr);
 /* The examples' features on the device, each after `lead` rows of zeros. All have features. */
 Frames funasr_frames(const Funasr *funasr, Graph *g, const Example *const *examples, int count,
                      int lead);

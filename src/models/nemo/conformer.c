@@ -109,8 +109,8 @@ static LayerForm read_form(const Section *section, Positions positions, const Se
         !section_flag(section, "untie_biases", true) && positions == POSITIONS_RELATIVE;
     form.filter = read_filter(section);
     read_norm(&form, section);
-    form.dropout = nemo_dropout(section, "dropout", 0.1, true, settings);
-    form.attention_dropout = nemo_dropout(section, "dropout_att", 0, false, settings);
+    form.dropout = section_dropout(section, "dropout", 0.1, true, settings);
+    form.attention_dropout = section_dropout(section, "dropout_att", 0, false, settings);
     return form;
 }
 
@@ -231,9 +231,9 @@ void nemo_declare_conformer(Nemo *nemo, const Section *section, const Settings *
     Conformer *stack = &encoder->conformer;
     stack->positions = form.relative ? POSITION_RELATIVE : POSITION_ABSOLUTE;
     stack->input_scale = section_flag(section, "xscaling", true) ? sqrtf((float)form.width) : 1;
-    float input_dropout = nemo_dropout(section, "dropout_pre_encoder", 0.1, true, settings);
+    float input_dropout = section_dropout(section, "dropout_pre_encoder", 0.1, true, settings);
     stack->input_dropout = positions == POSITIONS_LOCAL ? form.dropout : input_dropout;
-    stack->position_dropout = nemo_dropout(section, "dropout_emb", 0.1, false, settings);
+    stack->position_dropout = section_dropout(section, "dropout_emb", 0.1, false, settings);
 
     declare_subsampling(nemo, section, form.width);
     declare_layers(nemo, &form, section_int(section, "n_layers", REQUIRED, 1, MAX_LAYERS));

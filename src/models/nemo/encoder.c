@@ -22,27 +22,17 @@ double nemo_seconds(const Nemo *nemo, int64_t frame)
     return (double)frame * nemo->encoder.factor * nemo->features.hop / nemo->features.rate;
 }
 
-/* The examples' sequences of features or, with an encoder, of its frames. */
+/* The examples' sequences of the encoder's frames. */
 static const Sequences *sequences_of(Graph *g, const Example *const *examples, int count,
                                      const Encoder *encoder)
 {
     AUTO_FREE int32_t *lengths = allocate(count, sizeof *lengths);
     AUTO_FREE uint64_t *keys = allocate(count, sizeof *keys);
     for (int i = 0; i < count; i++) {
-        lengths[i] = encoder ? encoder_length(encoder, examples[i]->frames) : examples[i]->frames;
+        lengths[i] = encoder_length(encoder, examples[i]->frames);
         keys[i] = examples[i]->key;
     }
     return sequences_new(g, count, lengths, keys);
-}
-
-static Frames upload_features(Graph *g, const Example *const *examples, int count, int bins)
-{
-    const Sequences *sequences = sequences_of(g, examples, count, NULL);
-    Tensor *x = tensor_new(g, sequences->rows, bins);
-    for (int i = 0; i < count; i++) {
-        tensor_write(g, x, sequences->starts[i], examples[i]->frames, examples[i]->features);
-    }
-    return (Frames){x, sequences};
 }
 
 /* The first convolution's output is by far the largest tensor: 7 GB for an hour. */
@@ -72,13 +62,13 @@ Frames nemo_encode(const Nemo *nemo, Graph *g, const Example *const *examples, i
     Frames frames = {.sequences = sequences_of(g, examples, count, encoder)};
     Scope scope = scope_open(g);
     if (encoder->jasper.block_count) {
-        Frames features = upload_features(g, examples, count, nemo->features.bins);
+        Frames features = frames_upload(g, examples, count, nemo->features.bins, 0);
         frames.x =
             scope_close(g, scope, jasper(g, &encoder->jasper, features.x, &features.sequences));
         return frames;
     }
     if (g->recording) {
-        Frames features = upload_features(g, examples, count, nemo->features.bins);
+        Frames features = frames_upload(g, examples, count, nemo->features.bins, 0);
         frames.x = subsample(g, &encoder->subsampling, features.x, &features.sequences);
     } else {
         frames.x = subsample_in_pieces(g, &encoder->subsampling, examples, frames.sequences);

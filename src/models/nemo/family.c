@@ -68,14 +68,6 @@ Initialiser nemo_initialiser(const Section *section, bool fresh)
     return INITIALISE_XAVIER_UNIFORM + section_choice(section, "init_mode", 0, modes);
 }
 
-float nemo_dropout(const Section *section, const char *key, double fallback, bool main,
-                   const Settings *settings)
-{
-    double rate = section_real(section, key, fallback, 0, 0.99);
-    bool replaced = settings_given(settings, &settings->dropout) && (main || rate > 0);
-    return (float)(replaced ? settings->dropout : rate);
-}
-
 /* A training YAML file names no class, so its sections tell. */
 static bool read_class(Nemo *nemo, Error *error)
 {
@@ -168,23 +160,14 @@ static bool declare_network(Nemo *nemo, Settings *settings, Error *error)
     return config_reader_finish(&reader, error);
 }
 
-/* A run that resumes has weights, but must have the defaults that it began with. */
-static bool began_from_scratch(const Nemo *nemo, const Settings *settings)
-{
-    if (!settings->resuming) {
-        return !nemo->model.weights;
-    }
-    return string_ends_with(settings->base, ".yaml") || string_ends_with(settings->base, ".yml");
-}
-
 static void set_defaults(const Nemo *nemo, Settings *settings)
 {
     if (settings->command != COMMAND_TRAIN) {
         settings_default(settings, &settings->batch_size, "16");
         return;
     }
-    bool untrained =
-        began_from_scratch(nemo, settings) || (settings->tokenizer && !settings->extend_vocab);
+    bool untrained = model_began_untrained(&nemo->model, settings) ||
+                     (settings->tokenizer && !settings->extend_vocab);
     settings_default(settings, &settings->bd, "100");
     settings_default(settings, &settings->maxdur, "45");
     settings_default(settings, &settings->augment, "on");

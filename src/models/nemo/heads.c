@@ -87,7 +87,7 @@ static int declare_predictor(Nemo *nemo, const Section *section, const Settings 
     AUTO_FREE char *widths = string_format("-1|%d", width);
     section_only(&net, "rnn_hidden_size", widths);
     t->layer_count = section_int(&net, "pred_rnn_layers", REQUIRED, 1, MAX_PREDICTOR_LAYERS);
-    t->dropout = nemo_dropout(&net, "dropout", 0, false, settings);
+    t->dropout = section_dropout(&net, "dropout", 0, false, settings);
     double forget_bias = section_real(&net, "forget_gate_bias", 1, -100, 100);
     if (nemo->model.weights && !nemo->vocabulary_replaced) { /* these only set the first weights */
         section_pass(&net, "t_max|weights_init_scale|hidden_hidden_bias_scale");
@@ -125,7 +125,7 @@ static void declare_joint(Nemo *nemo, const Section *section, int predictor_widt
 
     int width = section_int(&net, "joint_hidden", REQUIRED, 1, MAX_WIDTH);
     t->joint.activation = activations[section_choice(&net, "activation", 0, "relu|sigmoid|tanh")];
-    t->joint.dropout = nemo_dropout(&net, "dropout", 0, false, settings);
+    t->joint.dropout = section_dropout(&net, "dropout", 0, false, settings);
     /* The output's name is its place in a list that has the dropout too, if there is any. */
     const char *name = section_real(&net, "dropout", 0, 0, 1) > 0 ? "joint_net.2" : "joint_net.1";
     section_pass(&net, "encoder_hidden|pred_hidden");

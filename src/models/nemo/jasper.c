@@ -107,7 +107,7 @@ static int declare_block(JasperBlock *block, const Section *section, const Modul
     bool stride_last = section_flag(section, "stride_last", false);
     block->block = layer_declare(module->set);
     block->activation = setting->activation;
-    block->dropout = nemo_dropout(section, "dropout", 0, true, setting->settings);
+    block->dropout = section_dropout(section, "dropout", 0, true, setting->settings);
     block->repeat_count = section_int(section, "repeat", REQUIRED, 1, 64);
     setting->repeats += block->repeat_count;
     if (setting->repeats > MAX_LAYERS) {

@@ -5,6 +5,7 @@
 #include "audio/augment.h"
 #include "audio/front_end.h"
 #include "formats/nemo_archive.h"
+#include "models/frames.h"
 #include "models/model.h"
 #include "models/section.h"
 #include "nn/conformer.h"
@@ -96,9 +97,6 @@ Module nemo_module(Nemo *nemo, const char *prefix);
 int nemo_class(const Section *section, const char *classes);
 /* A section's `init_mode`, which matters only if its tensors are `fresh`. */
 Initialiser nemo_initialiser(const Section *section, bool fresh);
-/* A rate from the configuration, or --dropout in its place unless it is 0 and not `main`. */
-float nemo_dropout(const Section *section, const char *key, double fallback, bool main,
-                   const Settings *settings);
 
 /* published.c */
 
@@ -131,11 +129,6 @@ void nemo_read_contexts(Encoder *encoder, const Section *section, bool local,
 Reach nemo_context(const Encoder *encoder, const Graph *g);
 
 /* encoder.c */
-
-typedef struct Frames {
-    Tensor *x; /* [frames, the encoder's width] */
-    const Sequences *sequences;
-} Frames;
 
 void encoder_free(Encoder *encoder);
 /* The frames that so many of features give. */

@@ -1,4 +1,4 @@
-#include "models/espnet/statistics.h"
+#include "models/statistics.h"
 
 #include "base/log.h"
 #include "data/loader.h"
@@ -23,8 +23,7 @@ static void sum_row(void *context, size_t index, void *item)
         &job->corpus->utterances.items[index * job->corpus->utterances.count / sample_size(job)];
     AUTO(features_free) Features features = {0};
     Error error;
-    if (!job->read(job->context, utterance, &features, &error) ||
-        !preprocess_apply(job->filters, "", false, 0, &features, &error)) {
+    if (!job->read(job->context, utterance, &features, &error)) {
         row->problem = string_format("%s:%d: %s", utterance->list, utterance->line, error.message);
         return;
     }

@@ -1,18 +1,17 @@
 /* The statistics of the filter banks that are made for the user. */
 #pragma once
 
-#include "audio/preprocess.h"
+#include "audio/features.h"
 #include "data/corpus.h"
 
-/* Gives a row's sound as the steps take it, on many threads at once. */
-typedef bool SoundReader(const void *context, const Utterance *utterance, Features *sound,
-                         Error *error);
+/* Gives a row's features, [frames, bins], on many threads at once. */
+typedef bool FeatureReader(const void *context, const Utterance *utterance, Features *features,
+                           Error *error);
 
 typedef struct StatisticsJob {
     const Corpus *corpus;
-    SoundReader *read;
+    FeatureReader *read;
     const void *context;
-    const Preprocess *filters;
     size_t bins;
     int workers;
 } StatisticsJob;
