@@ -27,6 +27,7 @@ typedef struct Kernels {
     void (*activate)(Stream *stream, const ActivateArgs *args);
     void (*activate_backward)(Stream *stream, const ActivateBackwardArgs *args);
     void (*add)(Stream *stream, const AddArgs *args);
+    void (*rotate)(Stream *stream, const RotateArgs *args);
     void (*sum_rows)(Stream *stream, const SumRowsArgs *args);
     void (*gather_rows)(Stream *stream, const GatherRowsArgs *args);
     void (*max_rows)(Stream *stream, const MaxRowsArgs *args);

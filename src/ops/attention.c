@@ -74,6 +74,13 @@ static bool every_query_has_keys(AttentionPattern pattern)
     return true;
 }
 
+static bool heads_fit(int width, int key_width, int heads)
+{
+    bool grouped = 0 < key_width && key_width < width && width % key_width == 0 &&
+                   heads % (width / key_width) == 0;
+    return width % heads == 0 && (key_width == width || grouped);
+}
+
 static void record_attention(Graph *g, const AttentionOp *op)
 {
     KeyValues kv = op->kv;
@@ -97,7 +104,7 @@ static Tensor *run_attention(Graph *g, AttentionOp op)
     KeyValues kv = op.kv;
     AttentionPattern pattern = op.pattern;
     int heads = op.heads;
-    REQUIRE(g, q->cols % heads == 0 && kv.keys->cols == q->cols && kv.values->cols == q->cols);
+    REQUIRE(g, heads_fit(q->cols, kv.keys->cols, heads) && kv.values->cols == kv.keys->cols);
     REQUIRE(g, pattern.queries->packed && pattern.queries->rows == q->rows);
     REQUIRE(g, pattern.keys->rows <= kv.keys->rows && kv.values->rows == kv.keys->rows);
     REQUIRE(g, pattern.causal ? pattern.reach.chunk == 0 : pattern.reach.chunk >= 0);
@@ -155,7 +162,7 @@ Tensor *relative_attention(Graph *g, Tensor *q, KeyValues kv, RelativePositions 
 {
     Distances distances = attention_distances(pattern);
     int rows = positions.wraps ? pattern.keys->spans.longest : distances.count;
-    REQUIRE(g, has_shape(positions.table, rows, q->cols));
+    REQUIRE(g, has_shape(positions.table, rows, q->cols) && kv.keys->cols == q->cols);
     REQUIRE(g, !positions.wraps || is_square(pattern));
     REQUIRE(g, has_shape(positions.content_bias, heads, q->cols / heads));
     REQUIRE(g, has_shape(positions.position_bias, heads, q->cols / heads));
@@ -164,9 +171,8 @@ Tensor *relative_attention(Graph *g, Tensor *q, KeyValues kv, RelativePositions 
 }
 
 /* Values with which column i of each head's result is its weight for key `first` + i. */
-static Tensor *picking_values(Graph *g, const Tensor *keys, int heads, int first)
+static Tensor *picking_values(Graph *g, const Tensor *keys, int size, int first)
 {
-    int size = keys->cols / heads;
     AUTO_FREE float *ones = allocate(tensor_elements(keys), sizeof *ones);
     for (int key = first; key < MIN(first + size, keys->rows); key++) {
         for (int col = key - first; col < keys->cols; col += size) {
@@ -186,7 +192,7 @@ void attention_weights(Graph *g, Tensor *q, Tensor *keys, RelativePositions posi
     AUTO_FREE float *picked = allocate(tensor_elements(q), sizeof *picked);
     for (int first = 0; first < keys->rows; first += size) {
         Scope scope = scope_open(g);
-        KeyValues kv = {keys, picking_values(g, keys, heads, first)};
+        KeyValues kv = {keys, picking_values(g, keys, size, first)};
         Tensor *y = tensor_new(g, q->rows, q->cols);
         store_slice(g, y, 0,
                     positions.table ? relative_attention(g, q, kv, positions, heads, pattern, 0)

@@ -16,7 +16,8 @@ typedef struct AttentionPattern {
 } AttentionPattern;
 
 /* softmax(q k^T / sqrt(head size)) v for each head, with dropout on the weights. The weights are
- * never held whole. */
+ * never held whole. `heads` are those of q. Narrower keys and values have fewer, and each of these
+ * serves a group of neighbouring heads of q (Ainslie et al., 2023). */
 Tensor *attention(Graph *g, Tensor *q, KeyValues kv, int heads, AttentionPattern pattern,
                   float dropout_rate);
 
@@ -36,7 +37,8 @@ typedef struct RelativePositions {
     bool wraps; /* as RelativeTerms says; the table then has a row for each key of the longest */
 } RelativePositions;
 
-/* The same with the scores (q + content_bias) k + (q + position_bias) table[distance]. */
+/* The same with the scores (q + content_bias) k + (q + position_bias) table[distance]. Its heads
+ * are not grouped. */
 Tensor *relative_attention(Graph *g, Tensor *q, KeyValues kv, RelativePositions positions,
                            int heads, AttentionPattern pattern, float dropout_rate);
 

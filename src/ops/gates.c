@@ -9,17 +9,30 @@ typedef struct GluOp {
     Tensor *y;
 } GluOp;
 
+static Matrix half_of(Matrix matrix, int half)
+{
+    return matrix_cols(matrix, half * matrix.cols / 2, matrix.cols / 2);
+}
+
+static GluArgs glu_args(const GluOp *op)
+{
+    Matrix x = matrix_of(op->x);
+    return (GluArgs){half_of(x, 0), half_of(x, 1), matrix_of(op->y)};
+}
+
 static void glu_forward(Graph *g, const void *state)
 {
-    const GluOp *op = state;
-    GluArgs args = {matrix_of(op->x), matrix_of(op->y)};
+    GluArgs args = glu_args(state);
     LAUNCH(g, glu, &args);
 }
 
 static void glu_backward(Graph *g, const void *state)
 {
     const GluOp *op = state;
-    GluBackwardArgs args = {matrix_of(op->x), gradient_of(op->y), gradient_target(g, op->x)};
+    Gradient dx = gradient_target(g, op->x);
+    GluBackwardArgs args = {glu_args(op), gradient_of(op->y)};
+    args.dvalues = (Gradient){half_of(dx.matrix, 0), dx.add};
+    args.dgates = (Gradient){half_of(dx.matrix, 1), dx.add};
     LAUNCH(g, glu_backward, &args);
 }
 
@@ -33,6 +46,47 @@ Tensor *glu(Graph *g, Tensor *x)
         Node *node = tape_record(g, op.y, glu_backward, &op, sizeof op);
         node_save(node, x);
         node_offer_remake(node, glu_forward);
+    }
+    return op.y;
+}
+
+typedef struct SwigluOp {
+    Tensor *gate;
+    Tensor *up;
+    Tensor *y;
+} SwigluOp;
+
+static GluArgs swiglu_args(const SwigluOp *op)
+{
+    return (GluArgs){matrix_of(op->up), matrix_of(op->gate), matrix_of(op->y), .swish = true};
+}
+
+static void swiglu_forward(Graph *g, const void *state)
+{
+    GluArgs args = swiglu_args(state);
+    LAUNCH(g, glu, &args);
+}
+
+static void swiglu_backward(Graph *g, const void *state)
+{
+    const SwigluOp *op = state;
+    GluBackwardArgs args = {swiglu_args(op), gradient_of(op->y)};
+    args.dvalues = gradient_target(g, op->up);
+    args.dgates = gradient_target(g, op->gate);
+    LAUNCH(g, glu_backward, &args);
+}
+
+Tensor *swiglu(Graph *g, Tensor *gate, Tensor *up)
+{
+    REQUIRE(g, gate != up && gate->rows == up->rows && gate->cols == up->cols);
+    SwigluOp op = {gate, up, tensor_new_as(g, up->dtype, up->rows, up->cols)};
+    swiglu_forward(g, &op);
+
+    if (g->recording && (trains(gate) || trains(up))) {
+        Node *node = tape_record(g, op.y, swiglu_backward, &op, sizeof op);
+        node_save(node, gate);
+        node_save(node, up);
+        node_offer_remake(node, swiglu_forward);
     }
     return op.y;
 }

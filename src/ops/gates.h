@@ -5,6 +5,8 @@
 
 /* The left half of the columns times the sigmoid of the right half. */
 Tensor *glu(Graph *g, Tensor *x);
+/* swish(gate) * up (Shazeer, 2020) */
+Tensor *swiglu(Graph *g, Tensor *gate, Tensor *up);
 
 /* The mean of each sequence's rows: [sequences, channels]. */
 Tensor *sequence_means(Graph *g, Tensor *x, const Sequences *sequences);

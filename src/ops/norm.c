@@ -1,5 +1,6 @@
 #include "ops/norm.h"
 
+#include "ops/movement.h"
 #include "ops/pointwise.h"
 #include "ops/scaling.h"
 #include "ops/shared_batch.h"
@@ -8,6 +9,7 @@
 typedef struct LayerNormOp {
     LayerNorm layer;
     Tensor *x;
+    int heads;
     Tensor *y;
     Tensor *statistics;
 } LayerNormOp;
@@ -16,11 +18,12 @@ static void layer_norm_forward(Graph *g, const void *state)
 {
     const LayerNormOp *op = state;
     LayerNormArgs args = {
-        .x = matrix_of(op->x),
-        .y = matrix_of(op->y),
+        .x = by_band(matrix_of(op->x), op->heads),
+        .y = by_band(matrix_of(op->y), op->heads),
         .weight = op->layer.weight->data,
-        .bias = op->layer.bias->data,
+        .bias = data_of(op->layer.bias),
         .epsilon = op->layer.epsilon,
+        .rms = op->layer.rms,
         .statistics = data_of(op->statistics),
     };
     LAUNCH(g, layer_norm, &args);
@@ -30,12 +33,14 @@ static void layer_norm_backward(Graph *g, const void *state)
 {
     const LayerNormOp *op = state;
     LayerNormBackwardArgs args = {
-        .x = matrix_of(op->x),
-        .dy = gradient_of(op->y),
+        .x = by_band(matrix_of(op->x), op->heads),
+        .dy = by_band(gradient_of(op->y), op->heads),
         .weight = op->layer.weight->data,
         .statistics = op->statistics->data,
+        .rms = op->layer.rms,
     };
     args.dx = gradient_target(g, op->x);
+    args.dx.matrix = by_band(args.dx.matrix, op->heads);
     args.dweight = gradient_target(g, op->layer.weight);
     args.dbias = gradient_target(g, op->layer.bias);
     LAUNCH(g, layer_norm_backward, &args);
@@ -43,10 +48,12 @@ static void layer_norm_backward(Graph *g, const void *state)
 
 static Tensor *layer_norm_as(Graph *g, DType dtype, const LayerNorm *layer, Tensor *x)
 {
-    REQUIRE(g, x->cols == layer->weight->cols && x->cols == layer->bias->cols);
+    int heads = layer->rms ? x->cols / MAX(layer->weight->cols, 1) : 1;
+    REQUIRE(g, x->cols == heads * layer->weight->cols && (heads == 1 || x->stride == x->cols));
+    REQUIRE(g, layer->rms ? !layer->bias : x->cols == layer->bias->cols);
     bool recorded = g->recording && (trains(x) || trains(layer->weight) || trains(layer->bias));
-    LayerNormOp op = {*layer, x, tensor_new_as(g, dtype, x->rows, x->cols)};
-    op.statistics = recorded ? tensor_new(g, x->rows, 2) : NULL;
+    LayerNormOp op = {*layer, x, heads, tensor_new_as(g, dtype, x->rows, x->cols)};
+    op.statistics = recorded ? tensor_new(g, x->rows * heads, 2) : NULL;
     layer_norm_forward(g, &op);
 
     if (recorded) {

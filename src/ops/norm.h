@@ -4,11 +4,12 @@
 
 typedef struct LayerNorm {
     Tensor *weight;
-    Tensor *bias;
+    Tensor *bias; /* NULL with `rms` */
     float epsilon;
+    bool rms; /* RMS norm (Zhang and Sennrich, 2019), which subtracts no mean */
 } LayerNorm;
 
-/* Normalises each row. */
+/* Normalises each row. An RMS norm whose weight is narrower than x takes each head on its own. */
 Tensor *layer_norm(Graph *g, const LayerNorm *layer, Tensor *x);
 /* The same at the start of a residual branch, whose type the result has. */
 Tensor *branch_norm(Graph *g, const LayerNorm *layer, Tensor *x);

@@ -14,6 +14,7 @@ typedef struct Shape {
     bool relative;
     bool wraps;
     Reach reach; /* with one, the variants that would be causal have no relative terms instead */
+    int group;   /* the heads that share their keys, if several do */
 } Shape;
 
 static const Shape shapes[] = {
@@ -51,6 +52,10 @@ static const Shape shapes[] = {
     {1, 64, 2, {67, 147}, {67, 147}, .relative = true, .wraps = true},
     {1, 72, 1, {70}, {70}, .relative = true, .wraps = true},
     {1, 4, 1, {261}, {261}, .relative = true, .wraps = true},
+    {4, 12, 4, {5, 0, 1, 17}, {5, 3, 9, 20}, .group = 2},
+    {2, 128, 1, {66}, {75}, .group = 2},
+    {6, 20, 2, {1, 1}, {150, 18}, .group = 3},
+    {3, 4, 1, {260}, {260}, .group = 3},
 };
 
 enum { VARIANTS = 4, FIRST_BIAS = 4 /* among the gradients */ };
@@ -94,9 +99,9 @@ static AttentionArgs attention_of(Trial *trial, const Shape *shape, int variant,
     args.reach = shape->reach.chunk ? shape->reach : (Reach){causal, -1, 0};
     args.dropout = (Dropout){variant ? 0.25f : 0, (uint32_t)random_bits(&trial->random)};
     bool relative = shape->relative && !(shape->reach.chunk && causal);
-    describe(trial, "%d of %d queries, %d keys, %d heads of %d, reach %d %d %d%s%s", shape->count,
-             shape->queries[0], shape->keys[0], shape->heads, shape->size, args.reach.chunk,
-             args.reach.back, args.reach.ahead,
+    describe(trial, "%d of %d queries, %d keys, %d heads of %d%s, reach %d %d %d%s%s", shape->count,
+             shape->queries[0], shape->keys[0], shape->heads, shape->size,
+             shape->group ? " in groups" : "", args.reach.chunk, args.reach.back, args.reach.ahead,
              shape->wraps ? ", wrapping"
              : relative   ? ", relative"
                           : "",
@@ -104,25 +109,26 @@ static AttentionArgs attention_of(Trial *trial, const Shape *shape, int variant,
     int queries;
     int keys;
     int cols = shape->heads * shape->size;
+    int key_cols = cols / MAX(shape->group, 1);
     args.queries = spans_of(trial, shape->queries, shape->count, 0, &queries);
     args.keys = spans_of(trial, shape->keys, shape->count, gap, &keys);
     args.keys.keys = NULL;
     args.q = input(trial, queries, cols, shape->sharp ? 16 : 2);
-    args.k = input(trial, keys, cols, shape->sharp ? 16 : 2);
-    args.v = input(trial, keys, cols, 1);
+    args.k = input(trial, keys, key_cols, shape->sharp ? 16 : 2);
+    args.v = input(trial, keys, key_cols, 1);
     if (relative) {
         args.relative = terms_of(trial, shape, args.reach);
     }
     args.y = output(trial, "y", queries, cols, tolerance_of(shape));
     for (int i = 0, row = 0; i < shape->count; row += gap + shape->keys[i++]) {
-        for (int j = 0; j < gap * cols; j++) {
-            poke(trial, args.k, row + j / cols, j % cols, NAN);
-            poke(trial, args.v, row + j / cols, j % cols, NAN);
+        for (int j = 0; j < gap * key_cols; j++) {
+            poke(trial, args.k, row + j / key_cols, j % key_cols, NAN);
+            poke(trial, args.v, row + j / key_cols, j % key_cols, NAN);
         }
     }
     if (shape->poisoned) {
         poke(trial, args.q, 3, 1, NAN);
-        poke(trial, args.k, shape->keys[0] + 2 * gap + 2, cols - 1, NAN);
+        poke(trial, args.k, shape->keys[0] + 2 * gap + 2, key_cols - 1, NAN);
     }
     return args;
 }

@@ -15,6 +15,7 @@ extern const KernelCases gemm_cases;
 extern const KernelCases activate_cases;
 extern const KernelCases activate_backward_cases;
 extern const KernelCases add_cases;
+extern const KernelCases rotate_cases;
 extern const KernelCases sum_rows_cases;
 extern const KernelCases gather_rows_cases;
 extern const KernelCases max_rows_cases;

@@ -226,38 +226,49 @@ const KernelCases sequence_means_backward_cases = {
 
 static const int glu_shapes[][2] = {{0, 4}, {3, 0}, {1, 1}, {5, 16}, {9, 37}, {131, 200}};
 
-static Matrix glu_input(Trial *trial, int rows, int half)
+/* All but y. */
+static GluArgs glu_of(Trial *trial, int number)
 {
-    describe(trial, "%dx%d", rows, half);
-    Matrix x = input(trial, rows, 2 * half, 4);
+    GluArgs args = {.swish = pick(&number, 2)};
+    int rows = glu_shapes[number][0];
+    int cols = glu_shapes[number][1];
+    describe(trial, "%dx%d%s", rows, cols, args.swish ? ", swish" : "");
+    args.values = input(trial, rows, cols, 4);
+    args.gates = input(trial, rows, cols, 4);
     const float gates[] = {-200, 200, 0, NAN};
     for (int row = 0; row < (int)COUNT_OF(gates) && rows > 4; row++) {
-        poke(trial, x, row, half, gates[row]);
+        poke(trial, args.gates, row, 0, gates[row]);
     }
-    return x;
+    return args;
 }
 
 static void glu_case(Trial *trial, int number)
 {
-    int rows = glu_shapes[number][0];
-    int half = glu_shapes[number][1];
-    GluArgs args = {glu_input(trial, rows, half)};
-    args.y = output(trial, "y", rows, half, (Tolerance){1e-30, 1e-6});
+    GluArgs args = glu_of(trial, number);
+    args.y = output(trial, "y", args.gates.rows, args.gates.cols, (Tolerance){1e-30, 1e-6});
     trial->kernels->glu(trial->stream, &args);
 }
 
-const KernelCases glu_cases = {"glu", glu_case, COUNT_OF(glu_shapes)};
+const KernelCases glu_cases = {"glu", glu_case, COUNT_OF(glu_shapes) * 2};
 
 static void glu_backward_case(Trial *trial, int number)
 {
-    bool add = pick(&number, 2);
-    int rows = glu_shapes[number][0];
-    int half = glu_shapes[number][1];
-    GluBackwardArgs args = {glu_input(trial, rows, half)};
-    args.dy = input(trial, rows, half, 1);
-    args.dx = gradient(trial, "dx", rows, 2 * half, add, (Tolerance){add ? 5e-7 : 1e-30, 1e-6});
+    enum { BOTH, ADDED, ONLY_DVALUES, ONLY_DGATES } form = pick(&number, 4);
+    GluBackwardArgs args = {glu_of(trial, number)};
+    int rows = args.forward.gates.rows;
+    int cols = args.forward.gates.cols;
+    args.dy = input(trial, rows, cols, 1);
+    bool add = form == ADDED;
+    /* Swish's slope passes through 0, and its products are large enough to cancel what is there. */
+    Tolerance within = {args.forward.swish ? 1e-6 : add ? 5e-7 : 1e-30, 1e-6};
+    if (form != ONLY_DGATES) {
+        args.dvalues = gradient(trial, "dvalues", rows, cols, add, within);
+    }
+    if (form != ONLY_DVALUES) {
+        args.dgates = gradient(trial, "dgates", rows, cols, add, within);
+    }
     trial->kernels->glu_backward(trial->stream, &args);
 }
 
 const KernelCases glu_backward_cases = {"glu_backward", glu_backward_case,
-                                        COUNT_OF(glu_shapes) * 2};
+                                        COUNT_OF(glu_shapes) * 8};

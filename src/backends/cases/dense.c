@@ -155,3 +155,26 @@ static void add_case(Trial *trial, int number)
 }
 
 const KernelCases add_cases = {"add", add_case, COUNT_OF(add_shapes) * 4};
+
+/* Rows, heads, and the size of each. */
+static const int rotate_shapes[][3] = {{0, 2, 4},  {3, 0, 4},  {1, 1, 2},
+                                       {5, 3, 10}, {4, 2, 74}, {70, 5, 128}};
+
+static void rotate_case(Trial *trial, int number)
+{
+    bool in_place = pick(&number, 2);
+    RotateArgs args = {.back = pick(&number, 2)};
+    int rows = rotate_shapes[number][0];
+    int size = rotate_shapes[number][2];
+    int cols = rotate_shapes[number][1] * size;
+    describe(trial, "%dx%d, heads of %d%s", rows, cols, size, args.back ? ", back" : "");
+    args.y = updated(trial, "y", rows, cols, in_place ? 1 : NAN, (Tolerance){2 * FLT_EPSILON});
+    args.x = in_place ? args.y : input(trial, rows, cols, 1);
+    args.table = input(trial, rows, size, 1);
+    if (rows > 3) {
+        poke(trial, args.x, 2, 1, NAN);
+    }
+    trial->kernels->rotate(trial->stream, &args);
+}
+
+const KernelCases rotate_cases = {"rotate", rotate_case, COUNT_OF(rotate_shapes) * 4};

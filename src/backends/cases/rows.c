@@ -123,17 +123,18 @@ const KernelCases max_rows_backward_cases = {"max_rows_backward", max_rows_backw
 
 static void layer_norm_case(Trial *trial, int number)
 {
+    bool rms = pick(&number, 2);
     bool extreme = pick(&number, 2);
     int rows = shapes[number][0];
     int cols = shapes[number][1];
-    describe(trial, "%dx%d%s", rows, cols, extreme ? ", extreme" : "");
+    describe(trial, "%dx%d%s%s", rows, cols, rms ? ", rms" : "", extreme ? ", extreme" : "");
     /* A mean of 100 is itself known only to 1e-5. A variance taken from the squares of x would be
      * off by a hundred times that. */
-    Tolerance within = {extreme ? 2e-4 : 1e-6, 1e-6};
-    LayerNormArgs args = {.x = input(trial, rows, cols, 2), .epsilon = 1e-5f};
+    Tolerance within = {extreme && !rms ? 2e-4 : 1e-6, 1e-6};
+    LayerNormArgs args = {.x = input(trial, rows, cols, 2), .epsilon = 1e-5f, .rms = rms};
     args.y = output(trial, "y", rows, cols, within);
     args.weight = input(trial, 1, cols, 1).data;
-    args.bias = input(trial, 1, cols, 1).data;
+    args.bias = rms ? NULL : input(trial, 1, cols, 1).data;
     if (number % 2 != extreme) {
         args.statistics = records(trial, "statistics", "ff", rows, NULL, within);
     }
@@ -146,27 +147,29 @@ static void layer_norm_case(Trial *trial, int number)
     trial->kernels->layer_norm(trial->stream, &args);
 }
 
-const KernelCases layer_norm_cases = {"layer_norm", layer_norm_case, COUNT_OF(shapes) * 2};
+const KernelCases layer_norm_cases = {"layer_norm", layer_norm_case, COUNT_OF(shapes) * 4};
 
 static void layer_norm_backward_case(Trial *trial, int number)
 {
-    enum { ALL, ALL_ADDED, ONLY_DX, ONLY_DWEIGHT, ONLY_DBIAS } form = pick(&number, 5);
+    enum { ALL, ALL_ADDED, ONLY_DX, ONLY_DWEIGHT, ONLY_DBIAS, RMS } form = pick(&number, 6);
     int rows = shapes[number][0];
     int cols = shapes[number][1];
     describe(trial, "%dx%d, form %d", rows, cols, form);
     AUTO_FREE float *statistics = allocate(rows, 2 * sizeof(float));
+    bool rms = form == RMS;
     for (int i = 0; i < 2 * rows; i++) {
-        statistics[i] = (float)(random_uniform(&trial->random) + (i % 2 ? 0.5 : -0.5));
+        double value = random_uniform(&trial->random) + (i % 2 ? 0.5 : -0.5);
+        statistics[i] = rms && i % 2 == 0 ? 0 : (float)value;
     }
-    LayerNormBackwardArgs args = {.x = input(trial, rows, cols, 1)};
+    LayerNormBackwardArgs args = {.x = input(trial, rows, cols, 1), .rms = rms};
     args.dy = input(trial, rows, cols, 1);
     args.weight = input(trial, 1, cols, 1).data;
     args.statistics = constant(trial, statistics, rows * sizeof(float[2]));
     bool add = form == ALL_ADDED;
-    if (form <= ONLY_DX) {
+    if (form <= ONLY_DX || rms) {
         args.dx = gradient(trial, "dx", rows, cols, add, summed(0));
     }
-    if (form <= ALL_ADDED || form == ONLY_DWEIGHT) {
+    if (form <= ALL_ADDED || form == ONLY_DWEIGHT || rms) {
         args.dweight = gradient(trial, "dweight", 1, cols, add, summed(rows));
     }
     if (form <= ALL_ADDED || form == ONLY_DBIAS) {
@@ -176,4 +179,4 @@ static void layer_norm_backward_case(Trial *trial, int number)
 }
 
 const KernelCases layer_norm_backward_cases = {"layer_norm_backward", layer_norm_backward_case,
-                                               COUNT_OF(shapes) * 5};
+                                               COUNT_OF(shapes) * 6};

@@ -10,6 +10,7 @@ const KernelCases *const all_kernel_cases[] = {
     &activate_cases,
     &activate_backward_cases,
     &add_cases,
+    &rotate_cases,
     &sum_rows_cases,
     &gather_rows_cases,
     &max_rows_cases,

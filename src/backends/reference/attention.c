@@ -26,8 +26,10 @@ static Head head_at(const AttentionArgs *args, int sequence, int index)
 /* The head's columns of the sequence's rows. */
 static Matrix part(const Head *head, Matrix matrix, const Spans *spans)
 {
+    bool of_keys = spans == &head->args->keys;
+    int index = of_keys ? head->index / heads_per_group(head->args) : head->index;
     if (matrix.data) {
-        matrix.data = element(matrix, spans->starts[head->sequence], head->index * head->size);
+        matrix.data = element(matrix, spans->starts[head->sequence], index * head->size);
     }
     return matrix;
 }
@@ -147,12 +149,14 @@ static double sum_over_keys(const Head *head, const double *weights, Matrix by_k
     return sum;
 }
 
-/* Each row `key` of `result` = the sum over queries of weights[query, key] * (its row + bias). */
+/* Each row `key` of `result` = the sum over queries of weights[query, key] * (its row + bias).
+ * The later heads of a group add to what the first has put. */
 static void sum_over_queries(const Head *head, const double *weights, Matrix by_query, Matrix bias,
                              Gradient result)
 {
     Matrix rows = part(head, by_query, &head->args->queries);
     result.matrix = part(head, result.matrix, &head->args->keys);
+    result.add |= head->index % heads_per_group(head->args) > 0;
     for (int key = 0; key < head->keys; key++) {
         for (int col = 0; col < head->size; col++) {
             double offset = bias_at(head, bias, col);

@@ -235,14 +235,18 @@ static void sequence_means_backward(Stream *stream, const SequenceMeansBackwardA
     }
 }
 
+static Activation gating(const GluArgs *args)
+{
+    return args->swish ? ACTIVATION_SWISH : ACTIVATION_SIGMOID;
+}
+
 static void glu(Stream *stream, const GluArgs *args)
 {
     (void)stream;
-    int half = args->y.cols;
     for (int row = 0; row < args->y.rows; row++) {
-        for (int col = 0; col < half; col++) {
-            double gate = get(args->x, row, half + col);
-            set(args->y, row, col, get(args->x, row, col) / (1 + exp(-gate)));
+        for (int col = 0; col < args->y.cols; col++) {
+            double factor = reference_activation(gating(args), get(args->gates, row, col));
+            set(args->y, row, col, get(args->values, row, col) * factor);
         }
     }
 }
@@ -250,13 +254,14 @@ static void glu(Stream *stream, const GluArgs *args)
 static void glu_backward(Stream *stream, const GluBackwardArgs *args)
 {
     (void)stream;
-    int half = args->dy.cols;
+    const GluArgs *forward = &args->forward;
     for (int row = 0; row < args->dy.rows; row++) {
-        for (int col = 0; col < half; col++) {
-            double gate = get(args->x, row, half + col);
-            double passed = get(args->dy, row, col) / (1 + exp(-gate));
-            put(args->dx, row, col, passed);
-            put(args->dx, row, half + col, passed * get(args->x, row, col) / (1 + exp(gate)));
+        for (int col = 0; col < args->dy.cols; col++) {
+            double gate = get(forward->gates, row, col);
+            double dy = get(args->dy, row, col);
+            put(args->dvalues, row, col, dy * reference_activation(gating(forward), gate));
+            put(args->dgates, row, col,
+                dy * get(forward->values, row, col) * reference_slope(gating(forward), gate));
         }
     }
 }

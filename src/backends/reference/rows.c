@@ -1,4 +1,4 @@
-/* Adding, moving and normalising rows. */
+/* Adding, turning, moving and normalising rows. */
 #include <math.h>
 
 #include "backends/reference/kernels.h"
@@ -10,6 +10,24 @@ static void add(Stream *stream, const AddArgs *args)
         for (int col = 0; col < args->y.cols; col++) {
             double a = args->a.data ? get(args->a, row, col) : 0;
             set(args->y, row, col, a + args->scale * get(args->b, row, col));
+        }
+    }
+}
+
+static void rotate(Stream *stream, const RotateArgs *args)
+{
+    (void)stream;
+    int half = args->table.cols / 2;
+    for (int row = 0; row < args->y.rows; row++) {
+        for (int first = 0; first < args->y.cols; first += 2 * half) {
+            for (int i = 0; i < half; i++) {
+                double cosine = get(args->table, row, i);
+                double sine = get(args->table, row, half + i) * (args->back ? -1 : 1);
+                double a = get(args->x, row, first + i);
+                double b = get(args->x, row, first + half + i);
+                set(args->y, row, first + i, a * cosine - b * sine);
+                set(args->y, row, first + half + i, b * cosine + a * sine);
+            }
         }
     }
 }
@@ -48,7 +66,7 @@ static void layer_norm(Stream *stream, const LayerNormArgs *args)
     int cols = args->x.cols;
     for (int row = 0; row < args->x.rows && cols > 0; row++) {
         double mean = 0;
-        for (int col = 0; col < cols; col++) {
+        for (int col = 0; col < cols && !args->rms; col++) {
             mean += get(args->x, row, col) / cols;
         }
         double variance = 0;
@@ -58,7 +76,7 @@ static void layer_norm(Stream *stream, const LayerNormArgs *args)
         double scale = 1 / sqrt(variance + args->epsilon);
         for (int col = 0; col < cols; col++) {
             double normal = (get(args->x, row, col) - mean) * scale;
-            set(args->y, row, col, normal * args->weight[col] + args->bias[col]);
+            set(args->y, row, col, normal * args->weight[col] + (args->bias ? args->bias[col] : 0));
         }
         if (args->statistics) {
             args->statistics[(ptrdiff_t)row * 2] = (float)mean;
@@ -82,7 +100,7 @@ static void layer_norm_backward(Stream *stream, const LayerNormBackwardArgs *arg
         double projection = 0;
         for (int col = 0; col < cols; col++) {
             double gradient = get(args->dy, row, col) * args->weight[col];
-            mean += gradient / cols;
+            mean += args->rms ? 0 : gradient / cols;
             projection += gradient * normalised(args, row, col) / cols;
         }
         for (int col = 0; col < cols; col++) {
@@ -141,6 +159,7 @@ static void max_rows_backward(Stream *stream, const MaxRowsBackwardArgs *args)
 void reference_install_rows(Kernels *kernels)
 {
     kernels->add = add;
+    kernels->rotate = rotate;
     kernels->sum_rows = sum_rows;
     kernels->gather_rows = gather_rows;
     kernels->max_rows = max_rows;

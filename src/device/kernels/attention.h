@@ -50,7 +50,10 @@ typedef struct RelativeTerms {
 } RelativeTerms;
 
 /* For each sequence and head, y = dropout(softmax(scale * q k^T)) v. Heads lie side by side in the
- * columns. Every sequence has at least one key, and with a reach no fewer keys than queries. */
+ * columns. Every sequence has at least one key, and with a reach no fewer keys than queries.
+ *
+ * Without relative terms, k and v may have fewer heads than q. Each then serves a group of
+ * neighbouring heads of q, and its gradient is the sum over those. */
 typedef struct AttentionArgs {
     Matrix q;
     Matrix k;
@@ -58,7 +61,7 @@ typedef struct AttentionArgs {
     Matrix y;
     Spans queries; /* cover all rows of q, in order; dropout takes its keys from these */
     Spans keys;    /* anywhere in k and v, as in a cache */
-    int heads;
+    int heads;     /* of q */
     float scale;
     Reach reach;
     RelativeTerms relative; /* optional: absent when its table has no columns */
@@ -70,6 +73,11 @@ typedef struct AttentionArgs {
 HOST_DEVICE static inline bool is_relative(const AttentionArgs *args)
 {
     return args->relative.table.cols > 0;
+}
+
+HOST_DEVICE static inline int heads_per_group(const AttentionArgs *args)
+{
+    return args->k.cols > 0 ? args->q.cols / args->k.cols : 1;
 }
 
 /* `forward` is as it was called, with y and log_sums filled and a new workspace. Its key spans

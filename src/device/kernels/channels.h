@@ -119,14 +119,18 @@ typedef struct SequenceMeansBackwardArgs {
     Gradient dx;
 } SequenceMeansBackwardArgs;
 
-/* y = the left half of x's columns times the sigmoid of the right half. */
+/* y = values * sigmoid(gates) */
 typedef struct GluArgs {
-    Matrix x;
+    Matrix values;
+    Matrix gates;
     Matrix y;
+    bool swish; /* in place of the sigmoid */
 } GluArgs;
 
+/* Each gradient is optional. `forward.y` is unused. */
 typedef struct GluBackwardArgs {
-    Matrix x;
+    GluArgs forward;
     Matrix dy;
-    Gradient dx;
+    Gradient dvalues;
+    Gradient dgates;
 } GluBackwardArgs;

@@ -55,6 +55,16 @@ typedef struct AddArgs {
     float scale;
 } AddArgs;
 
+/* Turns pairs of columns. x has heads side by side, each as wide as the table, whose rows hold the
+ * cosines of a row's angles and then their sines. With a and b the halves of a head, those of y are
+ * a cos - b sin and b cos + a sin. y may be x. */
+typedef struct RotateArgs {
+    Matrix x;
+    Matrix y;
+    Matrix table;
+    bool back; /* by the opposite angles, which is also the backward pass */
+} RotateArgs;
+
 /* The sum of x's rows, as one row: the gradient of a bias. */
 typedef struct SumRowsArgs {
     Matrix x;
@@ -94,8 +104,9 @@ typedef struct LayerNormArgs {
     Matrix x;
     Matrix y;
     const float *weight;
-    const float *bias;
+    const float *bias; /* optional */
     float epsilon;
+    bool rms;          /* the mean is taken to be 0 */
     float *statistics; /* optional output, [rows, 2]: the mean and the reciprocal of that root */
 } LayerNormArgs;
 
@@ -105,6 +116,7 @@ typedef struct LayerNormBackwardArgs {
     Matrix dy;
     const float *weight;
     const float *statistics;
+    bool rms;
     Gradient dx;
     Gradient dweight;
     Gradient dbias;

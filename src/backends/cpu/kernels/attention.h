@@ -29,6 +29,7 @@ typedef struct Head {
     const AttentionArgs *args;
     int sequence;
     int index;
+    int key_index; /* of its head in k and v */
     int size;
     int queries;
     int keys;
@@ -50,6 +51,7 @@ INLINE Head head_at(const AttentionArgs *args, int sequence, int index)
     return (Head){.args = args,
                   .sequence = sequence,
                   .index = index,
+                  .key_index = index / heads_per_group(args),
                   .size = head_size(args),
                   .queries = args->queries.lengths[sequence],
                   .keys = args->keys.lengths[sequence]};
@@ -64,8 +66,8 @@ INLINE Matrix query_rows(const Head *head, Matrix matrix, int first, int count)
 
 INLINE Matrix key_rows(const Head *head, Matrix matrix, int first, int count)
 {
-    return window(matrix, head->args->keys.starts[head->sequence] + first, head->index * head->size,
-                  MIN(count, head->keys - first), head->size);
+    return window(matrix, head->args->keys.starts[head->sequence] + first,
+                  head->key_index * head->size, MIN(count, head->keys - first), head->size);
 }
 
 INLINE float *log_sum_of(const Head *head, int query)
@@ -183,6 +185,14 @@ INLINE float *lone_row(const Head *head, Matrix matrix)
 {
     float *row = row_of(matrix, head->args->queries.starts[head->sequence]);
     return row + (ptrdiff_t)head->index * head->size;
+}
+
+/* The keys or values from `key` of the heads that have a row of `scores`: whole groups. */
+INLINE Matrix lone_key_rows(const Head *first, Matrix matrix, int key, Matrix scores)
+{
+    Matrix rows = key_rows(first, matrix, key, scores.cols);
+    rows.cols = scores.rows / heads_per_group(first->args) * first->size;
+    return rows;
 }
 
 void attend_lone_queries(Stream *stream, const AttentionArgs *args);

@@ -6,7 +6,8 @@
  * dq sums over keys, and dk and dv over queries, so a task that makes all three owns a whole head.
  * When that would leave threads idle, some tasks make dq for a range of queries and others dk and
  * dv for a range of keys. That takes seven products instead of five, and gives the same bytes.
- * A relative table's gradient sums over both queries and keys, so with one heads stay whole. */
+ * A relative table's gradient sums over both queries and keys, so with one heads stay whole.
+ * Heads that share their keys go to the same tasks, which take them in turn. */
 #include <string.h>
 
 #include "backends/cpu/kernels/attention_relative.h"
@@ -237,9 +238,9 @@ static Share share_of(const Backward *backward, int task)
 {
     const AttentionBackwardArgs *args = backward->args;
     int parts = backward->parts;
-    int pair = task / tasks_per_head(parts);
+    int first = task / tasks_per_head(parts) * heads_per_group(&args->forward);
     int part = task % tasks_per_head(parts);
-    Head head = head_at(&args->forward, pair / args->forward.heads, pair % args->forward.heads);
+    Head head = head_at(&args->forward, first / args->forward.heads, first % args->forward.heads);
     Share share = {head,
                    args->dy,
                    args->dq,
@@ -276,15 +277,18 @@ static void backward_task(const void *context, int task, int thread)
         clear_rows(query_rows(&share.head, share.dq.matrix, 0, share.head.queries));
     }
     float *workspace = (float *)args->workspace + thread * backward_workspace_floats(args);
-    for (int first = share.query_begin; first < share.query_end; first += CHUNK_QUERIES) {
-        differentiate_chunk(&share, first, MIN(CHUNK_QUERIES, share.query_end - first), workspace);
+    for (int i = 0; i < heads_per_group(args); i++, share.head.index++) {
+        for (int first = share.query_begin; first < share.query_end; first += CHUNK_QUERIES) {
+            int count = MIN(CHUNK_QUERIES, share.query_end - first);
+            differentiate_chunk(&share, first, count, workspace);
+        }
     }
 }
 
 static void attention_backward(Stream *stream, const AttentionBackwardArgs *args)
 {
     const AttentionArgs *forward = &args->forward;
-    int pairs = forward->queries.count * forward->heads;
+    int pairs = forward->queries.count * forward->heads / heads_per_group(forward);
     if (forward->q.cols == 0) {
         return;
     }

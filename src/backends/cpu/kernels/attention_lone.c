@@ -9,7 +9,7 @@ enum { KEY_GROUP = 4, KEYS_AHEAD = 8 };
 
 typedef struct Lone {
     const AttentionArgs *args;
-    int parts; /* into which a sequence's heads are split */
+    int parts; /* into which a sequence's groups of heads are split */
 } Lone;
 
 size_t lone_workspace_floats(const AttentionArgs *args)
@@ -39,19 +39,21 @@ static float softmax(float *scores, int count)
 }
 
 /* Adds `count` values from `key` to each head's part of y. `count` is a constant. */
-INLINE void add_values(Matrix weights, Matrix values, int key, int count, int size, float *y)
+INLINE void add_values(Matrix weights, Matrix values, int key, int count, int size, int group,
+                       float *y)
 {
-    for (int head = 0; head < weights.rows; head++) {
-        const float *weight = row_of(weights, head) + key;
-        int end = (head + 1) * size;
-        for (int col = head * size; col < end; col += LANES) {
-            Vector sum = load_some(y + col, end - col);
-            UNROLLED
-            for (int i = 0; i < count; i++) {
-                Vector value = load_some(row_of(values, key + i) + col, end - col);
-                sum = multiply_add(splat(weight[i]), value, sum);
+    for (int head = 0, first = 0; head < weights.rows; first += size) {
+        for (int end = head + group; head < end; head++, y += size) {
+            const float *weight = row_of(weights, head) + key;
+            for (int col = 0; col < size; col += LANES) {
+                Vector sum = load_some(y + col, size - col);
+                UNROLLED
+                for (int i = 0; i < count; i++) {
+                    Vector value = load_some(row_of(values, key + i) + first + col, size - col);
+                    sum = multiply_add(splat(weight[i]), value, sum);
+                }
+                store_some(y + col, sum, size - col);
             }
-            store_some(y + col, sum, end - col);
         }
     }
 }
@@ -65,8 +67,9 @@ static void attend_heads(const void *context, int task, int thread)
     if (!has_lone_query(args, sequence)) {
         return;
     }
-    Head first = head_at(args, sequence, args->heads * part / lone->parts);
-    int heads = args->heads * (part + 1) / lone->parts - first.index;
+    int group = heads_per_group(args);
+    Head first = head_at(args, sequence, cut(args->heads, group, part, lone->parts));
+    int heads = cut(args->heads, group, part + 1, lone->parts) - first.index;
     float *workspace = (float *)args->workspace + thread * lone_workspace_floats(args);
     KeyRange seen = keys_seen(&first, 0, 1);
     Matrix weights = matrix_at(workspace, heads, seen.end - seen.begin, whole_lines(first.keys));
@@ -77,17 +80,16 @@ static void attend_heads(const void *context, int task, int thread)
             log_sum_of(&first, 0)[head] = log_sum;
         }
     }
-    Matrix values = key_rows(&first, args->v, seen.begin, weights.cols);
-    values.cols = heads * first.size;
+    Matrix values = lone_key_rows(&first, args->v, seen.begin, weights);
     float *y = lone_row(&first, args->y);
-    memset(y, 0, values.cols * sizeof(float));
+    memset(y, 0, sizeof(float) * heads * first.size);
     int key = 0;
     for (; key + KEY_GROUP <= values.rows; key += KEY_GROUP) {
         prefetch_block(window(values, key + KEYS_AHEAD, 0, KEY_GROUP, values.cols));
-        add_values(weights, values, key, KEY_GROUP, first.size, y);
+        add_values(weights, values, key, KEY_GROUP, first.size, group, y);
     }
     for (; key < values.rows; key++) {
-        add_values(weights, values, key, 1, first.size, y);
+        add_values(weights, values, key, 1, first.size, group, y);
     }
 }
 
@@ -97,9 +99,10 @@ void attend_lone_queries(Stream *stream, const AttentionArgs *args)
     for (int sequence = 0; sequence < args->queries.count; sequence++) {
         sequences += has_lone_query(args, sequence);
     }
-    int threads = threads_for(stream, (double)sequences * args->keys.longest * args->k.cols / 2);
+    int threads = threads_for(stream, (double)sequences * args->keys.longest * args->q.cols / 2);
     Lone lone = {args, 1};
-    while (lone.parts < MIN(args->heads, threads) && sequences * lone.parts % threads != 0) {
+    int groups = args->heads / heads_per_group(args);
+    while (lone.parts < MIN(groups, threads) && sequences * lone.parts % threads != 0) {
         lone.parts++;
     }
     run_tasks(threads, args->queries.count * lone.parts, attend_heads, &lone);

@@ -79,25 +79,30 @@ Matrix score_tile(const Head *head, Tile tile, Matrix keys, const PackedQueries 
     return result;
 }
 
+INLINE float dot(const float *a, const float *b, int count)
+{
+    Vector sum = splat(0);
+    for (int i = 0; i < count; i += LANES) {
+        sum = multiply_add(load_some(a + i, count - i), load_some(b + i, count - i), sum);
+    }
+    return sum_of_lanes(sum);
+}
+
 void score_lone_query(const Head *first, int key, Matrix scores)
 {
     const AttentionArgs *args = first->args;
     const float *query = lone_row(first, args->q);
-    Matrix keys = key_rows(first, args->k, key, scores.cols);
+    Matrix keys = lone_key_rows(first, args->k, key, scores);
     int size = first->size;
-    keys.cols = scores.rows * size;
+    int group = heads_per_group(args);
     float scale = args->scale * LOG2_E;
     for (int row = 0; row < keys.rows; row++) {
         prefetch_block(window(keys, row + KEYS_AHEAD, 0, 1, keys.cols));
-        for (int head = 0; head < scores.rows; head++) {
-            const float *q = query + (ptrdiff_t)head * size;
-            const float *k = row_of(keys, row) + (ptrdiff_t)head * size;
-            Vector sum = splat(0);
-            for (int col = 0; col < size; col += LANES) {
-                sum = multiply_add(load_some(q + col, size - col), load_some(k + col, size - col),
-                                   sum);
+        const float *k = row_of(keys, row);
+        for (int head = 0; head < scores.rows; k += size) {
+            for (int end = head + group; head < end; head++) {
+                row_of(scores, head)[row] = dot(query + (ptrdiff_t)head * size, k, size) * scale;
             }
-            row_of(scores, head)[row] = sum_of_lanes(sum) * scale;
         }
     }
 }

@@ -153,12 +153,12 @@ static void sequence_means_backward(Stream *stream, const SequenceMeansBackwardA
 static void glu_rows(const void *context, int begin, int end)
 {
     const GluArgs args = *(const GluArgs *)context;
-    int half = args.y.cols;
     for (int row = begin; row < end; row++) {
-        const float *x = row_of(args.x, row);
-        for (int col = 0; col < half; col += LANES) {
-            int left = half - col;
-            Vector y = load_some(x + col, left) * sigmoid(load_some(x + half + col, left));
+        for (int col = 0; col < args.y.cols; col += LANES) {
+            int left = args.y.cols - col;
+            Vector gate = load_some(row_of(args.gates, row) + col, left);
+            Vector factor = args.swish ? gate * sigmoid(gate) : sigmoid(gate);
+            Vector y = load_some(row_of(args.values, row) + col, left) * factor;
             store_some(row_of(args.y, row) + col, y, left);
         }
     }
@@ -172,26 +172,32 @@ static void glu(Stream *stream, const GluArgs *args)
 static void glu_rows_backward(const void *context, int begin, int end)
 {
     const GluBackwardArgs args = *(const GluBackwardArgs *)context;
-    int half = args.dy.cols;
+    bool swish = args.forward.swish;
     for (int row = begin; row < end; row++) {
-        const float *x = row_of(args.x, row);
-        float *dx = row_of(args.dx.matrix, row);
-        for (int col = 0; col < half; col += LANES) {
-            int left = half - col;
-            Vector gate = load_some(x + half + col, left);
+        for (int col = 0; col < args.dy.cols; col += LANES) {
+            int left = args.dy.cols - col;
+            Vector value = load_some(row_of(args.forward.values, row) + col, left);
+            Vector gate = load_some(row_of(args.forward.gates, row) + col, left);
             Vector dy = load_some(row_of(args.dy, row) + col, left);
-            /* From the side where the sigmoid is small, which keeps the slope's digits. */
+            /* From the side where the sigmoid is small, as the slopes are, to share their work. */
             Vector small = sigmoid(-absolute(gate));
-            Vector slope = small * (1 - small);
-            put_some(dx + col, dy * choose(gate < 0, small, 1 - small), left, args.dx.add);
-            put_some(dx + half + col, dy * load_some(x + col, left) * slope, left, args.dx.add);
+            Vector factor = choose(gate < 0, small, 1 - small) * (swish ? gate : splat(1));
+            Vector slope = swish ? swish_slope(gate) : sigmoid_slope(gate);
+            if (args.dvalues.matrix.data) {
+                put_some(row_of(args.dvalues.matrix, row) + col, dy * factor, left,
+                         args.dvalues.add);
+            }
+            if (args.dgates.matrix.data) {
+                put_some(row_of(args.dgates.matrix, row) + col, dy * value * slope, left,
+                         args.dgates.add);
+            }
         }
     }
 }
 
 static void glu_backward(Stream *stream, const GluBackwardArgs *args)
 {
-    run_ranges(stream, args->dy.rows, args->x.cols, glu_rows_backward, args);
+    run_ranges(stream, args->dy.rows, 2.0 * args->dy.cols, glu_rows_backward, args);
 }
 
 void LEVELED(install_channels)(Kernels *kernels)

@@ -1,4 +1,4 @@
-/* Activations, dropout and sums, element by element. */
+/* Activations, dropout, sums and rotations, element by element. */
 #include "backends/cpu/kernels/places.h"
 #include "backends/cpu/vector/dropout.h"
 
@@ -79,9 +79,38 @@ static void add(Stream *stream, const AddArgs *args)
     run_ranges(stream, args->y.rows, args->y.cols / 2.0, add_rows, args);
 }
 
+static void rotate_rows(const void *context, int begin, int end)
+{
+    const RotateArgs args = *(const RotateArgs *)context;
+    int half = args.table.cols / 2;
+    float sign = args.back ? -1 : 1;
+    for (int row = begin; row < end; row++) {
+        const float *table = row_of(args.table, row);
+        for (int first = 0; first < args.y.cols; first += 2 * half) {
+            const float *x = row_of(args.x, row) + first;
+            float *y = row_of(args.y, row) + first;
+            for (int col = 0; col < half; col += LANES) {
+                int left = half - col;
+                Vector cosine = load_some(table + col, left);
+                Vector sine = load_some(table + half + col, left) * sign;
+                Vector a = load_some(x + col, left);
+                Vector b = load_some(x + half + col, left);
+                store_some(y + col, multiply_add(a, cosine, -b * sine), left);
+                store_some(y + half + col, multiply_add(b, cosine, a * sine), left);
+            }
+        }
+    }
+}
+
+static void rotate(Stream *stream, const RotateArgs *args)
+{
+    run_ranges(stream, args->y.rows, args->y.cols / 2.0, rotate_rows, args);
+}
+
 void LEVELED(install_pointwise)(Kernels *kernels)
 {
     kernels->activate = activate;
     kernels->activate_backward = activate_backward;
     kernels->add = add;
+    kernels->rotate = rotate;
 }

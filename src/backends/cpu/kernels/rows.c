@@ -110,7 +110,7 @@ static void normalise_rows(const void *context, int begin, int end)
     for (int row = begin; row < end && cols > 0; row++) {
         const float *x = row_of(args.x, row);
         Vector sum = splat(0);
-        for (int col = 0; col < cols; col += LANES) {
+        for (int col = 0; col < cols && !args.rms; col += LANES) {
             sum += load_some(x + col, cols - col);
         }
         float mean = sum_of_lanes(sum) / cols;
@@ -124,8 +124,8 @@ static void normalise_rows(const void *context, int begin, int end)
             int left = cols - col;
             Vector normal = (load_some(x + col, left) - mean) * scale;
             Vector weight = load_some(args.weight + col, left);
-            Vector y = multiply_add(normal, weight, load_some(args.bias + col, left));
-            store_some(row_of(args.y, row) + col, y, left);
+            Vector bias = args.bias ? load_some(args.bias + col, left) : splat(0);
+            store_some(row_of(args.y, row) + col, multiply_add(normal, weight, bias), left);
         }
         if (args.statistics) {
             args.statistics[(ptrdiff_t)row * 2] = mean;
@@ -153,7 +153,7 @@ static void differentiate_row(const LayerNormBackwardArgs *args, int row, float 
         sum += gradient;
         products = multiply_add(gradient, load_some(x + col, left) - mean, products);
     }
-    float offset = sum_of_lanes(sum) / cols;
+    float offset = args->rms ? 0 : sum_of_lanes(sum) / cols;
     Vector slope = splat(-sum_of_lanes(products) / cols * scale * scale);
     float *dx = row_of(args->dx.matrix, row);
     bool add = args->dx.add;

@@ -14,15 +14,16 @@ HOST_DEVICE inline int head_size(const AttentionArgs &args)
 struct Head {
     int sequence;
     int index;
+    int key_index;   /* of its head in k and v */
     int first_query; /* rows of q and of k */
     int first_key;
     int queries;
     int keys;
 
     DEVICE Head(const AttentionArgs &args, int of_sequence, int head_index)
-        : sequence(of_sequence), index(head_index), first_query(args.queries.starts[of_sequence]),
-          first_key(args.keys.starts[of_sequence]), queries(args.queries.lengths[of_sequence]),
-          keys(args.keys.lengths[of_sequence])
+        : sequence(of_sequence), index(head_index), key_index(head_index / heads_per_group(&args)),
+          first_query(args.queries.starts[of_sequence]), first_key(args.keys.starts[of_sequence]),
+          queries(args.queries.lengths[of_sequence]), keys(args.keys.lengths[of_sequence])
     {
     }
 

@@ -168,7 +168,8 @@ KERNEL __launch_bounds__(TILE_THREADS, T::SMALL ? 3 : 1)
     fused_keys_kernel(const __grid_constant__ Backward job)
 {
     const AttentionArgs &args = job.args.forward;
-    Head head(args, blockIdx.z, blockIdx.y);
+    int group = T::RELATIVE ? 1 : heads_per_group(&args);
+    Head head(args, blockIdx.z, blockIdx.y * group);
     int first_key = blockIdx.x * SIDE;
     if (first_key >= head.keys) {
         return;
@@ -180,7 +181,10 @@ KERNEL __launch_bounds__(TILE_THREADS, T::SMALL ? 3 : 1)
         multiply_sums(dv, slopes.weights, tiles.queries[at.query_stage].dy, first);
         multiply_sums(dk, slopes.dscores, tiles.queries[at.query_stage].by_content, first);
     };
-    walk_back(tiles, job, head, first_key, take, [] {});
+    ROLLED
+    for (int end = head.index + group; head.index < end; head.index++) {
+        walk_back(tiles, job, head, first_key, take, [] {});
+    }
     int row = first_key + my_warp() * 16;
     put_sums(Gradient{of_keys(args, head, job.args.dk.matrix), job.args.dk.add}, row, dk,
              args.scale);
@@ -206,7 +210,7 @@ template <class T> KERNEL fused_distances_kernel(const __grid_constant__ Backwar
         }
     });
     int first = (head.sequence * job.diagonals + blockIdx.x) * WINDOW;
-    Gradient to = {head_part(args, head, job.windows, first, WINDOW), false};
+    Gradient to = {head_part(args, head.index, job.windows, first, WINDOW), false};
     put_sums(to, own, dtable[0], args.scale);
     put_sums(to, SIDE + own, dtable[1], args.scale);
 }

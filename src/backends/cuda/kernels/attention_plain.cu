@@ -1,6 +1,6 @@
 /* Attention as batched products around a softmax. The heads of a group of sequences are copied into
  * sheets of equal size, padded with zeros, and their queries are taken a band at a time, which
- * bounds the workspace. */
+ * bounds the workspace. Heads that share their keys each get a copy. */
 #include <initializer_list>
 
 #include "backends/cuda/kernels/attention.cuh"
@@ -50,7 +50,8 @@ DEVICE bool source_of(const Band &band, Rows rows, const Matrix &pile, Place pla
     bool queries = rows == OF_QUERIES || rows == OF_NEXT_QUERIES;
     int row = place.row % pile.rows + (queries ? band.first_query : 0) + (rows == OF_NEXT_QUERIES);
     int first = queries ? head.first_query : rows == OF_KEYS ? head.first_key : 0;
-    source = {first + row, head.index * pile.cols + place.col, place.count};
+    int index = rows == OF_KEYS ? head.key_index : head.index;
+    source = {first + row, index * pile.cols + place.col, place.count};
     return rows == OF_TABLE || row < (queries ? head.queries : head.keys);
 }
 
@@ -142,9 +143,15 @@ KERNEL collect_kernel(const __grid_constant__ Band band, Rows rows, Matrix pile,
 {
     Place place;
     Place target;
+    /* The first of the sheets that stand for the same keys takes the sum of them all. */
+    int copies = rows == OF_KEYS ? heads_per_group(&band.args) : 1;
     if (my_place(band.sheets() * pile.rows, pile.cols, place) &&
-        source_of(band, rows, pile, place, target)) {
-        put(to, target, load(pile, place));
+        place.row / pile.rows % copies == 0 && source_of(band, rows, pile, place, target)) {
+        Pack sum = load(pile, place);
+        for (int copy = 1; copy < copies; copy++) {
+            sum = sum + load(pile, in_row(place, place.row + copy * pile.rows));
+        }
+        put(to, target, sum);
     }
 }
 

@@ -55,21 +55,21 @@ template <int SIZE_, bool RELATIVE_, Owner OWNER_, bool BACKWARD> struct Tiles {
 };
 
 /* A head's columns of some rows. An absent matrix stays so, and has no rows. */
-DEVICE Matrix head_part(const AttentionArgs &args, const Head &head, const Matrix &matrix,
-                        int first, int rows)
+DEVICE Matrix head_part(const AttentionArgs &args, int index, const Matrix &matrix, int first,
+                        int rows)
 {
     int size = head_size(args);
-    return matrix.data ? window(matrix, first, head.index * size, rows, size) : Matrix{};
+    return matrix.data ? window(matrix, first, index * size, rows, size) : Matrix{};
 }
 
 DEVICE Matrix of_queries(const AttentionArgs &args, const Head &head, const Matrix &matrix)
 {
-    return head_part(args, head, matrix, head.first_query, head.queries);
+    return head_part(args, head.index, matrix, head.first_query, head.queries);
 }
 
 DEVICE Matrix of_keys(const AttentionArgs &args, const Head &head, const Matrix &matrix)
 {
-    return head_part(args, head, matrix, head.first_key, head.keys);
+    return head_part(args, head.key_index, matrix, head.first_key, head.keys);
 }
 
 /* The first query and key of two tiles, and the stages that hold them. */
@@ -107,7 +107,7 @@ DEVICE void fill_table(T &tiles, const AttentionArgs &args, const Head &head, Me
 {
     if constexpr (T::RELATIVE) {
         const Matrix &table = args.relative.table;
-        fill_tile(tiles.table, head_part(args, head, table, 0, table.rows),
+        fill_tile(tiles.table, head_part(args, head.index, table, 0, table.rows),
                   head.table_row(args, at.query + SIDE - 1, at.key));
     }
 }
@@ -302,9 +302,10 @@ template <class Run> void with_shape(const AttentionArgs &args, Run run)
     head_size(args) <= 64 ? with_size(Constant<64>()) : with_size(Constant<128>());
 }
 
-/* A block for each of `count` tiles of each head. */
+/* A block for each of `count` tiles of each head; the keys' owner has a whole group of heads. */
 template <class T> Grid over_tiles(const AttentionArgs &args, int count)
 {
     static_assert(sizeof(T) >= sizeof(Stage<T::SIZE>[TILE_WARPS]), "the results pass through");
-    return {dim3(count, args.heads, args.queries.count), dim3(TILE_THREADS), sizeof(T)};
+    int heads = T::OWNER == KEYS ? args.heads / heads_per_group(&args) : args.heads;
+    return {dim3(count, heads, args.queries.count), dim3(TILE_THREADS), sizeof(T)};
 }

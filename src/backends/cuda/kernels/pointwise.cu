@@ -1,4 +1,4 @@
-/* Kernels in which each element stands alone. */
+/* Kernels in which each element, or pair of them, stands alone. */
 #include "backends/cuda/kernels/functions.cuh"
 
 KERNEL activate_kernel(const __grid_constant__ ActivateArgs args)
@@ -48,25 +48,49 @@ KERNEL gather_rows_kernel(const __grid_constant__ GatherRowsArgs args)
     put(args.y, in_row(place, args.targets ? args.targets[i] : i), sum);
 }
 
+/* A thread has a pack of a head's first half, and its partner in the second. The launch has a row
+ * for each head of each row. */
+KERNEL rotate_kernel(const __grid_constant__ RotateArgs args, int heads)
+{
+    int half = args.table.cols / 2;
+    Place place;
+    if (!my_place(args.y.rows * heads, half, place)) {
+        return;
+    }
+    Place angles = in_row(place, place.row / heads);
+    Place first = shifted(angles, place.row % heads * args.table.cols);
+    Pack cosines = load(args.table, angles);
+    Pack sines = load(args.table, shifted(angles, half)) * (args.back ? -1.0f : 1.0f);
+    Pack a = load(args.x, first);
+    Pack b = load(args.x, shifted(first, half));
+    store(args.y, first, a * cosines - b * sines);
+    store(args.y, shifted(first, half), b * cosines + a * sines);
+}
+
+DEVICE Pack gated(const GluArgs &args, const Pack &gates)
+{
+    return activated(ACTIVATION_SIGMOID, gates) * (args.swish ? gates : splat(1));
+}
+
 KERNEL glu_kernel(const __grid_constant__ GluArgs args)
 {
     Place place;
     if (my_place(args.y.rows, args.y.cols, place)) {
-        Pack gates = load(args.x, shifted(place, args.y.cols));
-        store(args.y, place, load(args.x, place) * activated(ACTIVATION_SIGMOID, gates));
+        store(args.y, place, load(args.values, place) * gated(args, load(args.gates, place)));
     }
 }
 
 KERNEL glu_backward_kernel(const __grid_constant__ GluBackwardArgs args)
 {
+    const GluArgs &forward = args.forward;
     Place place;
     if (my_place(args.dy.rows, args.dy.cols, place)) {
-        Place right = shifted(place, args.dy.cols);
-        Pack gates = load(args.x, right);
-        Pack passed = load(args.dy, place) * activated(ACTIVATION_SIGMOID, gates);
-        put(args.dx, place, passed);
-        put(args.dx, right,
-            passed * load(args.x, place) * activated(ACTIVATION_SIGMOID, gates * -1.0f));
+        Pack gates = load(forward.gates, place);
+        Pack dy = load(args.dy, place);
+        Pack slope =
+            forward.swish ? slopes(ACTIVATION_SWISH, gates) : slopes(ACTIVATION_SIGMOID, gates);
+        put(args.dvalues, place, dy * gated(forward, gates));
+        put(args.dgates, place, dy * load(forward.values, place) * slope);
     }
 }
 
@@ -83,6 +107,11 @@ void install_pointwise(Kernels *kernels)
     };
     kernels->gather_rows = [](Stream *stream, const GatherRowsArgs *args) {
         launch(stream, gather_rows_kernel, over_packs(args->count, args->y.matrix.cols), *args);
+    };
+    kernels->rotate = [](Stream *stream, const RotateArgs *args) {
+        int heads = args->y.cols / args->table.cols;
+        launch(stream, rotate_kernel, over_packs(args->y.rows * heads, args->table.cols / 2), *args,
+               heads);
     };
     kernels->glu = [](Stream *stream, const GluArgs *args) {
         launch(stream, glu_kernel, over_packs(args->y.rows, args->y.cols), *args);

@@ -74,7 +74,9 @@ KERNEL layer_norm_kernel(const __grid_constant__ LayerNormArgs args)
         return;
     }
     float sum = 0;
-    my_packs<WarpTeam>(row, 0, cols, [&](Place place) { sum += sum_of(load(args.x, place)); });
+    if (!args.rms) {
+        my_packs<WarpTeam>(row, 0, cols, [&](Place place) { sum += sum_of(load(args.x, place)); });
+    }
     float mean = WarpTeam::join(sum, Sum()) / cols;
     float squares = 0;
     my_packs<WarpTeam>(row, 0, cols, [&](Place place) {
@@ -107,7 +109,7 @@ KERNEL layer_norm_backward_kernel(const __grid_constant__ LayerNormBackwardArgs 
         sum += sum_of(gradient);
         products += sum_of(gradient * normalised(args, place));
     });
-    float mean = WarpTeam::join(sum, Sum()) / cols;
+    float mean = args.rms ? 0 : WarpTeam::join(sum, Sum()) / cols;
     float projection = WarpTeam::join(products, Sum()) / cols;
     my_packs<WarpTeam>(row, 0, cols, [&](Place place) {
         Pack gradient = load(args.dy, place) * load_or(args.weight, place, 1);
