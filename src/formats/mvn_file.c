@@ -1,6 +1,5 @@
 #include "formats/mvn_file.h"
 
-#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -39,7 +38,7 @@ static bool read_vector(char **rest, const char *component, MvnVector *vector, E
         if (!word[0]) {
             return FAIL(error, "it ends in the middle of %s", component);
         }
-        if (!parse_real(word, &value) || fabs(value) > FLT_MAX) {
+        if (!parse_real(word, &value) || !isfinite((float)value)) {
             return FAIL(error, "%s holds %.40s, which is not a finite number", component, word);
         }
         array_push(vector, (float)value);

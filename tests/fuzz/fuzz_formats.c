@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/utf8.h"
+#include "formats/mvn_file.h"
 #include "formats/nemo_archive.h"
 #include "formats/nemo_config.h"
 #include "formats/omegaconf.h"
@@ -192,6 +193,21 @@ void fuzz_archive(const Buffer *input)
         read_archive(names.items[0]);
         if (mend_tar_checksums(names.items[0])) {
             read_archive(names.items[0]);
+        }
+    }
+}
+
+void fuzz_mvn(const Buffer *input)
+{
+    AUTO(mvn_free) Mvn mvn = {0};
+    AUTO(mvn_free) Mvn again = {0};
+    bundle_write("am.mvn", input->data, input->length);
+    if (fuzz_passed(mvn_read("am.mvn", &mvn, &error), &error)) {
+        EXPECT(mvn_write("again.mvn", &mvn, &error) && mvn_read("again.mvn", &again, &error));
+        EXPECT(again.shifts.count == mvn.scales.count);
+        for (size_t i = 0; i < again.shifts.count; i++) {
+            EXPECT(again.shifts.items[i] == mvn.shifts.items[i]);
+            EXPECT(again.scales.items[i] == mvn.scales.items[i]);
         }
     }
 }

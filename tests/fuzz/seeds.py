@@ -35,6 +35,7 @@ SOURCES = {
     "hub": "formats/hub*.c formats/download.c",
     "features": "formats/kaldi_*.c formats/npy.c formats/feature_files.c formats/cmvn_file.c",
     "preprocess": "audio/preprocess.c audio/steps/*.c formats/cmvn_file.c",
+    "mvn": "formats/mvn_file.c",
 }
 NUMBERS = ["0", "-1", "0.5", "1e308", "NaN", "16384", "2147483647", "9223372036854775807"]
 
@@ -176,6 +177,7 @@ def from_fixtures() -> dict[str, Files]:
         "audio": fixtures("audio/*.wav") | ffmpeg_seeds(),
         "features": espnet_seeds(with_steps=False),
         "preprocess": espnet_seeds(with_steps=True),
+        "mvn": fixtures("funasr/encoder/am.mvn"),
     }
 
 
