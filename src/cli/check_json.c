@@ -5,6 +5,7 @@
 #include "base/utf8.h"
 #include "cli/check_output.h"
 #include "cli/terminal.h"
+#include "data/readers/funasr.h"
 #include "data/stored.h"
 #include "survey/spelling.h"
 #include "text/unicode.h"
@@ -216,6 +217,7 @@ bool check_print_row(const Utterance *utterance, Error *error)
     if (utterance->speaker) {
         json_set_string(json, "speaker", utterance->speaker);
     }
+    funasr_write_hints(utterance, name, json);
     terminal_print_json(json);
     return true;
 }

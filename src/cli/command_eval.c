@@ -50,6 +50,7 @@ static void print_json(const Score *score, const char *normalizer)
     AUTO_JSON json_object *json = json_object_new_object();
     json_set_real(json, "wer", error_rate(&score->words));
     json_set_real(json, "cer", error_rate(&score->characters));
+    json_set_real(json, "mer", error_rate(&score->mixed));
     json_set_int(json, "words", score->words.length);
     json_set_int(json, "substitutions", score->words.substitutions);
     json_set_int(json, "deletions", score->words.deletions);
@@ -58,6 +59,10 @@ static void print_json(const Score *score, const char *normalizer)
     json_set_int(json, "character_substitutions", score->characters.substitutions);
     json_set_int(json, "character_deletions", score->characters.deletions);
     json_set_int(json, "character_insertions", score->characters.insertions);
+    json_set_int(json, "mixed_tokens", score->mixed.length);
+    json_set_int(json, "mixed_substitutions", score->mixed.substitutions);
+    json_set_int(json, "mixed_deletions", score->mixed.deletions);
+    json_set_int(json, "mixed_insertions", score->mixed.insertions);
     json_set_int(json, "utterances", score->utterances);
     json_set_string(json, "normalizer", normalizer);
     terminal_print_json(json);
@@ -149,6 +154,11 @@ ExitStatus command_eval(Settings *settings, const Strings *operands, Error *erro
     } else if (scored) {
         print_rate("WER", &score.words, "words");
         print_rate("CER", &score.characters, "characters");
+        if (score.han_or_kana > 0) {
+            print_rate("MER", &score.mixed, "characters and words");
+            notice("Chinese and Japanese have no words for WER to count: go by MER, which takes "
+                   "each of their characters for one");
+        }
         printf("%" PRId64 " utterances, normalizer %s\n", score.utterances, settings->normalizer);
     }
     return EXIT_DONE;

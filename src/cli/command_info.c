@@ -57,9 +57,12 @@ static void print_facts(json_object *facts)
         }
         struct json_object_iter set;
         json_object_object_foreachC (fact.val, set) {
+            double wer = score_in(set.val, "wer");
+            double mer = score_in(set.val, "mer");
+            AUTO_FREE char *mixed = string_format(", MER %.2f%%", 100 * mer);
             AUTO_FREE char *scores = string_format(
-                "%s: loss %.4f, WER %.2f%%, CER %.2f%%", set.key, score_in(set.val, "loss"),
-                100 * score_in(set.val, "wer"), 100 * score_in(set.val, "cer"));
+                "%s: loss %.4f, WER %.2f%%, CER %.2f%%%s", set.key, score_in(set.val, "loss"),
+                100 * wer, 100 * score_in(set.val, "cer"), isnan(mer) || mer == wer ? "" : mixed);
             print_fact(fact.key, scores);
         }
     }

@@ -1,13 +1,30 @@
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/path.h"
 #include "cli/training.h"
 
-static void print_row(const char *label, const Validation *validation, size_t set)
+/* Without Chinese or Japanese it only repeats WER. An older checkpoint has none. */
+static bool shows_mer(const RunState *state, size_t set)
+{
+    bool differs = false;
+    for (size_t i = 0; i < state->validations.count; i++) {
+        const double *scores = state->validations.items[i].sets[set].of;
+        if (isnan(scores[MEASURE_MER])) {
+            return false;
+        }
+        differs |= scores[MEASURE_MER] != scores[MEASURE_WER];
+    }
+    return differs || state->monitor == MEASURE_MER;
+}
+
+static void print_row(const char *label, const Validation *validation, size_t set, bool with_mer)
 {
     const double *scores = validation->sets[set].of;
-    print_line("  %-8s%8" PRId64 "%10.4f%9.2f%%%9.2f%%", label, validation->step,
-               scores[MEASURE_LOSS], 100 * scores[MEASURE_WER], 100 * scores[MEASURE_CER]);
+    AUTO_FREE char *mer = string_format("%9.2f%%", 100 * scores[MEASURE_MER]);
+    print_line("  %-8s%8" PRId64 "%10.4f%9.2f%%%9.2f%%%s", label, validation->step,
+               scores[MEASURE_LOSS], 100 * scores[MEASURE_WER], 100 * scores[MEASURE_CER],
+               with_mer ? mer : "");
 }
 
 static void print_scores(const RunState *state)
@@ -16,11 +33,13 @@ static void print_scores(const RunState *state)
     const Validation *last = &state->validations.items[state->validations.count - 1];
     const Validation *best = state_best(state);
     for (size_t set = 0; set < state->sets.count; set++) {
-        print_line("%-10s%8s%10s%10s%10s", state->sets.items[set], "step", "loss", "WER", "CER");
-        print_row("before", before, set);
-        print_row("best", best, set);
+        bool with_mer = shows_mer(state, set);
+        print_line("%-10s%8s%10s%10s%10s%s", state->sets.items[set], "step", "loss", "WER", "CER",
+                   with_mer ? "       MER" : "");
+        print_row("before", before, set, with_mer);
+        print_row("best", best, set, with_mer);
         if (last != best) {
-            print_row("last", last, set);
+            print_row("last", last, set, with_mer);
         }
     }
     if (best == before && last != before) {

@@ -3,10 +3,12 @@
 #include <string.h>
 
 #include "base/path.h"
+#include "data/hints.h"
 #include "data/members.h"
 #include "data/readers/folder.h"
 #include "data/readers/kaldi.h"
 #include "data/readers/pattern.h"
+#include "data/readers/roster.h"
 #include "data/readers/side_files.h"
 #include "data/readers/tarred.h"
 #include "data/readers/tarred_folder.h"
@@ -16,10 +18,16 @@
 static const ListFormat *const FORMATS[] = {&ESPNET_FORMAT, &SUBTITLE_FORMAT, &MANIFEST_FORMAT,
                                             &LJSPEECH_FORMAT, &DELIMITED_FORMAT};
 
-static bool read_list(List *list, Error *error)
+/* A list of manifests adds no rows, but their paths. */
+static bool read_list(List *list, Strings *manifests, Error *error)
 {
     if (!lines_filled(list->lines)) {
         return FAIL(error, "%s: the list is empty", list->path);
+    }
+    if (roster_recognise(list)) {
+        return list->reading->within_roster
+                   ? FAIL(error, "%s: a list of manifests cannot be named in another", list->path)
+                   : roster_read(list, manifests, error);
     }
     for (size_t i = 0; i < COUNT_OF(FORMATS); i++) {
         if (FORMATS[i]->recognise(list)) {
@@ -38,6 +46,20 @@ static size_t rows_in(const Corpus *corpus)
     return corpus->utterances.count + corpus->bad_rows.count + corpus->passed;
 }
 
+static bool read_path(Reading *reading, Tarred *tarred, const char *path, Error *error);
+
+/* They are the split's share already, so the sieve rests. */
+static bool read_manifests(Reading *reading, Tarred *tarred, const Strings *manifests, Error *error)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < manifests->count; i++) {
+        reading->within_roster = true;
+        ok = read_path(reading, tarred, manifests->items[i], error);
+        reading->within_roster = false;
+    }
+    return ok;
+}
+
 static bool read_file(Reading *reading, Tarred *tarred, const char *path, Error *error)
 {
     List list;
@@ -45,9 +67,12 @@ static bool read_file(Reading *reading, Tarred *tarred, const char *path, Error 
         return false;
     }
     size_t first = reading->corpus->utterances.count;
-    bool ok = read_list(&list, error);
+    AUTO(strings_free) Strings manifests = {0};
+    bool ok = read_list(&list, &manifests, error);
     /* A fault in the text is the cause of whatever else went wrong, so its message wins. */
-    return list_close(&list, error) && ok && tarred_resolve(tarred, reading->corpus, first, error);
+    return list_close(&list, error) && ok &&
+           tarred_resolve(tarred, reading->corpus, first, error) &&
+           read_manifests(reading, tarred, &manifests, error);
 }
 
 /* Reads the formats whose rows are put together from several files. For any other, it gives the
@@ -259,6 +284,7 @@ Utterance corpus_keep_row(Corpus *corpus, const Utterance *row)
     copy.speaker = corpus_keep_label(corpus, row->speaker);
     copy.list = corpus_keep_label(corpus, row->list);
     copy.stored = row->stored ? stored_keep(corpus, row->stored) : NULL;
+    copy.hints = hints_keep(corpus, row->hints);
     return copy;
 }
 

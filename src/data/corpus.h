@@ -33,12 +33,14 @@ typedef struct Hints {
     const char *event;
     const char *text_form;
 
-    const char *system; /* a chat's system message, and the user's words around the clip */
-    const char *before;
+    const char *system; /* a chat's system message */
+    const char *before; /* the user's words around the clip; in a chat, "" if there are none */
     const char *after;
     const char *hot_words;  /* joined as the prompt shows them */
     const char *history;    /* hist_context */
     const char *first_pass; /* one_pass_result */
+
+    const char *fault; /* why they cannot be followed; a model that heeds hints never sees this */
 } Hints;
 
 typedef struct Utterance {
@@ -73,7 +75,8 @@ typedef struct Corpus {
     StringMap labels; /* each speaker and language, once */
 } Corpus;
 
-/* Every `count`th row of all the lists, from row `index` on. Fewer than two splits take all. */
+/* Every `count`th row of all the lists, from row `index` on; but of a list of manifests, whole
+ * manifests (readers/roster.h). Fewer than two splits take all. */
 typedef struct Sieve {
     size_t index;
     size_t count;
@@ -98,8 +101,8 @@ typedef struct CorpusOptions {
  * or empty, or if one of its shards is, and then adds nothing. No audio is opened.
  *
  * `path` may be a pattern (readers/pattern.h), or several paths joined by commas. It may also name
- * shards of one of NeMo's tarred sets, and then stands for their rows in the manifest beside them.
- */
+ * shards of one of NeMo's tarred sets, and then stands for their rows in the manifest beside them;
+ * or a list of manifests. */
 bool corpus_read(Corpus *corpus, const char *path, Error *error);
 
 /* The same for several. */

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/path.h"
+#include "data/hints.h"
 #include "data/loader.h"
 #include "data/stored.h"
 #include "formats/checksum.h"
@@ -135,6 +136,11 @@ static Verdict judge(Judging *judging, Utterance *utterance, const Hearing *hear
     }
     utterance->seconds = hearing->opened ? hearing->facts.seconds : utterance->seconds;
     Verdict verdict = judge_length(rules, utterance->seconds, cause);
+    if (verdict == ROW_USABLE && rules->heeds_hints && utterance->hints &&
+        utterance->hints->fault) {
+        error_set(cause, "%s", utterance->hints->fault);
+        return ROW_MALFORMED;
+    }
     if (verdict == ROW_USABLE && rules->admit) {
         verdict = rules->admit(rules->model, utterance, &judging->admission, cause);
     }
@@ -144,7 +150,7 @@ static Verdict judge(Judging *judging, Utterance *utterance, const Hearing *hear
     return verdict;
 }
 
-static uint32_t checksum_row(uint32_t checksum, const Utterance *utterance)
+static uint32_t checksum_row(uint32_t checksum, const Utterance *utterance, bool with_hints)
 {
     const char *texts[] = {utterance->written, utterance->text,
                            utterance->language ? utterance->language : ""};
@@ -157,6 +163,7 @@ static uint32_t checksum_row(uint32_t checksum, const Utterance *utterance)
     if (utterance->stored) {
         checksum = stored_checksum(checksum, utterance->stored);
     }
+    checksum = hints_checksum(checksum, with_hints ? utterance->hints : NULL);
     const AudioClip *clip = &utterance->audio;
     return checksum_bytes(checksum, &clip->channel, clip->one_channel ? sizeof clip->channel : 0);
 }
@@ -167,7 +174,7 @@ uint32_t corpus_checksum(const Corpus *corpus)
                        corpus->passed};
     uint32_t checksum = checksum_bytes(0, counts, sizeof counts);
     for (size_t i = 0; i < corpus->utterances.count; i++) {
-        checksum = checksum_row(checksum, &corpus->utterances.items[i]);
+        checksum = checksum_row(checksum, &corpus->utterances.items[i], true);
     }
     return checksum;
 }
@@ -201,7 +208,7 @@ static void settle_row(Judging *judging, Utterance utterance, Hearing hearing)
             &(Judgement){verdict, declared, facts, judging->admission.unknown.data, &hearing.held});
     }
     if (verdict == ROW_USABLE) {
-        dataset->checksum = checksum_row(dataset->checksum, &utterance);
+        dataset->checksum = checksum_row(dataset->checksum, &utterance, rules->heeds_hints);
         dataset->corpus.utterances.items[dataset->tally.of[ROW_USABLE].rows] = utterance;
     } else {
         array_push(&dataset->dropped,

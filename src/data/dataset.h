@@ -49,8 +49,9 @@ typedef struct RowRules {
     bool training;
     double shortest; /* seconds */
     double longest;
-    bool decode; /* every clip, from end to end */
-    int workers; /* threads that open audio */
+    bool decode;      /* every clip, from end to end */
+    int workers;      /* threads that open audio */
+    bool heeds_hints; /* they count in the checksum, and a fault in them makes the row bad */
 
     /* Optional. The model's say, asked last; anything but ROW_USABLE comes with a cause. */
     Verdict (*admit)(void *model, const Utterance *utterance, Admission *admission, Error *cause);

@@ -28,7 +28,8 @@ double plan_cost(double seconds, double quadratic)
 
 static bool fits(const PlanRules *rules, size_t count, double largest_cost)
 {
-    return count == 1 || (double)count * largest_cost <= rules->budget;
+    bool few_enough = rules->most == 0 || count <= rules->most;
+    return count == 1 || (few_enough && (double)count * largest_cost <= rules->budget);
 }
 
 /* Fills order[begin] to order[end - 1] with their own indices, shuffled unless `random` is NULL. */

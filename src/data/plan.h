@@ -19,6 +19,7 @@ typedef struct PlanRules {
      * is one clip. A shuffled pass comes from one bucket, or from neighbours where that runs out.
      * The buckets hold like lengths, and about the same sum of seconds each. */
     double budget;
+    size_t most; /* utterances in such a pass; 0 is no limit */
     double quadratic;
     size_t buckets;
     const double *seconds; /* of each utterance */

@@ -14,7 +14,7 @@ size_t evaluation_batch_end(const EvaluationJob *job, size_t begin)
 {
     const Model *model = job->model;
     bool by_count = job->budget == 0;
-    size_t most = by_count ? MIN(begin + job->batch_size, job->count) : job->count;
+    size_t most = job->batch_size > 0 ? MIN(begin + job->batch_size, job->count) : job->count;
     double left = by_count ? job->batch_size * SECONDS_FOR_A_PLACE : job->budget;
     double window = (double)model->window_samples / model->sample_rate;
     for (size_t i = begin; i < most; i++) {

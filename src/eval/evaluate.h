@@ -11,7 +11,7 @@ typedef struct EvaluationJob {
     const Utterance *utterances;
     size_t count;
     /* A batch has `batch_size` utterances, or fewer long ones. With a budget, it instead has as
-     * many as the sum of their plan_cost allows. */
+     * many as the sum of their plan_cost allows, up to any `batch_size`. */
     int batch_size;
     double budget;
     double quadratic;

@@ -34,10 +34,11 @@ static bool check_options(const Family *family, const Settings *settings, Error 
         const Option *option = &OPTIONS[i];
         const char *field = (const char *)settings + option->offset;
         bool off = option->type == OPTION_FLAG && !*(const bool *)field;
-        if (option->family && !string_equal(option->family, family->name) && !off &&
+        if (option->family && !word_is_among(family->name, option->family) && !off &&
             settings_given(settings, field)) {
+            AUTO_FREE char *families = choices_text(option->family);
             return FAIL_USAGE(error, "--%s is for %s models, and this is a %s model", option->name,
-                              option->family, family->name);
+                              families, family->name);
         }
     }
     return true;
@@ -177,6 +178,7 @@ RowRules model_row_rules(Model *model, const Settings *settings, bool training)
         .shortest = settings->mindur,
         .longest = settings->maxdur > 0 ? settings->maxdur : INFINITY,
         .workers = (int)settings->workers,
+        .heeds_hints = model && model->heeds_hints,
         .admit = model ? admit : NULL,
         .model = model,
         .reading = settings->reading,

@@ -38,11 +38,12 @@ typedef struct Option {
     const char *initial;     /* the default, as on the command line */
     const char *otherwise;   /* or, for --help, how the default is found */
     const char *alternative; /* another way to say the same thing, which this one replaces */
-    const char *family;      /* the only model family that it works for, or NULL */
+    const char *family;      /* the only model families that it works for, as "a|b"; or NULL */
     unsigned required;       /* by which of its commands */
     double least;            /* the range of a number, ends included; a `most` of 0 is no limit */
     double most;
     OnChange on_change;
+    bool phrases; /* its words may hold spaces */
 } Option;
 
 extern const Option OPTIONS[];
@@ -64,6 +65,9 @@ bool option_check_range(const Option *option, double value, const char *text, Er
 
 /* Whether `word` is one of the words in "a|b|c". */
 bool word_is_among(const char *word, const char *choices);
+
+/* "a, b or c" for "a|b|c". The caller frees it. */
+char *choices_text(const char *choices);
 
 /* Appends the words that commas or spaces part. */
 void add_words(Strings *list, const char *text);

@@ -90,6 +90,17 @@ bool word_is_among(const char *word, const char *choices)
     return !strchr(word, '|') && strstr(all, wanted);
 }
 
+char *choices_text(const char *choices)
+{
+    Buffer text = {0};
+    for (const char *bar; (bar = strchr(choices, '|')); choices = bar + 1) {
+        buffer_append(&text, choices, bar - choices);
+        buffer_append_string(&text, strchr(bar + 1, '|') ? ", " : " or ");
+    }
+    buffer_append_string(&text, choices);
+    return buffer_take(&text);
+}
+
 bool option_check_range(const Option *option, double value, const char *text, Error *error)
 {
     if (value < option->least) {
@@ -148,6 +159,22 @@ void add_words(Strings *list, const char *text)
     }
 }
 
+/* A Chinese keyboard types the wide comma. */
+static void add_phrases(Strings *list, const char *text)
+{
+    static const char WIDE_COMMA[] = "，";
+    AUTO_FREE char *copy = string_copy(text);
+    for (char *at = strstr(copy, WIDE_COMMA); at; at = strstr(at, WIDE_COMMA)) {
+        memset(at, ',', strlen(WIDE_COMMA));
+    }
+    for (char *rest = copy; rest;) {
+        const char *phrase = string_trim(strsep(&rest, ","));
+        if (phrase[0]) {
+            strings_add(list, phrase);
+        }
+    }
+}
+
 char *expand_home(const char *path)
 {
     const char *home = getenv("HOME");
@@ -188,7 +215,7 @@ static bool store(const Option *option, void *field, const char *text, Error *er
         array_push((Strings *)field, expand_home(text));
         return true;
     case OPTION_WORDS:
-        add_words(field, text);
+        (option->phrases ? add_phrases : add_words)(field, text);
         return true;
     default:
         *(char **)field = string_copy(text);

@@ -53,6 +53,7 @@ typedef struct Settings {
 
     int64_t batch_size;
     double bd;
+    int64_t max_batch_size;
     double quadratic_duration;
     int64_t buckets;
     int64_t accum;

@@ -4,6 +4,8 @@
 #include "text/edit_distance.h"
 #include "text/unicode.h"
 
+enum { IDEOGRAPHIC_SPACE = 0x3000 };
+
 /* Cuts the text from `start` to `end` into symbols, which `alphabet` numbers. */
 typedef void Splitter(const char *start, const char *end, StringMap *alphabet, Tokens *symbols);
 
@@ -24,22 +26,63 @@ static const char *skip_separators(const char *text, int *count)
     return text;
 }
 
+static void take_whole(const char *start, const char *end, StringMap *alphabet, Tokens *symbols)
+{
+    array_push(symbols, string_map_number(alphabet, start, (size_t)(end - start)));
+}
+
 /* As in jiwer, a word ends at a space or at a run of white space, but not at a lone tab or a lone
  * no-break space. */
-static void split_words(const char *start, const char *end, StringMap *alphabet, Tokens *symbols)
+static void for_each_word(Splitter *take, const char *start, const char *end, StringMap *alphabet,
+                          Tokens *symbols)
 {
     const char *at = start;
     while (start < end) {
         int count = 0;
         const char *after = skip_separators(at, &count);
         if (at == end || *at == ' ' || count > 1) {
-            array_push(symbols, string_map_number(alphabet, start, (size_t)(at - start)));
+            take(start, at, alphabet, symbols);
             start = after;
             at = after;
         } else {
             unicode_next(&at);
         }
     }
+}
+
+static void split_words(const char *start, const char *end, StringMap *alphabet, Tokens *symbols)
+{
+    for_each_word(take_whole, start, end, alphabet, symbols);
+}
+
+static bool continues_word(int32_t point)
+{
+    return !unicode_is_han_or_kana(point) && point != IDEOGRAPHIC_SPACE;
+}
+
+/* A mark stays with its character. Chinese has a wide space, which is no part of any token. */
+static void split_word(const char *start, const char *end, StringMap *alphabet, Tokens *symbols)
+{
+    while (start < end) {
+        const char *at = start;
+        int32_t first = unicode_next(&at);
+        bool alone = unicode_is_han_or_kana(first);
+        bool space = unicode_is_separator(first);
+        while (
+            at < end && !space &&
+            (alone ? unicode_class(unicode_peek(at)) == 'M' : continues_word(unicode_peek(at)))) {
+            unicode_next(&at);
+        }
+        if (!space) {
+            take_whole(start, at, alphabet, symbols);
+        }
+        start = at;
+    }
+}
+
+static void split_mixed(const char *start, const char *end, StringMap *alphabet, Tokens *symbols)
+{
+    for_each_word(split_word, start, end, alphabet, symbols);
 }
 
 static void split_trimmed(Splitter *split, const char *text, StringMap *alphabet, Tokens *symbols)
@@ -65,10 +108,21 @@ static void compare(Splitter *split, const char *reference, const char *hypothes
     edits_add(edits, &expected, &heard, alphabet.count);
 }
 
+static int64_t count_han_or_kana(const char *text)
+{
+    int64_t count = 0;
+    while (*text) {
+        count += unicode_is_han_or_kana(unicode_next(&text));
+    }
+    return count;
+}
+
 void score_add(Score *score, const char *reference, const char *hypothesis)
 {
     score->utterances++;
+    score->han_or_kana += count_han_or_kana(reference);
     compare(split_words, reference, hypothesis, &score->words);
+    compare(split_mixed, reference, hypothesis, &score->mixed);
     compare(split_characters, reference, hypothesis, &score->characters);
 }
 
@@ -102,6 +156,8 @@ void score_join(Score *score, const Score *other)
     score->utterances += other->utterances;
     edits_join(&score->words, &other->words);
     edits_join(&score->characters, &other->characters);
+    edits_join(&score->mixed, &other->mixed);
+    score->han_or_kana += other->han_or_kana;
 }
 
 double error_rate(const Edits *edits)

@@ -1,4 +1,4 @@
-/* Word and character error rates, pooled over a corpus. */
+/* Word, character and mixed error rates, pooled over a corpus. */
 #pragma once
 
 #include <stdint.h>
@@ -13,7 +13,9 @@ typedef struct Edits {
 typedef struct Score {
     int64_t utterances;
     Edits words;
-    Edits characters; /* code points, spaces included */
+    Edits characters;    /* code points, spaces included */
+    Edits mixed;         /* each Han character or kana, and each word of other letters */
+    int64_t han_or_kana; /* in the references */
 } Score;
 
 /* Adds one utterance, whose texts are already normalised. Either may be empty. White space at the

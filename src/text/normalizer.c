@@ -5,6 +5,7 @@
 #include "text/unicode.h"
 
 enum { ZERO_WIDTH_NON_JOINER = 0x200C, ZERO_WIDTH_JOINER = 0x200D };
+enum { WIDE_FIRST = 0xFF01, WIDE_LAST = 0xFF5E };
 
 struct Normalizer {
     bool folds;
@@ -75,11 +76,25 @@ static char *drop_invisible(const char *text)
     return buffer_take(&visible);
 }
 
+static bool writes_han(const char *language)
+{
+    return string_equal(language, "zh") || string_equal(language, "yue") ||
+           string_equal(language, "ja");
+}
+
+/* Full-width Latin letters, digits and signs become ASCII. */
+static int32_t narrow(int32_t point)
+{
+    return point >= WIDE_FIRST && point <= WIDE_LAST ? point - WIDE_FIRST + '!' : point;
+}
+
 static char *apply_letter_rules(const char *language, const char *text)
 {
     Buffer result = {0};
+    bool narrows = writes_han(language);
     while (*text) {
         int32_t point = unicode_next(&text);
+        point = narrows ? narrow(point) : point;
         for (size_t i = 0; i < COUNT_OF(letter_rules); i++) {
             if (point == letter_rules[i].from && string_equal(language, letter_rules[i].language)) {
                 point = letter_rules[i].to;
@@ -110,19 +125,23 @@ static bool belongs_to_word(int32_t point, bool in_word, int32_t next)
     }
 }
 
-static char *keep_words(const char *text)
+/* With `closes_up`, no space stands beside a Han character or a kana. */
+static char *keep_words(const char *text, bool closes_up)
 {
     Buffer words = {0};
+    int32_t last = 0; /* that was kept */
     bool in_word = false;
     while (*text) {
         int32_t point = unicode_next(&text);
         point = point == U'’' ? '\'' : point;
         bool belongs = belongs_to_word(point, in_word, unicode_peek(text));
-        if (belongs && !in_word && words.length > 0) {
+        bool closed = closes_up && (unicode_is_han_or_kana(last) || unicode_is_han_or_kana(point));
+        if (belongs && !in_word && last && !closed) {
             buffer_append_string(&words, " ");
         }
         if (belongs) {
             unicode_append(&words, point);
+            last = point;
         }
         in_word = belongs;
     }
@@ -142,5 +161,5 @@ char *normalize(const Normalizer *normalizer, const char *text)
     AUTO_FREE char *local = apply_letter_rules(normalizer->language, composed);
     AUTO_FREE char *folded =
         unicode_transform(local, UTF8PROC_STABLE | UTF8PROC_COMPOSE | UTF8PROC_CASEFOLD);
-    return keep_words(folded);
+    return keep_words(folded, writes_han(normalizer->language));
 }

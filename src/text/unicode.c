@@ -140,3 +140,27 @@ void unicode_split(const char *text, Strings *words)
         unicode_next(&text);
     }
 }
+
+bool unicode_is_han_or_kana(int32_t point)
+{
+    static const int32_t RANGES[][2] = {
+        {0x3005, 0x3007},   /* the marks of repetition and closing, and zero */
+        {0x3021, 0x3029},   /* Suzhou numerals */
+        {0x3041, 0x3096},   /* hiragana */
+        {0x309D, 0x309F},   /* its marks of repetition */
+        {0x30A1, 0x30FA},   /* katakana */
+        {0x30FC, 0x30FF},   /* its marks of length and repetition */
+        {0x31F0, 0x31FF},   /* small katakana */
+        {0x3400, 0x4DBF},   /* extension A */
+        {0x4E00, 0x9FFF},   /* the unified ideographs */
+        {0xF900, 0xFAFF},   /* compatibility ideographs */
+        {0xFF66, 0xFF9F},   /* half-width katakana */
+        {0x20000, 0x3FFFF}, /* the two ideographic planes */
+    };
+    for (size_t i = 0; i < COUNT_OF(RANGES) && point >= RANGES[i][0]; i++) {
+        if (point <= RANGES[i][1]) {
+            return true;
+        }
+    }
+    return false;
+}

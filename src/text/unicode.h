@@ -44,6 +44,10 @@ bool unicode_is_space(int32_t point);
 /* What Python takes for white space: that, and ASCII's four separators. */
 bool unicode_is_separator(int32_t point);
 
+/* A Han character or a kana: a letter of Chinese or Japanese, which no space parts from the next.
+ */
+bool unicode_is_han_or_kana(int32_t point);
+
 /* The value of a decimal digit of any script, or -1. */
 int unicode_digit(int32_t point);
 

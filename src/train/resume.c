@@ -124,6 +124,9 @@ static bool check_order(const Trainer *trainer, Error *error)
     } else if (settings->bd > 0 &&
                has_changed(state, "quadratic-duration", settings->quadratic_duration)) {
         changed = "--quadratic-duration";
+    } else if (settings->bd > 0 &&
+               has_changed(state, "max-batch-size", (double)settings->max_batch_size)) {
+        changed = "--max-batch-size";
     }
     return !changed || state->position == 0 || settings->no_shuffle ||
            FAIL(error,

@@ -37,6 +37,9 @@ static void tell_idle_options(const Settings *settings)
         asked_for(settings, &settings->quadratic_duration, settings->quadratic_duration > 0)) {
         notice("--quadratic-duration has no effect without --bd");
     }
+    if (settings->bd == 0 && settings_given(settings, &settings->max_batch_size)) {
+        notice("--max-batch-size has no effect without --bd");
+    }
     if (settings->min_lr > 0 && string_equal(settings->sched, "constant")) {
         notice("--min-lr has no effect with --sched constant");
     }

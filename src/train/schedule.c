@@ -2,10 +2,15 @@
 
 #include <math.h>
 
+static bool falls_with_root(const Schedule *schedule)
+{
+    return schedule->shape == SCHEDULE_NOAM || schedule->shape == SCHEDULE_WARMUPLR;
+}
+
 static int64_t warmup_of_share(const Schedule *schedule, double share)
 {
     double steps = share * (double)schedule->length;
-    if (schedule->warms_from_one || schedule->shape == SCHEDULE_NOAM) {
+    if (schedule->warms_from_one || falls_with_root(schedule)) {
         return (int64_t)steps;
     }
     /* Or a run of one step would take it at a rate of zero. */
@@ -27,6 +32,9 @@ Schedule schedule_from(const Settings *settings, const Model *model, int64_t len
         schedule.shape = SCHEDULE_COSINE;
     } else if (string_equal(settings->sched, "noam")) {
         schedule.shape = SCHEDULE_NOAM;
+    } else if (string_equal(settings->sched, "warmuplr")) {
+        schedule.shape = SCHEDULE_WARMUPLR;
+        schedule.noam_leads = true;
     }
     if (settings_source(settings, &settings->warmup) == SOURCE_NONE) {
         schedule.warmup = warmup_of_share(&schedule, settings->warmup_ratio);
@@ -48,7 +56,7 @@ static double noam_rate(const Schedule *schedule, int64_t steps_done)
 
 double schedule_rate(const Schedule *schedule, int64_t steps_done)
 {
-    if (schedule->shape == SCHEDULE_NOAM) {
+    if (falls_with_root(schedule)) {
         return noam_rate(schedule, steps_done);
     }
     if (steps_done < schedule->warmup) {

@@ -215,13 +215,34 @@ static void plan_run(Trainer *trainer)
     }
 }
 
+/* Where a tenth of the references' tokens are Chinese or Japanese, a "word" is often a clause. */
+static bool lacks_words(const Trainer *trainer, const Corpus *corpus)
+{
+    Score score = {0};
+    for (size_t i = 0; i < corpus->utterances.count; i++) {
+        AUTO_FREE char *reference = model_reference(trainer->model, &corpus->utterances.items[i]);
+        score_add(&score, reference ? reference : "", "");
+    }
+    return score.han_or_kana > 0 && 10 * score.han_or_kana >= score.mixed.length;
+}
+
+/* A run that began under WER stays under it. */
+static const char *default_monitor(const Trainer *trainer)
+{
+    const char *saved = json_object_get_string(json_member(trainer->state.settings, "monitor"));
+    bool mixed = trainer->settings->val.count > 0 && !regimen_rules(trainer) &&
+                 !string_equal(saved, "wer") &&
+                 lacks_words(trainer, &trainer->validation[0].corpus);
+    return mixed ? "mer" : "wer";
+}
+
 /* Last, since the language that the model finds may decide it. */
 static void choose_monitor(Trainer *trainer)
 {
     Settings *settings = trainer->settings;
     RunState *state = &trainer->state;
     if (!settings->monitor) {
-        settings_default(settings, &settings->monitor, "wer");
+        settings_default(settings, &settings->monitor, "%s", default_monitor(trainer));
     }
     while (!string_equal(settings->monitor, MEASURE_NAMES[state->monitor])) {
         state->monitor++;

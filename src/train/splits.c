@@ -46,6 +46,7 @@ static void make_rules(Trainer *trainer)
         .redraw = trainer->state.redraw,
         .ranks = ranks_count(trainer->ranks),
         .budget = settings->bd * (double)batch_ranks,
+        .most = settings->max_batch_size * batch_ranks,
         .quadratic = settings->quadratic_duration,
         .buckets = settings->buckets,
         .seconds = trainer->seconds,

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-const char *const MEASURE_NAMES[MEASURE_COUNT] = {"loss", "wer", "cer"};
+const char *const MEASURE_NAMES[MEASURE_COUNT] = {"loss", "wer", "cer", "mer"};
 
 void state_free(RunState *state)
 {

@@ -5,9 +5,15 @@
 #include "data/verdict.h"
 #include "formats/json.h"
 
-typedef enum Measure { MEASURE_LOSS, MEASURE_WER, MEASURE_CER, MEASURE_COUNT } Measure;
+typedef enum Measure {
+    MEASURE_LOSS,
+    MEASURE_WER,
+    MEASURE_CER,
+    MEASURE_MER,
+    MEASURE_COUNT,
+} Measure;
 
-/* "loss", "wer" and "cer", in options and in files. */
+/* "loss", "wer", "cer" and "mer", in options and in files. */
 extern const char *const MEASURE_NAMES[MEASURE_COUNT];
 
 typedef struct Scores {
@@ -84,6 +90,6 @@ int64_t state_setbacks(const RunState *state, int64_t step);
 /* Whether one of those ended at this step. */
 bool state_is_setback(const RunState *state, int64_t step);
 
-/* {"step": 40, "scores": {"dev": {"loss": ..., "wer": ..., "cer": ...}}} */
+/* {"step": 40, "scores": {"dev": {"loss": ..., "wer": ..., "cer": ..., "mer": ...}}} */
 json_object *validation_to_json(const RunState *state, const Validation *validation);
 void scores_add_to_json(const Scores *scores, json_object *object);

@@ -45,7 +45,8 @@ static bool should_stop(void *context)
 
 static Scores scores_of(double loss, const Score *score)
 {
-    return (Scores){{loss, error_rate(&score->words), error_rate(&score->characters)}};
+    return (Scores){{loss, error_rate(&score->words), error_rate(&score->characters),
+                     error_rate(&score->mixed)}};
 }
 
 static Scores head_scores(const Model *model, const Evaluation *result, int head)
@@ -59,6 +60,14 @@ static Scores head_scores(const Model *model, const Evaluation *result, int head
     return scores_of(loss, &result->scores[head]);
 }
 
+/* Without Chinese or Japanese, MER only repeats WER. The caller frees it. */
+static char *rates_text(const Score *score)
+{
+    AUTO_FREE char *mixed = string_format(", MER %.2f%%", 100 * error_rate(&score->mixed));
+    return string_format("WER %.2f%%, CER %.2f%%%s", 100 * error_rate(&score->words),
+                         100 * error_rate(&score->characters), score->han_or_kana ? mixed : "");
+}
+
 static void show(const Trainer *trainer, const char *name, const Evaluation *result,
                  const Watch *watch)
 {
@@ -70,7 +79,7 @@ static void show(const Trainer *trainer, const char *name, const Evaluation *res
                "rates, but not in the loss",
                name, result->misfits, count);
     }
-    Scores scores = scores_of(evaluation_loss(model, result), &result->scores[0]);
+    AUTO_FREE char *rates = rates_text(&result->scores[0]);
     AUTO(buffer_free) Buffer more = {0};
     double means[MAX_LOSSES];
     evaluation_means(model, result, means);
@@ -82,15 +91,13 @@ static void show(const Trainer *trainer, const char *name, const Evaluation *res
     if (result->cut) {
         buffer_printf(&more, "; %zu of %zu ran to the token limit", result->cut, count);
     }
-    notice("step %" PRId64 ", %s: loss %.4f, WER %.2f%%, CER %.2f%%%s", trainer->state.step, name,
-           scores.of[MEASURE_LOSS], 100 * scores.of[MEASURE_WER], 100 * scores.of[MEASURE_CER],
-           more.data ? more.data : "");
+    notice("step %" PRId64 ", %s: loss %.4f, %s%s", trainer->state.step, name,
+           evaluation_loss(model, result), rates, more.data ? more.data : "");
     for (int head = 0; model->head_count > 1 && head < model->head_count; head++) {
-        scores = head_scores(model, result, head);
-        AUTO_FREE char *loss = string_format("loss %.4f, ", scores.of[MEASURE_LOSS]);
-        notice("  %s: %sWER %.2f%%, CER %.2f%%", model->heads[head],
-               isnan(scores.of[MEASURE_LOSS]) ? "" : loss, 100 * scores.of[MEASURE_WER],
-               100 * scores.of[MEASURE_CER]);
+        double own = head_scores(model, result, head).of[MEASURE_LOSS];
+        AUTO_FREE char *loss = string_format("loss %.4f, ", own);
+        AUTO_FREE char *own_rates = rates_text(&result->scores[head]);
+        notice("  %s: %s%s", model->heads[head], isnan(own) ? "" : loss, own_rates);
     }
     for (size_t at = 0; at < watch->lines.length; at += strlen(watch->lines.data + at) + 1) {
         notice("%s", watch->lines.data + at);
@@ -131,12 +138,13 @@ EvaluationJob validation_job(const Trainer *trainer, size_t set, int rank)
     size_t end = share_start(trainer, set, rank + 1);
     /* Without a tape, twice the training batch still takes less memory. */
     double scale = (settings->recompute ? 1.0 : 2.0) / MAX(trainer->validation_parts, 1);
+    int64_t rows = settings->bd > 0 ? settings->max_batch_size : settings->batch_size;
     return (EvaluationJob){
         .model = trainer->model,
         .graph = trainer->graph,
         .utterances = corpus->utterances.items + first,
         .count = end - first,
-        .batch_size = (int)ceil((double)settings->batch_size * scale),
+        .batch_size = (int)ceil((double)rows * scale),
         .budget = settings->bd * scale,
         .quadratic = settings->quadratic_duration,
         .group_ends = trainer->group_ends ? trainer->group_ends + first : NULL,

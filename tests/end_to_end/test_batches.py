@@ -25,6 +25,15 @@ def test_each_epoch_has_every_clip_in_full_passes_of_like_length(stapes, run, fl
     assert "run: 18 steps of 1 pass within --bd 1, on average 2.7 utterances" in notices
 
 
+def test_a_cap_on_the_rows_holds_beside_the_budget(stapes, run, flags):
+    stapes.train(**flags | {"max_batch_size": 3, "epochs": None, "max_steps": 2})
+    line = complaint(stapes.train(status=1, **flags))
+    assert "--max-batch-size decides the order of the rows" in line
+    stapes.train(**flags | {"max_batch_size": 3})
+    expected = [(2, 0.96)] * 4 + [(3, 0.96)] * 2 + [(3, 0.8), (3, 0.48), (3, 0.48), (1, 0.16)]
+    assert sorted(passes(run)) == sorted(expected)
+
+
 def test_accumulation_joins_passes_and_the_schedule_fits_the_run(stapes, run, flags):
     stapes.train(**flags | {"epochs": 2, "accum": 4, "warmup": 0, "lr": 0.006})
     assert column(run, "epoch") == [0, 0, 0, 1, 1, 1]

@@ -27,7 +27,8 @@ def test_every_saved_model_works_when_moved_and_states_its_step_and_score(
         moved = shutil.copytree(run / name, tmp_path / "moved" / name)
         facts = stapes.json("info", moved)
         assert facts["step"] == facts["scored_at_step"] == step
-        assert facts["scores"]["both"] == {key: scores[step][key] for key in ("loss", "wer", "cer")}
+        measures = ("loss", "wer", "cer", "mer")
+        assert facts["scores"]["both"] == {key: scores[step][key] for key in measures}
         again = stapes.json("eval", model=moved, data=store / "both.csv")
         assert (again["wer"], again["cer"]) == (scores[step]["wer"], scores[step]["cer"])
 

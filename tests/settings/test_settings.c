@@ -53,7 +53,7 @@ static void wrong_names_and_values_are_wrong_usage(void **state)
         {"val-interval", "-1", "at least 1"},
         {"betas", "0.9", "two numbers"},
         {"betas", "0.9,1", "at most"},
-        {"sched", "linear|cosine", "takes linear|cosine|noam|constant"},
+        {"sched", "linear|cosine", "takes linear|cosine|noam|warmuplr|constant"},
         {"augment", "maybe", "on or off"},
         {"exp", "", "is empty"},
     };

@@ -1,7 +1,7 @@
 /* Lets the live comparisons reach text/. Each line of input is a JSON value, and gets one back.
  *
  *   probe_text encode FOLDER | decode FOLDER | save FOLDER TO | normalize NAME [FOLDER] | score |
- *              language */
+ *              score-mixed | language */
 #include <stdio.h>
 
 #include "formats/json.h"
@@ -53,11 +53,15 @@ static void print_edits(const Edits *edits, const char *after)
            (long long)edits->insertions, error_rate(edits), after);
 }
 
-static void score_pair(json_object *pair)
+static void score_pair(json_object *pair, bool mixed)
 {
     Score score = {0};
     score_add(&score, json_object_get_string(json_object_array_get_idx(pair, 0)),
               json_object_get_string(json_object_array_get_idx(pair, 1)));
+    if (mixed) {
+        print_edits(&score.mixed, "\n");
+        return;
+    }
     printf("[");
     print_edits(&score.words, ",");
     print_edits(&score.characters, "]\n");
@@ -73,8 +77,8 @@ static bool answer(const Probe *probe, json_object *input, Error *error)
     } else if (string_equal(probe->command, "normalize")) {
         AUTO_FREE char *text = normalize(probe->normalizer, json_object_get_string(input));
         print_string(text);
-    } else if (string_equal(probe->command, "score")) {
-        score_pair(input);
+    } else if (string_starts_with(probe->command, "score")) {
+        score_pair(input, string_equal(probe->command, "score-mixed"));
     } else if (string_equal(probe->command, "language")) {
         print_string(language_code(json_object_get_string(input)));
     } else {

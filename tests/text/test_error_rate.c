@@ -55,12 +55,37 @@ static void an_hour_of_speech_is_scored(void **state)
     assert_memory_equal(&score.characters, (&(Edits){6 * WORDS - 1, 100, 600, 0}), sizeof(Edits));
 }
 
+static void the_mixed_rate_counts_han_characters_and_other_words(void **state)
+{
+    (void)state;
+    const struct {
+        const char *reference;
+        const char *hypothesis;
+        Edits edits;
+    } cases[] = {
+        {"我想用iphone打call", "我 想用 ipad 打 call 吧", {6, 1, 0, 1}},
+        {"今天 天气 很好", "今天天气好", {6, 0, 1, 0}},
+        {"new york的\u3000天", "newyork的天", {4, 1, 1, 0}},
+        {"二〇二四年𠮷野", "2024年吉野", {7, 2, 3, 0}},
+        {"コーヒーを飲む", "コヒーをのむ", {7, 1, 1, 0}},
+        {"葛\U000E0100城", "葛城", {2, 1, 0, 0}},
+        {"안녕 하세요 don't", "안녕하세요 don't", {3, 1, 1, 0}},
+        {"", "你好 ok", {0, 0, 0, 3}},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        Score score = {0};
+        score_add(&score, cases[i].reference, cases[i].hypothesis);
+        assert_memory_equal(&score.mixed, &cases[i].edits, sizeof(Edits));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(counts_equal_jiwers),
         cmocka_unit_test(empty_references_count_insertions),
         cmocka_unit_test(an_hour_of_speech_is_scored),
+        cmocka_unit_test(the_mixed_rate_counts_han_characters_and_other_words),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -125,6 +125,15 @@ static void bad_requests_are_named(void **state)
                  "normalizer.json: the spelling of 'colour'");
 }
 
+static void chinese_loses_its_spaces_and_wide_forms(void **state)
+{
+    (void)state;
+    const char *text = "你好，世界！　我 用 ＩＰｈｏｎｅ　１５ Pro “打” call。";
+    assert_gives("zh", text, "你好世界我用iphone 15 pro打call");
+    assert_gives("basic", text, "你好 世界 我 用 ｉｐｈｏｎｅ １５ pro 打 call");
+    assert_gives("ja", "はい、コーヒー・ゼリー です。", "はいコーヒーゼリーです");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -135,6 +144,7 @@ int main(void)
         cmocka_unit_test(english_equals_transformers),
         cmocka_unit_test(missing_spellings_get_a_notice),
         cmocka_unit_test(bad_requests_are_named),
+        cmocka_unit_test(chinese_loses_its_spaces_and_wide_forms),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

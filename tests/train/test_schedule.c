@@ -117,6 +117,20 @@ static void a_family_may_give_its_warm_up_in_steps(void **state)
     assert_int_equal(schedule_from(&settings, &FROM_ONE, 100).warmup, 7);
 }
 
+static void warmuplr_peaks_at_the_rate_whatever_the_model(void **state)
+{
+    (void)state;
+    for (int warms_from_one = 0; warms_from_one < 2; warms_from_one++) {
+        Schedule schedule = schedule_for(warms_from_one ? &FROM_ONE : &FROM_ZERO,
+                                         "lr=2 sched=warmuplr warmup=4", 9);
+        const double rates[] = {0.5, 1, 1.5, 2, 4 / sqrt(5), 4 / sqrt(6)};
+        for (size_t done = 0; done < COUNT_OF(rates); done++) {
+            assert_near(schedule_rate(&schedule, done), rates[done], 1e-12);
+        }
+        assert_near(schedule_rate(&schedule, 399), 0.2, 1e-12);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -126,6 +140,7 @@ int main(void)
         cmocka_unit_test(rates_are_nemos),
         cmocka_unit_test(every_shape_can_warm_from_one),
         cmocka_unit_test(a_family_may_give_its_warm_up_in_steps),
+        cmocka_unit_test(warmuplr_peaks_at_the_rate_whatever_the_model),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

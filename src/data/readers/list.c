@@ -29,7 +29,7 @@ bool reading_start(Reading *reading, Corpus *corpus, const CorpusOptions *option
 
 bool reading_is_split(const Reading *reading)
 {
-    return reading->split.count > 1;
+    return reading->split.count > 1 && !reading->within_roster;
 }
 
 bool reading_takes_row(Reading *reading)

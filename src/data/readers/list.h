@@ -14,7 +14,8 @@ typedef struct Reading {
     int channel; /* for rows that name none */
     bool noticed_rate;
     Sieve split;
-    size_t rows; /* that were offered to the sieve */
+    size_t rows;        /* that were offered to the sieve */
+    bool within_roster; /* a list of manifests names the present one */
 } Reading;
 
 /* Checks the options. There is nothing to free. */

@@ -134,8 +134,8 @@ static bool find_columns(Manifest *manifest, json_object *object, Error *error)
     /* Lhotse's cuts are known by the last two. */
     manifest->plain = manifest->columns[FIELD_AUDIO].present &&
                       manifest->columns[FIELD_TEXT].present && keys->count <= MOST_PLAIN_KEYS &&
-                      !strings_contain(keys, SKIP_KEY) && !strings_contain(keys, "type") &&
-                      !strings_contain(keys, "supervisions");
+                      !funasr_may_hint(keys) && !strings_contain(keys, SKIP_KEY) &&
+                      !strings_contain(keys, "type") && !strings_contain(keys, "supervisions");
     return has_same_keys(manifest, object);
 }
 
@@ -197,6 +197,7 @@ static bool add_object(Manifest *manifest, int line, json_object *object, Error 
     bool complete = row.values[FIELD_AUDIO] && row.values[FIELD_TEXT];
     ok = ok && (complete || complete_row(list, object, &row, error));
     if (ok) {
+        row.hints = manifest->plain ? NULL : funasr_read_hints(object, list->corpus);
         list_add_row(list, &row);
     }
     for (Field field = 0; field < FIELD_COUNT; field++) {

@@ -104,6 +104,7 @@ static bool read_row(List *list, const Row *row, Error *error)
     utterance->text = list_keep_text(list, row->values[FIELD_TEXT]);
     utterance->language = list_keep_label(list, optional_value(row, FIELD_LANGUAGE));
     utterance->speaker = list_keep_label(list, optional_value(row, FIELD_SPEAKER));
+    utterance->hints = row->hints;
     utterance->seconds = seconds;
     utterance->shard = row->has_shard ? row->shard : NO_SHARD;
     return true;

@@ -10,6 +10,7 @@ typedef struct Row {
     bool decimal_comma; /* the list would write 1.234 as 1,234 */
     bool has_shard;
     int shard;
+    const Hints *hints; /* the corpus's, or NULL */
 } Row;
 
 /* Adds an utterance, or a bad row that says why not. It may change the values, and keeps none. */
