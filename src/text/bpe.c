@@ -6,11 +6,19 @@
 #include "text/bpe_tables.h"
 #include "text/unicode.h"
 
-/* GPT-2's: a contraction; letters, digits or other signs after an optional space; or white space,
- * which leaves its last character to the word that follows. */
-#define WORD_PATTERN                                                                    \
-    "'(?:[stmd]|re|ve|ll)| ?\\p{L}++| ?\\p{N}++| ?[^" PATTERN_SPACES "\\p{L}\\p{N}]++|" \
-    "[" PATTERN_SPACES "]+(?![^" PATTERN_SPACES "])|[" PATTERN_SPACES "]"
+#define SPACE "[" PATTERN_SPACES "]"
+#define SIGNS " ?[^" PATTERN_SPACES "\\p{L}\\p{N}]++"
+/* White space leaves its last character to the word that follows. */
+#define GAP SPACE "+(?![^" PATTERN_SPACES "])|" SPACE
+
+static const char *const WORD_PATTERNS[] = {
+    /* A contraction; or letters, digits or other signs after an optional space. */
+    [CUT_GPT2] = "'(?:[stmd]|re|ve|ll)| ?\\p{L}++| ?\\p{N}++|" SIGNS "|" GAP,
+    /* Here letters take any one sign before them, digits stand alone, and line ends join what they
+     * follow. */
+    [CUT_QWEN] = "'(?i:[stmd]|re|ve|ll)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}++|\\p{N}|" SIGNS
+                 "[\\r\\n]*+|" SPACE "*[\\r\\n]|" GAP,
+};
 
 /* In a vocabulary a printable byte stands for itself. The others, which are 0x00 to 0x20, 0x7F to
  * 0xA0 and 0xAD, take the code points from U+0100 in order. */
@@ -44,14 +52,15 @@ bool bpe_is_control(const char *token)
     return string_starts_with(token, "<|") && string_ends_with(token + 2, "|>");
 }
 
-static bool matches_text(const Piece *piece)
+char *bpe_normalize(const Bpe *bpe, const char *text, size_t length)
 {
-    return piece->added && !bpe_is_control(piece->text);
+    AUTO_FREE char *copy = string_slice(text, length);
+    return bpe->composes ? unicode_transform(copy, UTF8PROC_STABLE | UTF8PROC_COMPOSE) : TAKE(copy);
 }
 
 void bpe_prepare(Bpe *bpe)
 {
-    bpe->word = pattern_new(WORD_PATTERN);
+    bpe->word = pattern_new(WORD_PATTERNS[bpe->cut]);
     for (int byte = 0; byte < 256; byte++) {
         AUTO(buffer_free) Buffer text = {0};
         unicode_append(&text, byte_to_point(byte));
@@ -60,7 +69,7 @@ void bpe_prepare(Bpe *bpe)
     }
     for (size_t id = 0; id < bpe->pieces.count; id++) {
         const Piece *piece = &bpe->pieces.items[id];
-        if (matches_text(piece)) {
+        if (piece->added) {
             size_t *longest = &bpe->longest_added[(unsigned char)piece->text[0]];
             *longest = MAX(*longest, strlen(piece->text));
         }
@@ -116,7 +125,9 @@ typedef struct Link {
 typedef struct Encoder {
     const Bpe *bpe;
     Tokens *tokens;
-    int missing_byte; /* one that the vocabulary lacks, or -1 */
+    const char *text;
+    const bool *markup; /* for each byte of the text; NULL if it is not made of parts */
+    int missing_byte;   /* one that the vocabulary lacks, or -1 */
     ARRAY(Link) links;
     ARRAY(uint64_t) heap; /* possible merges, least first: the rank, then the place */
 } Encoder;
@@ -218,14 +229,28 @@ static void encode_words(Encoder *encoder, const char *start, const char *end)
     }
 }
 
-/* The longest added token that starts at `at`, or -1. */
-static int32_t added_token_at(const Bpe *bpe, const char *at, const char *end, bool normalized)
+/* Whether a token whose text stands at `at` is taken, in the round before normalising or after. */
+static bool matches(const Encoder *encoder, const Piece *piece, const char *at, bool normalized)
 {
+    bool reserved = bpe_is_control(piece->text) || (encoder->markup && piece->as_added.special);
+    if (!reserved) {
+        return piece->as_added.normalized == normalized;
+    }
+    /* Only in the first round is it still known which part a byte came from. */
+    return encoder->markup && !normalized &&
+           !memchr(encoder->markup + (at - encoder->text), false, strlen(piece->text));
+}
+
+/* The longest added token that starts at `at`, or -1. */
+static int32_t added_token_at(const Encoder *encoder, const char *at, const char *end,
+                              bool normalized)
+{
+    const Bpe *bpe = encoder->bpe;
     size_t longest = MIN(bpe->longest_added[(unsigned char)*at], (size_t)(end - at));
     for (size_t length = longest; length > 0; length--) {
         int32_t id = string_map_get(&bpe->ids, at, length);
         const Piece *piece = piece_of(bpe, id);
-        if (piece && matches_text(piece) && piece->as_added.normalized == normalized) {
+        if (piece && piece->added && matches(encoder, piece, at, normalized)) {
             return id;
         }
     }
@@ -269,7 +294,8 @@ static void encode_gap(Encoder *encoder, const char *start, const char *end, boo
     if (normalized) {
         encode_words(encoder, start, end);
     } else {
-        encode_around_added(encoder, start, end, true);
+        AUTO_FREE char *text = bpe_normalize(encoder->bpe, start, (size_t)MAX(end - start, 0));
+        encode_around_added(encoder, text, text + strlen(text), true);
     }
 }
 
@@ -278,7 +304,7 @@ static void encode_around_added(Encoder *encoder, const char *start, const char 
 {
     const char *done = start;
     for (const char *at = start; at < end;) {
-        int32_t id = added_token_at(encoder->bpe, at, end, normalized);
+        int32_t id = added_token_at(encoder, at, end, normalized);
         if (id < 0) {
             at++;
             continue;
@@ -295,16 +321,17 @@ static void encode_around_added(Encoder *encoder, const char *start, const char 
     encode_gap(encoder, done, end, normalized);
 }
 
-bool bpe_encode(const Bpe *bpe, const char *text, Tokens *tokens, Error *error)
+static bool encode(const Bpe *bpe, const char *text, const bool *markup, Tokens *tokens,
+                   Error *error)
 {
     size_t length = utf8_valid_length(text, strlen(text));
     if (text[length]) {
         return FAIL(error, "the text is not valid UTF-8 at byte %zu", length + 1);
     }
-    if (length >= INT32_MAX) {
-        return FAIL(error, "the text is longer than 2 GiB");
+    if (length >= INT32_MAX / 4) { /* NFC can make it three times as long */
+        return FAIL(error, "the text is longer than 512 MiB");
     }
-    Encoder encoder = {bpe, tokens, .missing_byte = -1};
+    Encoder encoder = {bpe, tokens, text, markup, .missing_byte = -1};
     encode_around_added(&encoder, text, text + length, false);
     free(encoder.links.items);
     free(encoder.heap.items);
@@ -312,6 +339,27 @@ bool bpe_encode(const Bpe *bpe, const char *text, Tokens *tokens, Error *error)
         return FAIL(error, "the tokenizer has no token for the byte 0x%02X", encoder.missing_byte);
     }
     return true;
+}
+
+bool bpe_encode(const Bpe *bpe, const char *text, Tokens *tokens, Error *error)
+{
+    return encode(bpe, text, NULL, tokens, error);
+}
+
+bool bpe_encode_parts(const Bpe *bpe, const BpePart *parts, size_t count, Tokens *tokens,
+                      Error *error)
+{
+    AUTO(buffer_free) Buffer text = {0};
+    for (size_t i = 0; i < count; i++) {
+        buffer_append_string(&text, parts[i].text);
+    }
+    AUTO_FREE bool *markup = allocate(text.length, sizeof *markup);
+    for (size_t i = 0, start = 0; i < count; i++) {
+        size_t length = strlen(parts[i].text);
+        memset(markup + start, parts[i].markup, length);
+        start += length;
+    }
+    return text.length == 0 || encode(bpe, text.data, markup, tokens, error);
 }
 
 /* Fails, having added nothing, if the text is not written with a character for each byte. */
@@ -331,16 +379,18 @@ static bool append_bytes(Buffer *bytes, const char *text)
     return true;
 }
 
-char *bpe_decode(const Bpe *bpe, const int32_t *tokens, size_t count)
+typedef enum Shown { SHOWN_TEXT, SHOWN_UNLESS_SPECIAL, SHOWN_ALL } Shown;
+
+static char *decode(const Bpe *bpe, const int32_t *tokens, size_t count, Shown shown)
 {
     Buffer text = {0};
     AUTO(buffer_free) Buffer bytes = {0};
     for (size_t i = 0; i < count; i++) {
         const Piece *piece = piece_of(bpe, tokens[i]);
-        if (!piece || piece->as_added.special) {
+        if (!piece || (piece->as_added.special && shown != SHOWN_ALL)) {
             continue;
         }
-        if (piece->added && bpe_is_control(piece->text)) {
+        if (shown == SHOWN_TEXT && piece->added && bpe_is_control(piece->text)) {
             /* No character runs across a timestamp. */
             utf8_append_repaired(&text, bytes.data, bytes.length);
             buffer_free(&bytes);
@@ -350,4 +400,14 @@ char *bpe_decode(const Bpe *bpe, const int32_t *tokens, size_t count)
     }
     utf8_append_repaired(&text, bytes.data, bytes.length);
     return buffer_take(&text);
+}
+
+char *bpe_decode(const Bpe *bpe, const int32_t *tokens, size_t count)
+{
+    return decode(bpe, tokens, count, SHOWN_TEXT);
+}
+
+char *bpe_decode_markup(const Bpe *bpe, const int32_t *tokens, size_t count, bool skip_special)
+{
+    return decode(bpe, tokens, count, skip_special ? SHOWN_UNLESS_SPECIAL : SHOWN_ALL);
 }

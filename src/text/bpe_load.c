@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "base/path.h"
+#include "base/utf8.h"
 #include "formats/json.h"
 #include "text/bpe_tables.h"
 
@@ -14,24 +15,50 @@ const char *const bpe_kept_names[KEPT_COUNT] = {
     [KEPT_CONFIG] = "tokenizer_config.json",
     [KEPT_SPECIAL_TOKENS] = "special_tokens_map.json",
     [KEPT_SPELLINGS] = "normalizer.json",
+    [KEPT_CHAT_TEMPLATE] = "chat_template.jinja",
 };
 
-/* What tokenizer.json may say. Anything else would cut or join text in a way that we do not. */
-static const struct {
-    const char *section; /* NULL for the top level */
-    const char *key;
+typedef struct Setting {
+    const char *place;        /* as a JSON pointer */
     const char *supported[3]; /* as JSON; "null" includes leaving it out */
-} settings[] = {
-    {NULL, "normalizer", {"null"}},
-    {"pre_tokenizer", "type", {"\"ByteLevel\""}},
-    {"pre_tokenizer", "use_regex", {"true", "null"}},
-    {"decoder", "type", {"\"ByteLevel\"", "null"}},
-    {"model", "type", {"\"BPE\"", "null"}},
-    {"model", "dropout", {"null", "0.0", "0"}},
-    {"model", "continuing_subword_prefix", {"null", "\"\""}},
-    {"model", "end_of_word_suffix", {"null", "\"\""}},
-    {"model", "byte_fallback", {"false", "null"}},
-    {"model", "ignore_merges", {"false", "null"}},
+} Setting;
+
+/* What tokenizer.json may say. Anything else would cut or join text in a way that we do not. */
+static const Setting COMMON_SETTINGS[] = {
+    {"/normalizer", {"{\"type\": \"NFC\"}", "null"}},
+    {"/pre_tokenizer/type", {"\"ByteLevel\"", "\"Sequence\""}},
+    {"/pre_tokenizer/use_regex", {"true", "null"}},
+    {"/decoder/type", {"\"ByteLevel\"", "null"}},
+    {"/model/type", {"\"BPE\"", "null"}},
+    {"/model/dropout", {"null", "0.0", "0"}},
+    {"/model/continuing_subword_prefix", {"null", "\"\""}},
+    {"/model/end_of_word_suffix", {"null", "\"\""}},
+    {"/model/byte_fallback", {"false", "null"}},
+    {"/model/ignore_merges", {"false", "null"}},
+    {NULL},
+};
+
+/* The only sequence of pre-tokenizers that we have is Qwen's. */
+#define STEPS "/pre_tokenizer/pretokenizers"
+static const Setting QWEN_SETTINGS[] = {
+    {STEPS "/0/type", {"\"Split\""}},
+    {STEPS "/0/behavior", {"\"Isolated\""}},
+    {STEPS "/0/invert", {"false", "null"}},
+    {STEPS "/1/type", {"\"ByteLevel\""}},
+    {STEPS "/1/add_prefix_space", {"false"}},
+    {STEPS "/1/use_regex", {"false"}},
+    {STEPS "/2", {"null"}},
+    {"/post_processor/type", {"\"ByteLevel\"", "\"TemplateProcessing\"", "null"}},
+    {"/post_processor/special_tokens", {"{}", "null"}},
+    {NULL},
+};
+
+/* And of its tokenizer_config.json. */
+static const Setting QWEN_CONFIG_SETTINGS[] = {
+    {"/add_prefix_space", {"false", "null"}},
+    {"/add_bos_token", {"false", "null"}},
+    {"/add_eos_token", {"false", "null"}},
+    {NULL},
 };
 
 static bool is_a(json_object *value, json_type type)
@@ -44,23 +71,53 @@ static size_t length_of(json_object *list)
     return is_a(list, json_type_array) ? json_object_array_length(list) : 0;
 }
 
-static bool check_settings(json_object *root, Error *error)
+static json_object *value_at(json_object *root, const char *place)
 {
-    for (size_t i = 0; i < COUNT_OF(settings); i++) {
-        const char *section = settings[i].section;
-        json_object *value =
-            json_member(section ? json_member(root, section) : root, settings[i].key);
+    json_object *value = NULL;
+    return json_pointer_get(root, place, &value) == 0 ? value : NULL;
+}
+
+static bool is_text(json_object *root, const char *place, const char *text)
+{
+    return string_equal(json_object_get_string(value_at(root, place)), text);
+}
+
+static bool check_settings(json_object *root, const Setting *settings, Error *error)
+{
+    for (const Setting *setting = settings; setting->place; setting++) {
+        json_object *value = value_at(root, setting->place);
         AUTO_FREE char *text = value ? json_line(value) : string_copy("null");
         bool supported = false;
-        for (size_t j = 0; j < COUNT_OF(settings[i].supported); j++) {
-            supported = supported || string_equal(text, settings[i].supported[j]);
+        for (size_t j = 0; j < COUNT_OF(setting->supported); j++) {
+            supported = supported || string_equal(text, setting->supported[j]);
         }
         if (!supported) {
-            return FAIL(error, "%s%s%s is %.200s, but only %s is supported", section ? section : "",
-                        section ? "." : "", settings[i].key, text, settings[i].supported[0]);
+            AUTO_FREE char *name = string_copy(setting->place + 1);
+            for (char *slash = name; (slash = strchr(slash, '/'));) {
+                *slash = '.';
+            }
+            return FAIL(error, "%s is %.200s, but only %s is supported", name, text,
+                        setting->supported[0]);
         }
     }
     return true;
+}
+
+static bool read_steps(Bpe *bpe, json_object *root, Error *error)
+{
+    if (!check_settings(root, COMMON_SETTINGS, error)) {
+        return false;
+    }
+    bpe->composes = json_member(root, "normalizer");
+    if (!is_text(root, "/pre_tokenizer/type", "Sequence")) {
+        return json_get_bool(json_member(root, "pre_tokenizer"), "add_prefix_space",
+                             &bpe->add_prefix_space, error);
+    }
+    bpe->cut = CUT_QWEN;
+    return check_settings(root, QWEN_SETTINGS, error) &&
+           (is_text(root, STEPS "/0/pattern/Regex", BPE_QWEN_EXPRESSION) ||
+            FAIL(error, "pre_tokenizer.pretokenizers.0.pattern is not Qwen's, and no other is "
+                        "supported"));
 }
 
 /* The files repeat each other, so a token may be declared again, but only with the same id. */
@@ -217,7 +274,8 @@ static bool read_added_token(Bpe *bpe, json_object *token, int64_t id, Error *er
 static bool read_tokenizer(Bpe *bpe, json_object *root, Error *error)
 {
     json_object *model = json_member(root, "model");
-    if (!check_settings(root, error) || !read_vocabulary(bpe, json_member(model, "vocab"), error) ||
+    if (!read_steps(bpe, root, error) ||
+        !read_vocabulary(bpe, json_member(model, "vocab"), error) ||
         !read_merge_list(bpe, json_member(model, "merges"), error)) {
         return false;
     }
@@ -230,8 +288,7 @@ static bool read_tokenizer(Bpe *bpe, json_object *root, Error *error)
     }
     json_object *post_processor = json_member(root, "post_processor");
     bpe->post_processor = post_processor ? json_line(post_processor) : NULL;
-    return json_get_bool(json_member(root, "pre_tokenizer"), "add_prefix_space",
-                         &bpe->add_prefix_space, error);
+    return true;
 }
 
 static bool read_added_ids(Bpe *bpe, json_object *root, Error *error)
@@ -286,8 +343,26 @@ static bool read_special_tokens(Bpe *bpe, json_object *root, Error *error)
     return true;
 }
 
+/* The older layout states no steps: they come with the class, which transformers takes from the
+ * tokenizer's configuration or else from the model's. */
+static bool read_class(Bpe *bpe, json_object *root, Error *error)
+{
+    (void)error;
+    const char *name = json_object_get_string(json_member(root, "tokenizer_class"));
+    if (name || json_member(root, "model_type")) {
+        bpe->composes =
+            name ? string_starts_with(name, "Qwen2Tokenizer")
+                 : is_text(root, "/model_type", "qwen2") || is_text(root, "/model_type", "qwen3");
+        bpe->cut = bpe->composes ? CUT_QWEN : CUT_GPT2;
+    }
+    return true;
+}
+
 static bool read_config(Bpe *bpe, json_object *root, Error *error)
 {
+    if (bpe->cut == CUT_QWEN && !check_settings(root, QWEN_CONFIG_SETTINGS, error)) {
+        return false;
+    }
     json_object *added = json_member(root, "added_tokens_decoder");
     if (added && !is_a(added, json_type_object)) {
         return FAIL(error, "added_tokens_decoder is not an object");
@@ -336,7 +411,25 @@ static bool read_model(Bpe *bpe, const char *folder, Error *error)
         return read_if_there(bpe, folder, "tokenizer.json", read_tokenizer, error);
     }
     return read_if_there(bpe, folder, "vocab.json", read_vocabulary, error) &&
-           read_merges_file(bpe, folder, error);
+           read_merges_file(bpe, folder, error) &&
+           read_if_there(bpe, folder, "config.json", read_class, error) &&
+           read_if_there(bpe, folder, bpe_kept_names[KEPT_CONFIG], read_class, error);
+}
+
+/* Such a token would never be found in normalised text. */
+static bool check_composed(const Bpe *bpe, const char *folder, Error *error)
+{
+    for (int id = 0; id < bpe_size(bpe); id++) {
+        const Piece *piece = &bpe->pieces.items[id];
+        size_t length = piece->as_added.normalized ? strlen(piece->text) : 0;
+        if (length > 0 && utf8_valid(piece->text, length)) {
+            AUTO_FREE char *text = bpe_normalize(bpe, piece->text, length);
+            if (!string_equal(text, piece->text)) {
+                return FAIL(error, "%s: the added token '%s' is not in NFC", folder, piece->text);
+            }
+        }
+    }
+    return true;
 }
 
 static bool read_folder(Bpe *bpe, const char *folder, Error *error)
@@ -356,7 +449,7 @@ static bool read_folder(Bpe *bpe, const char *folder, Error *error)
             return false;
         }
     }
-    return true;
+    return check_composed(bpe, folder, error);
 }
 
 bool bpe_in_folder(const char *folder)

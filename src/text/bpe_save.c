@@ -40,14 +40,37 @@ static void describe_added(json_object *token, const Piece *piece)
     json_set_bool(token, "special", piece->as_added.special);
 }
 
-static json_object *byte_level(bool add_prefix_space)
+static json_object *step_of_type(const char *type)
 {
     json_object *step = json_object_new_object();
-    json_set_string(step, "type", "ByteLevel");
+    json_set_string(step, "type", type);
+    return step;
+}
+
+static json_object *byte_level(bool add_prefix_space, bool cuts)
+{
+    json_object *step = step_of_type("ByteLevel");
     json_set_bool(step, "add_prefix_space", add_prefix_space);
     json_set_bool(step, "trim_offsets", true);
-    json_set_bool(step, "use_regex", true);
+    json_set_bool(step, "use_regex", cuts);
     return step;
+}
+
+static json_object *pre_tokenizer(const Bpe *bpe)
+{
+    if (bpe->cut == CUT_GPT2) {
+        return byte_level(bpe->add_prefix_space, true);
+    }
+    json_object *split = step_of_type("Split");
+    json_set_string(attach(split, "pattern", json_object_new_object()), "Regex",
+                    BPE_QWEN_EXPRESSION);
+    json_set_string(split, "behavior", "Isolated");
+    json_set_bool(split, "invert", false);
+    json_object *sequence = step_of_type("Sequence");
+    json_object *steps = attach(sequence, "pretokenizers", json_object_new_array());
+    json_object_array_add(steps, split);
+    json_object_array_add(steps, byte_level(false, false));
+    return sequence;
 }
 
 static json_object *whole_tokenizer(const Bpe *bpe)
@@ -63,11 +86,11 @@ static json_object *whole_tokenizer(const Bpe *bpe)
             json_object_array_add(added, token);
         }
     }
-    attach(root, "normalizer", NULL);
-    attach(root, "pre_tokenizer", byte_level(bpe->add_prefix_space));
+    attach(root, "normalizer", bpe->composes ? step_of_type("NFC") : NULL);
+    attach(root, "pre_tokenizer", pre_tokenizer(bpe));
     attach(root, "post_processor",
            bpe->post_processor ? json_tokener_parse(bpe->post_processor) : NULL);
-    attach(root, "decoder", byte_level(true));
+    attach(root, "decoder", byte_level(true, true));
 
     json_object *model = attach(root, "model", json_object_new_object());
     json_set_string(model, "type", "BPE");
@@ -85,7 +108,8 @@ static json_object *whole_tokenizer(const Bpe *bpe)
 static json_object *minimal_config(const Bpe *bpe)
 {
     json_object *root = json_object_new_object();
-    json_set_string(root, "tokenizer_class", "WhisperTokenizer");
+    json_set_string(root, "tokenizer_class",
+                    bpe->cut == CUT_QWEN ? "Qwen2Tokenizer" : "WhisperTokenizer");
     json_set_bool(root, "add_prefix_space", bpe->add_prefix_space);
     if (bpe_find(bpe, BPE_END_OF_TEXT) >= 0) {
         json_set_string(root, "pad_token", BPE_END_OF_TEXT);

@@ -90,9 +90,9 @@ void bpe_watch_forget(BpeWatch *watch, int32_t id)
 
 bool bpe_watch_clears(const BpeWatch *watch, const char *text, size_t most)
 {
-    /* Each token takes at least a byte, unless the tokenizer adds spaces of its own. */
+    /* Each token takes at least a byte, unless the tokenizer changes the text first. */
     size_t length = strlen(text);
-    if (length > most || watch->bpe->add_prefix_space) {
+    if (length > most || watch->bpe->add_prefix_space || watch->bpe->composes) {
         return false;
     }
     for (size_t end = 1; end <= length; end++) {

@@ -8,6 +8,7 @@
 
 struct Pattern {
     pcre2_code *code;
+    pcre2_match_context *context;
 };
 
 Pattern *pattern_new(const char *expression)
@@ -17,9 +18,12 @@ Pattern *pattern_new(const char *expression)
     Pattern *pattern = allocate(1, sizeof *pattern);
     pattern->code = pcre2_compile((PCRE2_SPTR)expression, PCRE2_ZERO_TERMINATED,
                                   PCRE2_UTF | PCRE2_UCP, &status, &offset, NULL);
-    if (!pattern->code) {
+    pattern->context = pcre2_match_context_create(NULL);
+    if (!pattern->code || !pattern->context) {
         abort();
     }
+    /* Stepping back over a long run of spaces counts against this limit, a character at a time. */
+    pcre2_set_match_limit(pattern->context, UINT32_MAX);
     return pattern;
 }
 
@@ -27,6 +31,7 @@ void pattern_free(Pattern *pattern)
 {
     if (pattern) {
         pcre2_code_free(pattern->code);
+        pcre2_match_context_free(pattern->context);
         free(pattern);
     }
 }
@@ -35,8 +40,8 @@ bool pattern_find(const Pattern *pattern, const char *text, size_t length, size_
 {
     pcre2_match_data *data = pcre2_match_data_create(1, NULL);
     /* Checking the text on every call would make a walk over it quadratic. */
-    int status =
-        pcre2_match(pattern->code, (PCRE2_SPTR)text, length, from, PCRE2_NO_UTF_CHECK, data, NULL);
+    int status = pcre2_match(pattern->code, (PCRE2_SPTR)text, length, from, PCRE2_NO_UTF_CHECK,
+                             data, pattern->context);
     if (status >= 0) {
         const PCRE2_SIZE *bounds = pcre2_get_ovector_pointer(data);
         *match = (Span){bounds[0], bounds[1]};

@@ -40,7 +40,11 @@ static void use_bpe(const Bpe *bpe, const char *text)
 {
     AUTO(tokens_free) Tokens tokens = first_tokens(bpe_size(bpe));
     fuzz_passed(bpe_encode(bpe, text, &tokens, &error), &error);
+    BpePart parts[] = {{text, true}, {text, false}};
+    fuzz_passed(bpe_encode_parts(bpe, parts, COUNT_OF(parts), &tokens, &error), &error);
     expect_below(&tokens, bpe_size(bpe));
+    AUTO_FREE char *markup = bpe_decode_markup(bpe, tokens.items, tokens.count, false);
+    EXPECT(is_valid(markup));
     AUTO_FREE char *decoded = bpe_decode(bpe, tokens.items, tokens.count);
     EXPECT(is_valid(decoded));
     EXPECT(folder_make("saved", &error) || path_exists("saved"));

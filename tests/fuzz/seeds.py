@@ -165,13 +165,14 @@ def from_fixtures() -> dict[str, Files]:
     configs = {name: untar(data)[CONFIG] for name, data in fixtures("nemo/[ht]*.nemo").items()}
     recipes = {path.name: path.read_bytes() for path in HERE.parents[1].glob("recipes/an4/*.yaml")}
     bpe = fixtures("text/tokenizer/*") | fixtures("whisper/model/tokenizer_config.json")
+    qwen = bundle(fixtures("qwen/tokenizer/*"))
     return {
         "json": fixtures("whisper/model/*config.json"),
         "yaml": configs | recipes,
         "torch": torch_seeds(),
         "safetensors": safetensors_seeds(),
         "archive": archive_seeds(),
-        "tokenizer": fixtures("text/pieces/*.model") | {"bpe": bundle(bpe)},
+        "tokenizer": fixtures("text/pieces/*.model") | {"bpe": bundle(bpe), "qwen": qwen},
         "model": nemo_seeds() | whisper_seeds() | fixtures("nemo/ctc_conformer.nemo"),
         "corpus": fixtures("nemo/clips.json") | corpus_seeds(),
         "audio": fixtures("audio/*.wav") | ffmpeg_seeds(),

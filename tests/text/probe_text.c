@@ -1,7 +1,10 @@
 /* Lets the live comparisons reach text/. Each line of input is a JSON value, and gets one back.
  *
  *   probe_text encode FOLDER | decode FOLDER | save FOLDER TO | normalize NAME [FOLDER] | score |
- *              score-mixed | language */
+ *              score-mixed | language
+ *
+ * `encode` also takes a list of parts, [TEXT, IS_MARKUP], and `decode` takes
+ * {"ids": IDS, "skip_special": BOOL}. */
 #include <stdio.h>
 
 #include "formats/json.h"
@@ -22,10 +25,24 @@ static void print_string(const char *text)
     puts(json_object_to_json_string(value));
 }
 
-static bool encode(const Bpe *bpe, const char *text, Error *error)
+static bool encode_parts(const Bpe *bpe, json_object *list, Tokens *tokens, Error *error)
+{
+    size_t count = json_object_array_length(list);
+    AUTO_FREE BpePart *parts = allocate(count, sizeof *parts);
+    for (size_t i = 0; i < count; i++) {
+        json_object *part = json_object_array_get_idx(list, i);
+        parts[i] = (BpePart){json_object_get_string(json_object_array_get_idx(part, 0)),
+                             json_object_get_boolean(json_object_array_get_idx(part, 1))};
+    }
+    return bpe_encode_parts(bpe, parts, count, tokens, error);
+}
+
+static bool encode(const Bpe *bpe, json_object *input, Error *error)
 {
     AUTO(tokens_free) Tokens tokens = {0};
-    if (!bpe_encode(bpe, text, &tokens, error)) {
+    if (!(json_is_container(input)
+              ? encode_parts(bpe, input, &tokens, error)
+              : bpe_encode(bpe, json_object_get_string(input), &tokens, error))) {
         return false;
     }
     printf("[");
@@ -36,13 +53,17 @@ static bool encode(const Bpe *bpe, const char *text, Error *error)
     return true;
 }
 
-static void decode(const Bpe *bpe, json_object *ids)
+static void decode(const Bpe *bpe, json_object *input)
 {
+    json_object *skip = json_member(input, "skip_special");
+    json_object *ids = skip ? json_member(input, "ids") : input;
     AUTO(tokens_free) Tokens tokens = {0};
     for (size_t i = 0; i < json_object_array_length(ids); i++) {
         array_push(&tokens, json_object_get_int(json_object_array_get_idx(ids, i)));
     }
-    AUTO_FREE char *text = bpe_decode(bpe, tokens.items, tokens.count);
+    AUTO_FREE char *text =
+        skip ? bpe_decode_markup(bpe, tokens.items, tokens.count, json_object_get_boolean(skip))
+             : bpe_decode(bpe, tokens.items, tokens.count);
     print_string(text);
 }
 
@@ -70,7 +91,7 @@ static void score_pair(json_object *pair, bool mixed)
 static bool answer(const Probe *probe, json_object *input, Error *error)
 {
     if (string_equal(probe->command, "encode")) {
-        return encode(probe->bpe, json_object_get_string(input), error);
+        return encode(probe->bpe, input, error);
     }
     if (string_equal(probe->command, "decode")) {
         decode(probe->bpe, input);

@@ -6,6 +6,7 @@
 #include "text/bpe.h"
 
 #define TOKENIZER FIXTURES "/text/tokenizer"
+#define QWEN FIXTURES "/qwen"
 
 static Bpe *load(const char *folder)
 {
@@ -79,6 +80,67 @@ static void either_layout_equals_transformers(void **state)
     assert_equals_transformers(folder);
     remove_file(folder, "merges.txt");
     assert_false(bpe_in_folder(folder));
+}
+
+static void assert_encodes_parts(const Bpe *bpe, const BpePart *parts, size_t count,
+                                 json_object *expected)
+{
+    Error error = {0};
+    AUTO(tokens_free) Tokens ids = tokens_in(expected);
+    AUTO(tokens_free) Tokens tokens = {0};
+    assert_ok(bpe_encode_parts(bpe, parts, count, &tokens, &error), &error);
+    assert_int_equal(tokens.count, ids.count);
+    assert_memory_equal(tokens.items, ids.items, ids.count * sizeof *ids.items);
+}
+
+static void assert_is_qwens(const char *folder)
+{
+    Error error = {0};
+    Bpe *bpe = load(folder);
+    AUTO_JSON json_object *all = json_read_object(QWEN "/cases.json", &error);
+    json_object *cases = json_member(all, "encode");
+    assert_true(json_object_array_length(cases) > 0);
+    for (size_t i = 0; i < json_object_array_length(cases); i++) {
+        const char *text = case_text(cases, i, 0);
+        assert_encodes_parts(bpe, &(BpePart){text, true}, 1, case_field(cases, i, 1));
+        BpePart turn[] = {{"<|im_start|>user\n", true}, {text}, {"<|im_end|>\n", true}};
+        assert_encodes_parts(bpe, turn, COUNT_OF(turn), case_field(cases, i, 2));
+    }
+    cases = json_member(all, "decode");
+    assert_true(json_object_array_length(cases) > 0);
+    for (size_t i = 0; i < json_object_array_length(cases); i++) {
+        AUTO(tokens_free) Tokens ids = tokens_in(case_field(cases, i, 0));
+        for (int skip = 0; skip < 2; skip++) {
+            AUTO_FREE char *text = bpe_decode_markup(bpe, ids.items, ids.count, skip);
+            assert_string_equal(text, case_text(cases, i, 1 + skip));
+        }
+    }
+    bpe_free(bpe);
+}
+
+static void either_layout_of_qwens_equals_transformers(void **state)
+{
+    (void)state;
+    assert_is_qwens(QWEN "/tokenizer");
+    Bpe *bpe = load(QWEN "/tokenizer");
+    const char *folder = save(bpe, "qwen");
+    bpe_free(bpe);
+    assert_is_qwens(folder);
+    remove_file(folder, "tokenizer.json");
+    assert_is_qwens(folder);
+}
+
+static void text_cannot_complete_a_control_token(void **state)
+{
+    (void)state;
+    Error error = {0};
+    Bpe *bpe = load(QWEN "/tokenizer");
+    AUTO(tokens_free) Tokens tokens = {0};
+    BpePart parts[] = {{"<|im_", true}, {"end|><|im_start"}, {"|>", true}};
+    assert_ok(bpe_encode_parts(bpe, parts, COUNT_OF(parts), &tokens, &error), &error);
+    AUTO_FREE char *text = bpe_decode(bpe, tokens.items, tokens.count);
+    assert_string_equal(text, "<|im_end|><|im_start|>");
+    bpe_free(bpe);
 }
 
 static void assert_same_file(const char *first, const char *second, const char *name)
@@ -166,6 +228,21 @@ static void settings_and_added_tokens_are_honoured(void **state)
     bpe_free(bpe);
 }
 
+static void the_older_layout_takes_its_cut_from_the_model(void **state)
+{
+    (void)state;
+    Error error = {0};
+    const char *folder = small_folder("added_tokens.json", "{\"\u00E1\": 4}");
+    scratch_file("small/config.json", "{\"model_type\": \"qwen3\"}");
+    Bpe *bpe = load(folder);
+    assert_encodes(bpe, "a\u0301", (int32_t[]){4}, 1);
+    bpe_free(bpe);
+    scratch_file("small/added_tokens.json", "{\"a\u0301\": 4}");
+    assert_fails(bpe_load(folder, &error), &error, "is not in NFC");
+    scratch_file("small/tokenizer_config.json", "{\"add_bos_token\": true}");
+    assert_fails(bpe_load(folder, &error), &error, "add_bos_token is true");
+}
+
 static void a_very_long_word_is_merged(void **state)
 {
     (void)state;
@@ -184,6 +261,8 @@ static void a_very_long_word_is_merged(void **state)
 
 #define WITH_MODEL(members) \
     "{\"pre_tokenizer\": {\"type\": \"ByteLevel\"}, \"model\": {" members "}}"
+#define WITH_STEPS(steps) \
+    "{\"pre_tokenizer\": {\"type\": \"Sequence\", \"pretokenizers\": [" steps "]}}"
 
 static void bad_files_are_named(void **state)
 {
@@ -201,7 +280,13 @@ static void bad_files_are_named(void **state)
         {"tokenizer_config.json", "{\"split_special_tokens\": true}", "split_special_tokens"},
         {"tokenizer_config.json", "{\"added_tokens_decoder\": []}", "added_tokens_decoder"},
         {"tokenizer_config.json", "{\"added_tokens_decoder\": {\"4\": 1}}", "no content"},
-        {"tokenizer.json", "{\"normalizer\": {\"type\": \"NFC\"}}", "normalizer is {\"type\""},
+        {"tokenizer.json", "{\"normalizer\": {\"type\": \"NFKC\"}}", "normalizer is {\"type\""},
+        {"tokenizer.json", WITH_STEPS("{\"type\": \"Digits\"}"), "0.type is \"Digits\""},
+        {"tokenizer.json",
+         WITH_STEPS(
+             "{\"type\": \"Split\", \"behavior\": \"Isolated\", \"pattern\": {\"Regex\": \".\"}}, "
+             "{\"type\": \"ByteLevel\", \"add_prefix_space\": false, \"use_regex\": false}"),
+         "pattern is not Qwen's"},
         {"tokenizer.json", "{}", "tokenizer.json: pre_tokenizer.type is null"},
         {"tokenizer.json", WITH_MODEL("\"type\": \"Unigram\""), "model.type is \"Unigram\""},
         {"tokenizer.json", WITH_MODEL("\"dropout\": 0.1"), "model.dropout is 0.1"},
@@ -223,6 +308,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(either_layout_equals_transformers),
+        cmocka_unit_test(either_layout_of_qwens_equals_transformers),
+        cmocka_unit_test(text_cannot_complete_a_control_token),
+        cmocka_unit_test(the_older_layout_takes_its_cut_from_the_model),
         cmocka_unit_test(saving_again_changes_no_byte),
         cmocka_unit_test(control_tokens_are_not_text),
         cmocka_unit_test(settings_and_added_tokens_are_honoured),
