@@ -18,6 +18,7 @@ stapes_library(models
           espnet/transformer_decoder.c
           espnet/transformer_encoder.c
           funasr/defaults.c funasr/encoder.c funasr/features.c funasr/folder.c funasr/published.c
+          funasr/llm.c
           nemo/conformer.c nemo/context.c nemo/decode.c nemo/encoder.c nemo/family.c
           nemo/features.c nemo/heads.c nemo/jasper.c nemo/long_audio.c nemo/published.c
           nemo/stream.c nemo/text.c nemo/tokenizer.c nemo/training.c

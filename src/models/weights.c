@@ -280,7 +280,7 @@ ModelTensors weights_list(const Model *model)
 {
     const Parameters *set = &model->parameters;
     ModelTensors tensors = {
-        model, allocate(set->list.count + model->companions.count, sizeof(StoredTensor))};
+        model, allocate(2 * set->list.count + model->companions.count, sizeof(StoredTensor))};
     for (size_t i = 0; i < set->list.count; i++) {
         const Parameter *parameter = set->list.items[i];
         tensors.list[tensors.count++] =
@@ -289,13 +289,32 @@ ModelTensors weights_list(const Model *model)
     for (size_t i = 0; i < model->companions.count; i++) {
         tensors.list[tensors.count++] = model->companions.items[i].stored;
     }
+    for (size_t i = 0; i < set->list.count; i++) {
+        if (set->list.items[i]->spec.alias) {
+            tensors.list[tensors.count] = tensors.list[i];
+            tensors.list[tensors.count++].name = set->list.items[i]->spec.alias;
+        }
+    }
     return tensors;
+}
+
+static const Parameter *aliased(const Parameters *set, const char *alias)
+{
+    size_t i = 0;
+    while (set->list.items[i]->spec.alias != alias) {
+        i++;
+    }
+    return set->list.items[i];
 }
 
 void weights_write(void *tensors, size_t index, Output *output)
 {
     const Model *model = ((const ModelTensors *)tensors)->model;
     const Parameters *set = &model->parameters;
+    if (index >= set->list.count + model->companions.count) {
+        write_parameter(aliased(set, ((const ModelTensors *)tensors)->list[index].name), output);
+        return;
+    }
     const Companion *companion =
         index < set->list.count ? NULL : &model->companions.items[index - set->list.count];
     if (!companion || companion->twin) {

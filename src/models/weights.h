@@ -22,7 +22,7 @@ bool weights_add_counters(Model *model, Error *error);
 /* Adds another name for a parameter. */
 void weights_add_twin(Model *model, const char *name, const Parameter *parameter);
 
-/* The parameters and their companions, for a format's writer. */
+/* The parameters, their companions and their aliases, for a format's writer. */
 typedef struct ModelTensors {
     const Model *model;
     StoredTensor *list; /* the caller frees it */

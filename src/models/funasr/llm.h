@@ -13,6 +13,7 @@ typedef struct Llm {
     int positions; /* the most that it takes */
     Tokens ends;   /* the tokens at which FunASR stops generating; there may be none */
 
+    char *output_name;
     json_object *config;
     json_object *generation; /* NULL if the folder has no generation_config.json */
 } Llm;
