@@ -53,6 +53,7 @@ typedef enum RandomUse {
     RANDOM_PREPROCESS,
     RANDOM_GRADIENT_NOISE,
     RANDOM_SAMPLING,
+    RANDOM_LANGUAGE_QUERY,
 } RandomUse;
 
 /* An independent key for the `index`th `use` under `parent`, which may be a seed. */

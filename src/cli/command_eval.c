@@ -35,6 +35,9 @@ static void write_hypothesis(void *context, const Utterance *utterance,
     }
     json_set_string(json, "text", reference);
     json_set_string(json, "pred_text", text);
+    if (transcript->tagged) {
+        tags_list(&transcript->tags, "pred_", json);
+    }
     transcript_list_alternatives(transcript, json);
     AUTO_FREE char *line = terminal_json(json); /* the file may be /dev/stdout */
     output_write(hypotheses->output, line, strlen(line));

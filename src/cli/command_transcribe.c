@@ -15,11 +15,17 @@ static void print_json(const Utterance *utterance, const Transcript *transcript,
         json_set_real(item, "start", round(segment->start * 1000) / 1000);
         json_set_real(item, "end", round(segment->end * 1000) / 1000);
         json_set_string(item, "text", segment->text);
+        if (transcript->tagged) {
+            tags_list(&segment->tags, "", item);
+        }
         json_object_array_add(segments, item);
     }
     AUTO_JSON json_object *json = json_object_new_object();
     json_set_string(json, "audio_filepath", utterance->audio.path);
     json_set_string(json, "language", transcript->language);
+    if (transcript->tagged) {
+        tags_list(&transcript->tags, "", json);
+    }
     json_set_string(json, "text", text);
     json_object_object_add(json, "segments", segments);
     transcript_list_alternatives(transcript, json);

@@ -1,5 +1,6 @@
 stapes_library(models
   SOURCES example.c frames.c locate.c model.c section.c statistics.c transcript.c weights.c
+          coverage.c new_vocabulary.c pieces.c
           espnet/augmentation.c
           espnet/decode.c
           espnet/family.c
@@ -19,6 +20,8 @@ stapes_library(models
           espnet/transformer_encoder.c
           funasr/defaults.c funasr/encoder.c funasr/features.c funasr/folder.c funasr/published.c
           funasr/llm.c
+          funasr/sensevoice.c funasr/sensevoice_network.c funasr/sensevoice_rows.c
+          funasr/sensevoice_text.c
           nemo/conformer.c nemo/context.c nemo/decode.c nemo/encoder.c nemo/family.c
           nemo/features.c nemo/heads.c nemo/jasper.c nemo/long_audio.c nemo/published.c
           nemo/stream.c nemo/text.c nemo/tokenizer.c nemo/training.c

@@ -1,5 +1,7 @@
 #include "models/transcript.h"
 
+#include "text/unicode.h"
+
 static char *trimmed_copy(const char *text)
 {
     AUTO_FREE char *copy = string_copy(text);
@@ -11,7 +13,50 @@ void transcript_add(Transcript *transcript, double start, double end, const char
     buffer_append_string(&transcript->untrimmed, text);
     AUTO_FREE char *trimmed = trimmed_copy(text);
     if (trimmed[0]) {
-        array_push(&transcript->segments, (Segment){start, end, TAKE(trimmed)});
+        array_push(&transcript->segments, (Segment){start, end, TAKE(trimmed), transcript->tags});
+    }
+}
+
+/* Chinese and Japanese, with their own punctuation. */
+static bool is_unspaced(int32_t point)
+{
+    return unicode_is_han_or_kana(point) || (point >= 0x3000 && point <= 0x303F) ||
+           (point >= 0xFF01 && point <= 0xFF65);
+}
+
+static bool needs_space(const Buffer *before, const char *after)
+{
+    if (before->length == 0) {
+        return false;
+    }
+    const char *end = before->data + before->length;
+    return !is_unspaced(unicode_previous(before->data, &end)) || !is_unspaced(unicode_peek(after));
+}
+
+void transcript_join(Transcript *whole, const Transcript *piece, double start)
+{
+    if (whole->segments.count == 0) {
+        whole->language = piece->language;
+        whole->tagged = piece->tagged;
+        whole->tags = piece->tags;
+    }
+    whole->cut |= piece->cut;
+    for (size_t i = 0; i < piece->segments.count; i++) {
+        const Segment *segment = &piece->segments.items[i];
+        buffer_printf(&whole->untrimmed, "%s%s",
+                      needs_space(&whole->untrimmed, segment->text) ? " " : "", segment->text);
+        array_push(&whole->segments, (Segment){start + segment->start, start + segment->end,
+                                               string_copy(segment->text), segment->tags});
+    }
+}
+
+void tags_list(const Tags *tags, const char *prefix, json_object *object)
+{
+    const char *const pairs[][2] = {
+        {"language", tags->language}, {"emotion", tags->emotion}, {"event", tags->event}};
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        AUTO_FREE char *key = string_format("%s%s", prefix, pairs[i][0]);
+        json_set_string(object, key, pairs[i][1]);
     }
 }
 

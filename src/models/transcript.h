@@ -5,10 +5,18 @@
 #include "base/tokens.h"
 #include "formats/json.h"
 
+/* What SenseVoice says of a stretch of sound. The model owns these; each may be NULL. */
+typedef struct Tags {
+    const char *language;
+    const char *emotion;
+    const char *event;
+} Tags;
+
 typedef struct Segment {
     double start; /* seconds from the start of the clip */
     double end;
     char *text; /* trimmed, never empty */
+    Tags tags;
 } Segment;
 
 /* An entry of an n-best list. */
@@ -26,10 +34,17 @@ typedef struct Transcript {
     bool cut;             /* the token limit ended a window */
     bool ranked;          /* an n-best list was asked for; it is empty if nothing was heard */
     ARRAY(Alternative) alternatives; /* best first */
+    bool tagged;                     /* it and its segments have tags */
+    Tags tags;                       /* a new segment gets these too */
 } Transcript;
 
 /* `text` is as the tokenizer wrote it, with any space before its first word. */
 void transcript_add(Transcript *transcript, double start, double end, const char *text);
+/* Appends the transcript of a piece that begins at `start` seconds. The whole has the language and
+ * the tags of its first piece with any text. */
+void transcript_join(Transcript *whole, const Transcript *piece, double start);
+/* Gives the object a "language", an "emotion" and an "event", each key after `prefix`. */
+void tags_list(const Tags *tags, const char *prefix, json_object *object);
 void transcript_add_alternative(Transcript *transcript, const char *text, const Tokens *tokens,
                                 double score);
 /* Gives the object an "nbest" list, if the transcript is ranked. */

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "ops/slices.h"
+
 static void fetch_top_k(Graph *g, const Tensor *logits, const Tensor *masks,
                         const TokenRange *ranges, int count, int k, Candidate *best)
 {
@@ -42,6 +44,25 @@ void top_k(Graph *g, const Tensor *logits, const Tensor *masks, const TokenRange
     for (int i = 0; i < count * k; i++) {
         if (isnan(best[i].log_sum) || best[i].logit == INFINITY) {
             graph_fail(g, "the model's outputs are not finite, so its weights have diverged");
+        }
+    }
+}
+
+void best_outputs(Graph *g, const Linear *layer, Tensor *x, int slice, int32_t *best)
+{
+    for (int first = 0; first < x->rows; first += slice) {
+        int count = MIN(slice, x->rows - first);
+        AUTO_FREE TokenRange *ranges = allocate(count, sizeof *ranges);
+        AUTO_FREE Candidate *candidates = allocate(count, sizeof *candidates);
+        for (int i = 0; i < count; i++) {
+            ranges[i] = (TokenRange){i, 0, layer->weight->rows, -1};
+        }
+        Scope scope = scope_open(g);
+        top_k(g, linear(g, layer, slice_rows(g, x, first, count)), NULL, ranges, count, 1,
+              candidates);
+        scope_close(g, scope, NULL);
+        for (int i = 0; i < count; i++) {
+            best[first + i] = MAX(candidates[i].token, 0);
         }
     }
 }

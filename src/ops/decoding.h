@@ -1,12 +1,15 @@
 /* The one op whose result comes back to the host during a search. */
 #pragma once
 
-#include "tensor/graph.h"
+#include "ops/dense.h"
 
 /* Fills `best`, [count, k] on the host, as TopKArgs describes. `masks` may be NULL. Logits that
  * are not numbers fail the graph. */
 void top_k(Graph *g, const Tensor *logits, const Tensor *masks, const TokenRange *ranges, int count,
            int k, Candidate *best);
+
+/* The likeliest output of a layer for each row of x, whose logits exist `slice` rows at a time. */
+void best_outputs(Graph *g, const Linear *layer, Tensor *x, int slice, int32_t *best);
 
 /* Each row's largest, for training: there a row of NaN gives class 0, and only its step is lost. */
 void best_classes(Graph *g, const Tensor *logits, int32_t *classes);

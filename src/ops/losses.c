@@ -1,5 +1,7 @@
 #include "ops/losses.h"
 
+#include <math.h>
+
 #include "tensor/tape.h"
 
 /* A product may sum in one chain of floats, where a vocabulary's many tiny probabilities would be
@@ -74,6 +76,17 @@ static void differentiate_output(Graph *g, const Linear *output, Matrix inputs, 
         SumRowsArgs args = {.x = dlogits, .sum = gradient_target(g, output->bias)};
         LAUNCH(g, sum_rows, &args);
     }
+}
+
+void smooth_evenly(Targets *targets, double smoothing, float *spread, int classes)
+{
+    double each = smoothing / (classes - 1);
+    for (int i = 0; i < classes; i++) {
+        spread[i] = (float)each;
+    }
+    targets->spread = spread;
+    targets->certainty = (float)(1 - smoothing - each);
+    targets->offset = (float)((1 - smoothing) * log(1 - smoothing) + smoothing * log(each));
 }
 
 void cross_entropy(Graph *g, const Linear *output, Tensor *x, Targets targets, Loss loss)

@@ -20,6 +20,10 @@ typedef struct Targets {
     const Loss *hits; /* optional: counts the rows whose best class is the token */
 } Targets;
 
+/* Makes the loss the divergence from targets that spare `smoothing`, which is above 0 and below 1,
+ * evenly for the other classes. It fills `spread`, which the targets then borrow. */
+void smooth_evenly(Targets *targets, double smoothing, float *spread, int classes);
+
 /* The sum over rows of the cross-entropy of softmax(output(x)). The logits exist a few rows at a
  * time. */
 void cross_entropy(Graph *g, const Linear *output, Tensor *x, Targets targets, Loss loss);

@@ -48,9 +48,10 @@ const Option OPTIONS[] = {
      "The folder to write, for train's --tokenizer or for NeMo", .required = ALWAYS},
 
     {"language", FIELD(language), OPTION_TEXT, "LANGUAGE", RUN | CHECK,
-     "The language of all the speech, as a code or a name", .group = "Data",
-     .otherwise = "each row's, else the model's, else detected", .family = "whisper|funasr",
-     .on_change = CHANGE_REFUSED},
+     "The language of all the speech, as a code or a name. SenseVoice takes it for the rows that "
+     "name none",
+     .group = "Data", .otherwise = "each row's, else the model's, else detected",
+     .family = "whisper|funasr", .on_change = CHANGE_REFUSED},
     {"task", FIELD(task), OPTION_CHOICE, "transcribe|translate", RUN,
      "Whether the text is what was said, or its English translation", .otherwise = "the model's",
      .family = "whisper", .on_change = CHANGE_REFUSED},
@@ -167,11 +168,11 @@ const Option OPTIONS[] = {
      .family = "whisper|funasr", .least = 1},
     {"tokenizer", FIELD(tokenizer), OPTION_MODEL, "DIR|bpe:N|unigram:N|char", TRAIN | CHECK,
      "Replace the vocabulary by this SentencePiece folder, or by one trained on --train",
-     .family = "nemo", .on_change = CHANGE_REFUSED},
+     .family = "nemo|funasr", .on_change = CHANGE_REFUSED},
     {"extend-vocab", FIELD(extend_vocab), OPTION_FLAG, NULL, TRAIN | CHECK,
      "Keep the vocabulary and what was learned, and add the pieces of --tokenizer and the "
      "characters of --train that it lacks",
-     .initial = "off", .family = "nemo", .on_change = CHANGE_REFUSED},
+     .initial = "off", .family = "nemo|funasr", .on_change = CHANGE_REFUSED},
     {"att-context", FIELD(att_context), OPTION_TEXT, "[LEFT,RIGHT]", RUN,
      "The frames that attention sees, as in [70,1]. Training draws each step's from a list such as "
      "[[70,13],[70,0]], and decoding takes the first",

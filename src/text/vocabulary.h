@@ -55,6 +55,10 @@ Vocabulary *vocabulary_train(const char *type, int size, const char *const *text
 Vocabulary *vocabulary_extend(const Vocabulary *base, const Vocabulary *more,
                               const char *const *texts, size_t count, Error *error);
 
+/* A SentencePiece vocabulary with those of the symbols that it lacks after its own pieces. The
+ * encoder never cuts one, nor joins it to its neighbours. */
+Vocabulary *vocabulary_add_symbols(const Vocabulary *base, const Strings *symbols, Error *error);
+
 /* Warns of the characters in the texts that the vocabulary's normaliser rewrites or drops. */
 void vocabulary_warn_of_rewrites(const Vocabulary *vocabulary, const char *const *texts,
                                  size_t count);

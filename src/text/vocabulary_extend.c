@@ -254,3 +254,15 @@ Vocabulary *vocabulary_extend(const Vocabulary *base, const Vocabulary *more,
                ? vocabulary_of_model(&model, error)
                : NULL;
 }
+
+Vocabulary *vocabulary_add_symbols(const Vocabulary *base, const Strings *symbols, Error *error)
+{
+    AUTO(piece_model_free) PieceModel model = {0};
+    if (!piece_model_read(&model, base->file.data, base->file.length, error)) {
+        return NULL;
+    }
+    for (size_t i = 0; i < symbols->count; i++) {
+        add_new(&model, (Piece){symbols->items[i], 0, PIECE_USER_DEFINED});
+    }
+    return vocabulary_of_model(&model, error);
+}

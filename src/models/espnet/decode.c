@@ -14,9 +14,7 @@ enum {
     PREFIX_TABLES = 2, /* the search's own copy of CTC's scores may grow to so many times theirs */
 };
 
-/* A long recording is cut in the middle of the quietest stretches of QUIET_SECONDS. */
-enum { PIECE_SECONDS = 20, CUTS_TRIED_A_SECOND = 20 };
-#define QUIET_SECONDS 0.5
+enum { PIECE_SECONDS = 20 };
 
 /* The examples that give the encoder a frame. */
 typedef struct Batch {
@@ -43,21 +41,9 @@ static Tensor *ctc_logits(const Batch *batch, int first, int count)
 /* For each frame. The caller frees them. */
 static int32_t *best_ctc_tokens(const Batch *batch)
 {
-    Graph *g = batch->g;
     int32_t *best = allocate(batch->encoded.frames->rows, sizeof *best);
-    for (int first = 0, count; (count = slice_length(batch, first)) > 0; first += count) {
-        AUTO_FREE TokenRange *ranges = allocate(count, sizeof *ranges);
-        AUTO_FREE Candidate *candidates = allocate(count, sizeof *candidates);
-        for (int i = 0; i < count; i++) {
-            ranges[i] = (TokenRange){i, 0, batch->espnet->classes, -1};
-        }
-        Scope scope = scope_open(g);
-        top_k(g, ctc_logits(batch, first, count), NULL, ranges, count, 1, candidates);
-        scope_close(g, scope, NULL);
-        for (int i = 0; i < count; i++) {
-            best[first + i] = MAX(candidates[i].token, BLANK);
-        }
-    }
+    best_outputs(batch->g, &batch->espnet->ctc, batch->encoded.frames, slice_length(batch, 0),
+                 best);
     return best;
 }
 
@@ -215,20 +201,6 @@ static bool transcribe_piece(const Espnet *espnet, Graph *g, const Utterance *ut
     return true;
 }
 
-/* A quiet place in the second half of the longest piece, which leaves no mere scrap behind it. */
-static size_t piece_end(const Features *sound, size_t begin)
-{
-    size_t rate = sound->shape.rate;
-    size_t longest = PIECE_SECONDS * rate;
-    if (sound->shape.rows - begin <= longest) {
-        return sound->shape.rows;
-    }
-    size_t last = MIN(begin + longest, sound->shape.rows - longest / 4);
-    return quietest_place(sound->values, begin + longest / 2, last,
-                          CEIL_DIV(rate, CUTS_TRIED_A_SECOND),
-                          (size_t)(QUIET_SECONDS / 2 * (double)rate));
-}
-
 /* An attention decoder's tokens have no times by which to join pieces that overlap, so none do. */
 static bool transcribe_long(const Espnet *espnet, Graph *g, const Example *example,
                             Transcript *transcript, Error *error)
@@ -248,7 +220,9 @@ static bool transcribe_long(const Espnet *espnet, Graph *g, const Example *examp
     notice("%s lasts %.0f s, so it is decoded in pieces of up to %d s, cut where it is quiet",
            utterance->audio.path, example->seconds, PIECE_SECONDS);
     for (size_t begin = 0, end; begin < sound.shape.rows; begin = end) {
-        end = piece_end(&sound, begin);
+        end = begin + quiet_piece_length(sound.values + begin, sound.shape.rows - begin,
+                                         PIECE_SECONDS * (size_t)sound.shape.rate,
+                                         (int)sound.shape.rate);
         if (!transcribe_piece(espnet, g, utterance, &sound, begin, end, transcript, error)) {
             return false;
         }

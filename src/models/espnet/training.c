@@ -301,19 +301,6 @@ static Tensor *teach(const Espnet *espnet, Graph *g, const Scored *scored, Token
     return espnet->decoder->teach(espnet->decoder, g, encoded, tokens, sequences, pictures);
 }
 
-/* A Transformer's loss is the divergence from targets that spare an even share for the others. */
-static void smooth_evenly(const Espnet *espnet, float *spread, Targets *targets)
-{
-    double smoothing = espnet->smoothing;
-    double each = smoothing / (espnet->classes - 1);
-    for (int i = 0; i < espnet->classes; i++) {
-        spread[i] = (float)each;
-    }
-    targets->spread = spread;
-    targets->certainty = (float)(1 - smoothing - each);
-    targets->offset = (float)((1 - smoothing) * log(1 - smoothing) + smoothing * log(each));
-}
-
 /* A token that no row has counts once, and the blank never. */
 static void fill_unigram(const Espnet *espnet, float *spread)
 {
@@ -336,7 +323,7 @@ static void add_attention_losses(const Espnet *espnet, Graph *g, const Scored *s
     Tensor *states = teach(espnet, g, scored, &tokens, NULL);
     Targets targets = {tokens.items, .hits = &losses[terms->accuracy]};
     if (espnet->smoothing > 0) {
-        smooth_evenly(espnet, spread, &targets);
+        smooth_evenly(&targets, espnet->smoothing, spread, espnet->classes);
     }
     cross_entropy(g, output, states, targets, losses[terms->attention]);
     if (terms->smoothing != ABSENT) {

@@ -61,15 +61,9 @@ static void hand_on(const Search *search, Walk *walk)
 static void feed_ctc(Search *search, Frames frames)
 {
     const Nemo *nemo = search->nemo;
-    Graph *g = search->g;
     const Sequences *sequences = frames.sequences;
-    AUTO_FREE int32_t *best = allocate(sequences->rows, sizeof *best);
-    for (int first = 0; first < sequences->rows; first += FRAMES_PER_SLICE) {
-        Scope scope = scope_open(g);
-        Tensor *x = slice_rows(g, frames.x, first, MIN(FRAMES_PER_SLICE, sequences->rows - first));
-        find_best(g, linear(g, &nemo->ctc_output, x), nemo->blank + 1, 1, best + first);
-        scope_close(g, scope, NULL);
-    }
+    AUTO_FREE int32_t *best = allocate(frames.x->rows, sizeof *best);
+    best_outputs(search->g, &nemo->ctc_output, frames.x, FRAMES_PER_SLICE, best);
     for (int i = 0; i < search->count; i++) {
         for (int frame = 0; frame < sequences->lengths[i]; frame++) {
             ctc_walk(&search->walks[i], best + sequences->starts[i] + frame, 1, nemo->blank);

@@ -5,6 +5,7 @@
 #include "audio/augment.h"
 #include "audio/front_end.h"
 #include "formats/nemo_archive.h"
+#include "models/coverage.h"
 #include "models/frames.h"
 #include "models/model.h"
 #include "models/section.h"
@@ -14,7 +15,6 @@
 #include "nn/subsampling.h"
 #include "nn/transducer.h"
 #include "search/frames.h"
-#include "text/alphabet.h"
 #include "text/vocabulary.h"
 
 /* Far above any published model, and low enough that no product of two overflows an int. */
@@ -48,18 +48,6 @@ typedef struct Head {
     int loss; /* its place among the model's losses */
     Reduction reduction;
 } Head;
-
-/* The characters of the admitted training rows, and those of them that the vocabulary lacks. */
-typedef struct Coverage {
-    Alphabet alphabet; /* its counts mean nothing */
-    char ascii[0x80];  /* those met so far, which strspn passes over quickly */
-    size_t characters;
-    size_t unknown;
-    size_t rows;
-    Buffer examples;
-} Coverage;
-
-void coverage_free(Coverage *coverage);
 
 typedef struct Nemo {
     Model model;

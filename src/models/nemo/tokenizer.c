@@ -1,10 +1,10 @@
 /* The vocabulary: reading it, replacing or extending it, and stating it in the configuration. */
 #include <string.h>
 
-#include "base/log.h"
 #include "base/path.h"
 #include "formats/checksum.h"
 #include "models/nemo/nemo.h"
+#include "models/new_vocabulary.h"
 #include "text/unicode.h"
 
 static const char *const ARTIFACT_KEYS[TOKENIZER_FILES] = {"model_path", "vocab_path",
@@ -87,86 +87,22 @@ static bool check_listed_pieces(const Nemo *nemo, Error *error)
     return true;
 }
 
-typedef struct Texts {
-    Corpus keeper;
-    ARRAY(const char *) all;
-} Texts;
-
-static void texts_free(Texts *texts)
-{
-    corpus_free(&texts->keeper);
-    free(texts->all.items);
-}
-
-/* Split by split, so that no more than the texts of all the rows are held. */
-static bool read_texts(const Settings *settings, Texts *texts, Error *error)
-{
-    CorpusOptions options = settings->reading;
-    options.quiet = true;
-    options.split.count = (size_t)MAX(settings->data_splits, 1);
-    for (; options.split.index < options.split.count; options.split.index++) {
-        AUTO(corpus_free) Corpus corpus = {0};
-        if (!corpus_read_all(&corpus, settings->train.items, settings->train.count, &options,
-                             error)) {
-            return false;
-        }
-        for (size_t i = 0; i < corpus.utterances.count; i++) {
-            array_push(&texts->all,
-                       corpus_keep_text(&texts->keeper, corpus.utterances.items[i].text));
-        }
-    }
-    return true;
-}
-
-/* What --tokenizer names: a folder, or "bpe:N", "unigram:N" or "char". */
-static Vocabulary *make_requested(const char *request, const Texts *texts, Error *error)
-{
-    if (path_exists(request)) {
-        return vocabulary_load(request, error);
-    }
-    AUTO_FREE char *type = string_slice(request, strcspn(request, ":"));
-    const char *rest = request + strlen(type);
-    int64_t size = 0;
-    bool sized = rest[0] && parse_integer(rest + 1, &size) && size > 1 && size <= 1000000;
-    if (!string_equal(request, "char") &&
-        !(sized && (string_equal(type, "bpe") || string_equal(type, "unigram")))) {
-        error_set_usage(error, "--tokenizer %s is no folder, nor bpe:N, unigram:N or char",
-                        request);
-        return NULL;
-    }
-    return vocabulary_train(type, (int)size, texts->all.items, texts->all.count, error);
-}
-
 static bool change_vocabulary(Nemo *nemo, const Settings *settings, Error *error)
 {
-    AUTO(texts_free) Texts texts = {0};
+    AUTO(training_text_free) TrainingText text = {0};
     bool ready_made = !settings->extend_vocab && path_exists(settings->tokenizer);
-    if (!ready_made && !read_texts(settings, &texts, error)) {
+    if (!ready_made && !training_text_read(settings, &text, error)) {
         return false;
     }
-    Vocabulary *requested = NULL;
-    if (settings->tokenizer) {
-        requested = make_requested(settings->tokenizer, &texts, error);
-        if (!requested) {
-            return false;
-        }
-    }
+    Vocabulary *base = nemo->vocabulary;
+    nemo->vocabulary = vocabulary_as_asked(base, settings, &text, error);
     if (!settings->extend_vocab) {
-        nemo->vocabulary = requested;
         nemo->vocabulary_replaced = true;
         nemo->subword = true;
-        return true;
+    } else if (nemo->vocabulary) {
+        model_note_growth(&nemo->model, vocabulary_size(base), vocabulary_size(nemo->vocabulary));
     }
-    Vocabulary *base = nemo->vocabulary;
-    int known = vocabulary_size(base);
-    nemo->vocabulary = vocabulary_extend(base, requested, texts.all.items, texts.all.count, error);
     vocabulary_free(base);
-    vocabulary_free(requested);
-    if (nemo->vocabulary) {
-        nemo->model.growth = (Growth){known, vocabulary_size(nemo->vocabulary) - known};
-        notice("vocabulary: %d tokens are kept with all that was learned, and %d are new", known,
-               nemo->model.growth.count);
-    }
     return nemo->vocabulary != NULL;
 }
 
@@ -272,7 +208,7 @@ bool nemo_open_vocabulary(Nemo *nemo, const Settings *settings, Error *error)
         nemo->vocabulary_replaced = true;
         return true;
     }
-    bool changes = !settings->resuming && (settings->tokenizer || settings->extend_vocab);
+    bool changes = vocabulary_changes(settings);
     if (!changes || settings->extend_vocab) {
         nemo->vocabulary = nemo->subword ? read_pieces(nemo, error) : read_labels(nemo, error);
         if (!nemo->vocabulary) {

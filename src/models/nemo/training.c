@@ -1,17 +1,11 @@
 /* Labels, and the losses on them. */
 #include <math.h>
-#include <string.h>
 
 #include "base/log.h"
 #include "base/random.h"
 #include "models/nemo/nemo.h"
+#include "models/new_vocabulary.h"
 #include "ops/movement.h"
-#include "text/unicode.h"
-
-enum { EXAMPLE_BYTES = 80 };
-
-/* Declared durations are rounded, and the decoded audio has the last word. */
-#define DURATION_SLACK 0.05
 
 static bool learns(const Nemo *nemo, const Head *head)
 {
@@ -32,75 +26,11 @@ static bool labels_fit(const Nemo *nemo, const Tokens *labels, int features, Err
                 count, frames);
 }
 
-/* Without the spaces. Each character has one byte that continues none. */
-static size_t count_characters(const char *text)
-{
-    size_t count = 0;
-    for (size_t i = 0, length = strlen(text); i < length; i++) {
-        count += (text[i] != ' ') & ((text[i] & 0xC0) != 0x80);
-    }
-    return count;
-}
-
-static void note_letters(Coverage *coverage, const char *text)
-{
-    Alphabet *alphabet = &coverage->alphabet;
-    size_t known = alphabet->letters.count;
-    alphabet_add(alphabet, text + strspn(text, coverage->ascii), 0);
-    for (; known < alphabet->letters.count; known++) {
-        int32_t point = alphabet->letters.items[known].point;
-        if (point < 0x80) {
-            coverage->ascii[strlen(coverage->ascii)] = (char)point;
-        }
-    }
-}
-
-void coverage_free(Coverage *coverage)
-{
-    alphabet_free(&coverage->alphabet);
-    buffer_free(&coverage->examples);
-    *coverage = (Coverage){0};
-}
-
-static void note_coverage(Coverage *coverage, const char *text, const char *unknown)
-{
-    note_letters(coverage, text);
-    coverage->characters += count_characters(text);
-    coverage->unknown += count_characters(unknown);
-    coverage->rows += unknown[0] != '\0';
-    while (*unknown && coverage->examples.length < EXAMPLE_BYTES) {
-        Character character = unicode_character(unicode_next(&unknown));
-        if (!coverage->examples.data || !strstr(coverage->examples.data, character.text)) {
-            buffer_printf(&coverage->examples, " %s", character.text);
-        }
-    }
-}
-
-static bool encode_word(const void *vocabulary, const char *word, Tokens *tokens, Buffer *unknown)
-{
-    vocabulary_encode(vocabulary, word, tokens, unknown);
-    return true;
-}
-
-/* SentencePiece starts each text with the mark of a new word. */
-static bool spell(const void *vocabulary, const char *character, Tokens *tokens, Buffer *unknown)
-{
-    size_t first = tokens->count;
-    vocabulary_encode(vocabulary, character, tokens, unknown);
-    if (tokens->count > first + 1 &&
-        string_equal(vocabulary_piece(vocabulary, tokens->items[first]), "▁")) {
-        int32_t *mark = tokens->items + first;
-        memmove(mark, mark + 1, (--tokens->count - first) * sizeof *mark);
-    }
-    return true;
-}
-
 /* Nearly every row fits with room to spare, which its words show without the vocabulary's help. */
 static bool seems_to_fit(const Nemo *nemo, const char *text, int features, Admission *admission)
 {
-    WordEncoder encoder = {encode_word, spell, nemo->vocabulary};
     Error doubt;
-    word_cache_encode(&admission->words, &encoder, text, &admission->tokens, &admission->unknown);
+    admission_estimate(admission, nemo->vocabulary, text);
     return labels_fit(nemo, &admission->tokens, features, &doubt);
 }
 
@@ -110,72 +40,23 @@ Verdict nemo_admit(Model *model, const Utterance *utterance, Admission *admissio
     if (!admission->training) {
         return ROW_USABLE;
     }
-    Buffer *unknown = &admission->unknown;
-    double seconds = utterance->seconds + (admission->final ? 0 : DURATION_SLACK);
+    double seconds = admission_seconds(admission, utterance);
     int features = front_end_frames(nemo->front_end, (size_t)llround(seconds * model->sample_rate));
     if (admission->final || !seems_to_fit(nemo, utterance->text, features, admission)) {
-        admission->tokens.count = 0;
-        unknown->length = 0;
-        buffer_append_string(unknown, "");
-        vocabulary_encode(nemo->vocabulary, utterance->text, &admission->tokens, unknown);
+        admission_encode(admission, nemo->vocabulary, utterance->text);
         if (!labels_fit(nemo, &admission->tokens, features, cause)) {
             return ROW_TOO_MANY_TOKENS;
         }
     }
-    note_coverage(&nemo->coverage, utterance->text, unknown->length ? unknown->data : "");
+    coverage_note(&nemo->coverage, utterance->text, admission);
     return ROW_USABLE;
-}
-
-static void warn_of_rewrites(const Nemo *nemo)
-{
-    const Alphabet *alphabet = &nemo->coverage.alphabet;
-    AUTO(buffer_free) Buffer each_once = {0};
-    for (size_t i = 0; i < alphabet->letters.count; i++) {
-        unicode_append(&each_once, alphabet->letters.items[i].point);
-    }
-    vocabulary_warn_of_rewrites(nemo->vocabulary, &(const char *){each_once.data},
-                                each_once.data ? 1 : 0);
-}
-
-static bool check_coverage(const Nemo *nemo, Error *error)
-{
-    const Coverage *coverage = &nemo->coverage;
-    if (coverage->rows == 0) {
-        return true;
-    }
-    error_set(error,
-              "the vocabulary lacks %zu of the %zu characters in the training text, in %zu rows, "
-              "such as%s; --extend-vocab adds them, and --tokenizer bpe:N makes a new vocabulary",
-              coverage->unknown, coverage->characters, coverage->rows,
-              coverage->examples.data ? coverage->examples.data : " white space");
-    if (2 * coverage->unknown > coverage->characters) {
-        return false;
-    }
-    notice("warning: %s. As it is, they are %s", error->message,
-           nemo->subword ? "learned as <unk>" : "left out");
-    return true;
 }
 
 bool nemo_admit_set(Model *model, Error *error)
 {
     Nemo *nemo = (Nemo *)model;
-    warn_of_rewrites(nemo);
-    bool ok = check_coverage(nemo, error);
-    coverage_free(&nemo->coverage);
-    return ok;
-}
-
-static void list_fresh_tensors(const Nemo *nemo)
-{
-    const Parameters *set = &nemo->model.parameters;
-    notice("vocabulary: replaced by %d tokens. The encoder is kept, and these start afresh:",
-           nemo->blank);
-    for (size_t i = 0; i < set->list.count; i++) {
-        const Parameter *parameter = set->list.items[i];
-        if (parameter->block->fresh) {
-            notice("  %s%s", parameter->name, parameter->tensor.trains ? "" : " (warning: frozen)");
-        }
-    }
+    return coverage_judge(&nemo->coverage, nemo->vocabulary,
+                          nemo->subword ? "learned as <unk>" : "left out", error);
 }
 
 static void warn_of_idle_heads(const Nemo *nemo)
@@ -199,7 +80,7 @@ bool nemo_adapt(Model *model, Graph *g, const Corpus *training, Settings *settin
     (void)error;
     const Nemo *nemo = (const Nemo *)model;
     if (nemo->vocabulary_replaced && model->weights) {
-        list_fresh_tensors(nemo);
+        model_list_fresh_tensors(model, nemo->blank);
     }
     warn_of_idle_heads(nemo);
     return true;
