@@ -4,6 +4,6 @@ stapes_library(formats
           safetensors.c tar_read.c tar_write.c tensor_entry.c tensor_file.c tensorboard.c
           torch_read.c torch_write.c yaml_read.c yaml_scalar.c yaml_write.c zip_read.c zip_write.c
           cmvn_file.c feature_files.c hdf5.c kaldi_archive.c kaldi_list.c kaldi_matrix.c
-          matrix.c mvn_file.c npy.c png_file.c
+          matrix.c mvn_file.c npy.c png_file.c dcp_read.c mindspeed.c
   USES stapes_base Threads::Threads ${CMAKE_DL_LIBS}
   PACKAGES json-c libcurl libpng yaml-0.1 zlib)

@@ -50,8 +50,13 @@ static bool add_extent(TensorFile *file, const char *path, Extent part, Error *e
     array_push(&file->descriptors, part.descriptor);
     strings_add(&file->paths, path);
     path = file->paths.items[file->paths.count - 1];
-    bool ok = torch_recognises(part) ? torch_scan(path, part, &file->table, error)
-                                     : safetensors_scan(path, part, &file->table, error);
+    bool ok;
+    if (string_equal(path_name(path), DCP_METADATA)) {
+        ok = dcp_scan(path, part, &file->table, &file->paths, error);
+    } else {
+        ok = torch_recognises(part) ? torch_scan(path, part, &file->table, error)
+                                    : safetensors_scan(path, part, &file->table, error);
+    }
     return ok || FAIL_WITHIN(error, "%s", path);
 }
 

@@ -26,9 +26,12 @@ typedef struct StoredTensor {
 
 typedef struct TensorFile TensorFile;
 
+#define DCP_METADATA ".metadata"
+
 /* Opens a safetensors file, a file of torch.save, or the index (*.index.json) of a sharded set of
  * either. Of a checkpoint it gives the "state_dict", the "model_state_dict" or the
- * "model". Every header is checked against its file's size here, so a cut file fails now; torch's
+ * "model". It also opens the .metadata of torch's distributed checkpoint, and gives its "model".
+ * Every header is checked against its file's size here, so a cut file fails now; torch's
  * checksums are compared when a tensor is read. */
 TensorFile *tensor_file_open(const char *path, Error *error);
 void tensor_file_close(TensorFile *file);
@@ -43,7 +46,7 @@ const StoredTensor *tensor_file_at(const TensorFile *file, size_t index);
 /* NULL if there is none. */
 const StoredTensor *tensor_file_find(const TensorFile *file, const char *name);
 
-/* The files that hold the tensors: one, or the shards in the order of their names. */
+/* The files that hold the tensors: one, or the shards in an order that their contents fix. */
 const Strings *tensor_file_paths(const TensorFile *file);
 
 /* Converts all of the tensor's elements to f32, in row-major order. */

@@ -10,9 +10,6 @@
 /* A view that repeats elements can outgrow its storage, and its reader allocates for its shape. */
 enum { MAX_REPEATED_ELEMENTS = 1 << 24 };
 
-/* A pickle can repeat a long name at the cost of two bytes. */
-enum { MAX_NAME_BYTES = 512 };
-
 static const char OLD_MAGIC[] = "\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.";
 
 typedef struct TorchFile {
@@ -322,11 +319,27 @@ static bool read_tensor(TorchFile *torch, TensorTable *table, const Pickle *valu
     return measure_view(entry, id.count, error);
 }
 
+static bool read_with_storages(TorchFile *torch, TensorTable *table, Error *error)
+{
+    return read_object(torch, error) && (torch->root || place_old_storages(torch, table, error));
+}
+
+bool torch_scan_one(Extent file, TensorTable *table, TensorEntry *entry, Error *error)
+{
+    if (!torch_recognises(file)) {
+        return FAIL(error, "not a tensor of torch.save");
+    }
+    AUTO(arena_free) Arena arena = {0};
+    AUTO(torch_file_free) TorchFile torch = {.file = file, .arena = &arena};
+    return read_with_storages(&torch, table, error) &&
+           read_tensor(&torch, table, torch.object, entry, error);
+}
+
 bool torch_scan(const char *path, Extent file, TensorTable *table, Error *error)
 {
     AUTO(arena_free) Arena arena = {0};
     AUTO(torch_file_free) TorchFile torch = {.file = file, .arena = &arena};
-    if (!read_object(&torch, error) || (!torch.root && !place_old_storages(&torch, table, error))) {
+    if (!read_with_storages(&torch, table, error)) {
         return false;
     }
     const Pickle *weights = pickle_member(torch.object, "state_dict");

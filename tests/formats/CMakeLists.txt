@@ -4,7 +4,7 @@ target_link_libraries(stapes_mock_hub PUBLIC stapes_formats stapes_test_support)
 add_library(stapes_damage STATIC damage.c)
 target_link_libraries(stapes_damage PUBLIC stapes_test_support)
 
-stapes_tests(formats checksum json limits mvn omegaconf tensor_file tensorboard yaml)
+stapes_tests(formats checksum json limits mindspeed mvn omegaconf tensor_file tensorboard yaml)
 stapes_tests(formats nemo_archive tar torch USES stapes_damage)
 stapes_tests(formats hub USES stapes_mock_hub)
 

@@ -13,7 +13,7 @@ const FuzzTarget FUZZ_TARGETS[] = {
     {"corpus", fuzz_corpus},     {"audio", fuzz_audio},
     {"run", fuzz_run},           {"hub", fuzz_hub},
     {"features", fuzz_features}, {"preprocess", fuzz_preprocess},
-    {"mvn", fuzz_mvn},
+    {"mvn", fuzz_mvn},           {"dcp", fuzz_dcp},
 };
 const size_t FUZZ_TARGET_COUNT = COUNT_OF(FUZZ_TARGETS);
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/utf8.h"
+#include "formats/mindspeed.h"
 #include "formats/mvn_file.h"
 #include "formats/nemo_archive.h"
 #include "formats/nemo_config.h"
@@ -110,6 +111,18 @@ void fuzz_torch(const Buffer *input)
         read_weights(names.items[0]);
         AUTO_JSON json_object *config = NULL;
         fuzz_passed(nemo_config_from_checkpoint(names.items[0], &config, &error), &error);
+    }
+}
+
+/* The files as a checkpoint folder of MindSpeed-MM's. */
+void fuzz_dcp(const Buffer *input)
+{
+    AUTO(strings_free) Strings names = {0};
+    bundle_unpack(input, DCP_METADATA, &names);
+    AUTO_FREE char *weights = mindspeed_find_weights(".", &error);
+    if (fuzz_passed(weights, &error)) {
+        EXPECT(mindspeed_recognises("."));
+        read_weights(weights);
     }
 }
 

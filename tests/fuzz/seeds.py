@@ -24,6 +24,7 @@ SOURCES = {
     "json": "formats/json.c",
     "yaml": "formats/yaml*.c formats/omegaconf_resolve.c formats/nemo_config.c settings/*.c",
     "torch": "formats/torch_read.c formats/omegaconf_pickle.c formats/nemo_config.c",
+    "dcp": "formats/dcp_read.c formats/mindspeed.c formats/torch_read.c",
     "safetensors": "formats/safetensors.c formats/tensor_file.c",
     "archive": "formats/tar_read.c formats/nemo_*",
     "tokenizer": "text/bpe*.c text/vocabulary*.c",
@@ -73,6 +74,14 @@ def torch_seeds() -> Files:
         members = unzip(archive)
         seeds[f"{name}-members"] = bundle(within(name, members))
         [seeds[f"{name}-pickle"]] = [data for key, data in members.items() if key.endswith(".pkl")]
+    return seeds
+
+
+def dcp_seeds() -> Files:
+    seeds = {}
+    for folder in (FIXTURES / "formats/mindspeed").iterdir():
+        paths = sorted(path for path in folder.rglob("*") if path.is_file())
+        seeds[folder.name] = bundle({str(p.relative_to(folder)): p.read_bytes() for p in paths})
     return seeds
 
 
@@ -170,6 +179,7 @@ def from_fixtures() -> dict[str, Files]:
         "json": fixtures("whisper/model/*config.json"),
         "yaml": configs | recipes,
         "torch": torch_seeds(),
+        "dcp": dcp_seeds(),
         "safetensors": safetensors_seeds(),
         "archive": archive_seeds(),
         "tokenizer": fixtures("text/pieces/*.model") | {"bpe": bundle(bpe), "qwen": qwen},

@@ -1,0 +1,32 @@
+"""Writes the checkpoint folders that tests/formats/test_mindspeed.c reads."""
+
+import math
+import shutil
+from pathlib import Path
+
+import torch
+from mindspeed_peer import save
+
+FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
+
+
+def counting(*shape: int, dtype: torch.dtype = torch.bfloat16) -> torch.Tensor:
+    return torch.arange(math.prod(shape)).reshape(shape).to(dtype)
+
+
+def write_counting(folder: Path) -> None:
+    weights = {
+        "llm.rows": counting(5, 3),
+        "llm.columns": counting(3, 5, dtype=torch.float32),
+        "llm.middle": counting(2, 3, 4, dtype=torch.float16),
+        "llm.short": counting(1, 4),
+        "strided": counting(2, 3).T.contiguous().T,
+        "scalar": counting(dtype=torch.int64),
+    }
+    axes = {"llm.rows": 0, "llm.columns": 1, "llm.middle": 1, "llm.short": 0}
+    shutil.rmtree(folder, ignore_errors=True)
+    save(weights, [(folder / "sharded", 20, axes, 2), (folder / "whole", "release", {}, 1)])
+
+
+if __name__ == "__main__":
+    write_counting(FIXTURES / "formats/mindspeed")
