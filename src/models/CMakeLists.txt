@@ -22,6 +22,8 @@ stapes_library(models
           funasr/llm.c
           funasr/sensevoice.c funasr/sensevoice_network.c funasr/sensevoice_rows.c
           funasr/sensevoice_text.c
+          funasr/nano.c funasr/nano_adaptor.c funasr/nano_chat.c funasr/nano_decode.c
+          funasr/nano_freeze.c funasr/nano_training.c
           nemo/conformer.c nemo/context.c nemo/decode.c nemo/encoder.c nemo/family.c
           nemo/features.c nemo/heads.c nemo/jasper.c nemo/long_audio.c nemo/published.c
           nemo/stream.c nemo/text.c nemo/tokenizer.c nemo/training.c

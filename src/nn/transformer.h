@@ -20,7 +20,7 @@ typedef struct Transformer {
     TransformerLayer *layers;
     int layer_count;
     float layer_drop; /* the chance that a training step skips a layer */
-    LayerNorm final_norm;
+    LayerNorm final_norm; /* absent without a weight */
 } Transformer;
 
 /* What a decoder layer remembers from one step of a search to the next. */

@@ -61,6 +61,10 @@ const Option OPTIONS[] = {
     {"itn", FIELD(itn), OPTION_SWITCH, "on|off", RUN,
      "Whether the text has digits and punctuation, where a row does not say", .otherwise = FAMILY,
      .family = "funasr", .on_change = CHANGE_REFUSED},
+    {"context-header", FIELD(context_header), OPTION_SWITCH, "on|off", RUN,
+     "Whether Fun-ASR-Nano's prompt always begins as in FunASR's training, and not as in its "
+     "inference",
+     .otherwise = "the model's, else off", .family = "funasr", .on_change = CHANGE_REFUSED},
     {"tars", FIELD(reading.tars), OPTION_PATHS, "PATTERN", READ,
      "The shards of a tarred manifest, as in 'audio_{0..127}.tar'; it may repeat",
      .otherwise = "those beside the manifest", .on_change = CHANGE_FREE},
@@ -157,7 +161,8 @@ const Option OPTIONS[] = {
      .alternative = "max-steps", .least = 1, .most = MANY},
 
     {"freeze", FIELD(freeze), OPTION_WORDS, "PREFIXES", TRAIN,
-     "Do not train the tensors whose names start so, as in encoder,decoder.layers.0",
+     "Do not train the tensors whose names start so, as in encoder,decoder.layers.0. For "
+     "Fun-ASR-Nano they replace the parts that its config.yaml freezes, and none trains all",
      .group = "Model", .on_change = CHANGE_REFUSED},
     {"dropout", FIELD(dropout), OPTION_REAL, "RATE", TRAIN,
      "Dropout on the embeddings and on each residual branch. In a NeMo model it also replaces "

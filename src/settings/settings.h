@@ -45,6 +45,7 @@ typedef struct Settings {
     char *task;
     Strings hotwords;
     bool itn;
+    bool context_header;
     int64_t workers;
     bool no_shuffle;
     bool augment;

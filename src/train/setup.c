@@ -14,7 +14,8 @@ enum { MOST_STEPS_BETWEEN_VALIDATIONS = 1000 };
 static bool freeze(Parameters *parameters, const Strings *prefixes, Error *error)
 {
     for (size_t i = 0; i < prefixes->count; i++) {
-        if (parameters_freeze(parameters, prefixes->items[i]) == 0) {
+        if (!string_equal(prefixes->items[i], "none") &&
+            parameters_freeze(parameters, prefixes->items[i]) == 0) {
             return FAIL_USAGE(error, "--freeze %s matches no tensor; their names are like %s",
                               prefixes->items[i], parameters->list.items[0]->name);
         }

@@ -9,6 +9,7 @@ stapes_tests(models nemo_contexts nemo_networks nemo_stream USES stapes_test_rig
 stapes_tests(models espnet_networks USES stapes_test_rig stapes_test_results)
 stapes_tests(models llm USES stapes_test_rig stapes_test_results stapes_test_workbench)
 stapes_tests(models espnet_rnn_decoder espnet_rnn_encoder USES stapes_test_workbench)
+stapes_tests(models nano USES stapes_test_rig stapes_test_results)
 stapes_tests(models nemo_long_audio USES stapes_test_rig)
 stapes_tests(models espnet_transformer USES stapes_test_workbench)
 stapes_tests(models espnet_rows)

@@ -3,7 +3,7 @@
  *   probe_funasr outputs|pass MODEL LIST OUT.safetensors [OPTION=VALUE...]
  *
  * In evaluation mode, for row i: features.i, and encoded.i, which the encoder makes of those alone.
- * With `pass`, from one training pass over all rows: loss, loss.TERM and gradient.NAME. */
+ * With `pass`, labels.i, and from one training pass over all rows: loss, loss.TERM and gradient.NAME. */
 #include <stdio.h>
 #include <string.h>
 
@@ -16,6 +16,11 @@ static void add_outputs(Results *results, const Model *model, Graph *g, const Ex
     const Funasr *funasr = (const Funasr *)model;
     Shape shape = {2, {example->frames, funasr->feature_width}};
     float *features = results_add(results, string_format("features.%d", row), shape);
+    Shape length = {1, {(int64_t)example->labels.count}};
+    float *labels = results_add(results, string_format("labels.%d", row), length);
+    for (size_t i = 0; i < example->labels.count; i++) {
+        labels[i] = (float)example->labels.items[i];
+    }
     if (example->frames == 0) {
         return;
     }

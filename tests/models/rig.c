@@ -62,7 +62,9 @@ static bool set_up(Rig *rig, const char *back_end, const char *model, const char
         return false;
     }
     for (size_t i = 0; i < rig->settings.freeze.count; i++) {
-        assert_true(parameters_freeze(&rig->model->parameters, rig->settings.freeze.items[i]) > 0);
+        const char *prefix = rig->settings.freeze.items[i];
+        assert_true(string_equal(prefix, "none") ||
+                    parameters_freeze(&rig->model->parameters, prefix) > 0);
     }
     if (!model_load(rig->model, rig->g, 0, error)) {
         return false;

@@ -100,9 +100,12 @@ static bool read_config(SenseVoice *voice, Settings *settings, Error *error)
 
 static bool read_model(SenseVoice *voice, const char *path, Settings *settings, Error *error)
 {
-    if (settings->hotwords.count > 0 || settings_given(settings, &settings->max_tokens)) {
-        return FAIL_USAGE(error, "--%s is for Fun-ASR-Nano, and this is a SenseVoice model",
-                          settings->hotwords.count > 0 ? "hotwords" : "max-tokens");
+    const char *foreign = settings->hotwords.count > 0                      ? "hotwords"
+                          : settings_given(settings, &settings->max_tokens) ? "max-tokens"
+                          : settings->context_header                        ? "context-header"
+                                                                            : NULL;
+    if (foreign) {
+        return FAIL_USAGE(error, "--%s is for Fun-ASR-Nano, and this is a SenseVoice model", foreign);
     }
     if (!funasr_open(&voice->funasr, path, error)) {
         return false;

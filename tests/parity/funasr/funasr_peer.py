@@ -177,7 +177,7 @@ def batch_of(peer: Any, rows: list[Row]) -> tuple[Any, Any]:
 def training_pass(model: Any, batch: dict[str, Any]) -> Tensors:
     """`loss` and `gradient.NAME`, as the probe names them, from the model's own forward pass."""
     model.train().zero_grad()
-    loss = model(**batch)[0]
+    loss = model(**copy.deepcopy(batch))[0]  # the encoder scales its input in place
     loss.backward()
     model.eval()
     weights = model.named_parameters()

@@ -1,0 +1,168 @@
+/* From rows to chats, and the loss on their answers. */
+#include <string.h>
+
+#include "base/log.h"
+#include "models/funasr/nano.h"
+#include "ops/movement.h"
+
+/* Fills an empty list, and counts the tokens that are scored. */
+static Verdict write_chat(const Nano *nano, const Utterance *utterance, int frames, Tokens *chat,
+                          size_t *answer, Error *cause)
+{
+    bool prompted = chat_prompt(nano, utterance->hints, frames, chat, cause);
+    size_t prompt = chat->count;
+    if (!prompted || !bpe_encode(nano->tokenizer, utterance->text, chat, cause)) {
+        return ROW_UNKNOWN_TOKEN;
+    }
+    array_push(chat, nano->turn_end);
+    *answer = chat->count - prompt;
+    if (*answer - 1 > (size_t)nano->most_in_answer) {
+        error_set(cause, "its text is %zu tokens, and the model's max_target_length is %d",
+                  *answer - 1, nano->most_in_answer);
+        return ROW_TOO_MANY_TOKENS;
+    }
+    if (chat->count > (size_t)nano->most_in_chat) {
+        error_set(cause, "its chat is %zu tokens with the speech, and the model takes at most %d",
+                  chat->count, nano->most_in_chat);
+        return ROW_TOO_MANY_TOKENS;
+    }
+    return ROW_USABLE;
+}
+
+/* Most rows are short enough even at a token for each byte. */
+Verdict nano_admit(Model *model, const Utterance *utterance, Admission *admission, Error *cause)
+{
+    const Nano *nano = (const Nano *)model;
+    if (!admission->training) {
+        return ROW_USABLE;
+    }
+    double samples = MIN(utterance->seconds * model->sample_rate, (double)model->window_samples);
+    int frames = funasr_feature_shape(model, (size_t)samples).frames;
+    if (frames == 0 && utterance->seconds > 0) {
+        error_set(cause, "it is shorter than one frame");
+        return ROW_TOO_SHORT;
+    }
+    size_t bytes = strlen(utterance->text);
+    if (bytes <= (size_t)nano->most_in_answer &&
+        chat_prompt_bound(nano, utterance->hints, frames) + bytes < (size_t)nano->most_in_chat) {
+        return ROW_USABLE;
+    }
+    size_t answer;
+    return write_chat(nano, utterance, frames, &admission->tokens, &answer, cause);
+}
+
+/* A file has no prompt of its own, so the model will be asked in words that it never learned. */
+static void notice_other_instructions(const ChatForm *chat, const Corpus *training)
+{
+    AUTO_FREE char *own = chat_request(chat, NULL);
+    for (size_t i = 0; i < training->utterances.count; i++) {
+        const Hints *hints = training->utterances.items[i].hints;
+        AUTO_FREE char *asked = chat_request(chat, &(Hints){.before = hints ? hints->before : NULL});
+        if (string_equal(own, asked)) {
+            return;
+        }
+    }
+    const char *line_end = strrchr(own, '\n');
+    notice("warning: no training row has the instruction \"%s\", which audio without a chat is "
+           "decoded with; --language and --itn change it",
+           line_end ? line_end + 1 : own);
+}
+
+bool nano_adapt(Model *model, Graph *g, const Corpus *training, Settings *settings, Error *error)
+{
+    (void)g;
+    (void)settings;
+    Nano *nano = (Nano *)model;
+    notice_other_instructions(&nano->chat, training);
+    return funasr_measure_features(&nano->funasr, training, error);
+}
+
+void nano_label(const Model *model, Example *example)
+{
+    const Nano *nano = (const Nano *)model;
+    Error cause = {.message = "it is shorter than one frame"};
+    size_t answer;
+    if (example->frames == 0 || write_chat(nano, example->utterance, example->frames,
+                                           &example->labels, &answer, &cause) != ROW_USABLE) {
+        example->misfit = string_copy(cause.message);
+        tokens_free(&example->labels);
+        return;
+    }
+    example->counts[NANO_CROSS_ENTROPY] = example->counts[NANO_ACCURACY] = (double)answer;
+}
+
+/* The labelled examples' chats, end to end. */
+typedef struct Lesson {
+    int count;
+    int32_t *lengths;
+    uint64_t *keys;
+    Tokens inputs;
+    Tokens speech_rows; /* those of the speech that they hold */
+    Tokens scored_rows; /* those of the inputs that an answer's token follows */
+    Tokens targets;
+} Lesson;
+
+static void lesson_free(Lesson *lesson)
+{
+    free(lesson->lengths);
+    free(lesson->keys);
+    tokens_free(&lesson->inputs);
+    tokens_free(&lesson->speech_rows);
+    tokens_free(&lesson->scored_rows);
+    tokens_free(&lesson->targets);
+}
+
+static void lesson_add(Lesson *lesson, const Example *example, int speech_row)
+{
+    const Tokens *chat = &example->labels;
+    size_t prompt = chat->count - (size_t)example->counts[NANO_CROSS_ENTROPY];
+    for (size_t i = 0; i + 1 < chat->count; i++) {
+        if (chat->items[i] == SPEECH_TOKEN) {
+            array_push(&lesson->speech_rows, speech_row++);
+        }
+        if (i + 1 >= prompt) {
+            array_push(&lesson->scored_rows, (int32_t)lesson->inputs.count);
+            array_push(&lesson->targets, chat->items[i + 1]);
+        }
+        array_push(&lesson->inputs, chat->items[i]);
+    }
+    lesson->lengths[lesson->count] = (int32_t)chat->count - 1;
+    lesson->keys[lesson->count++] = example->key;
+}
+
+void nano_score(const Nano *nano, Graph *g, const Example *const *examples, int count,
+                Tensor *speech, const Loss *losses)
+{
+    AUTO(lesson_free)
+    Lesson lesson = {0, allocate(count, sizeof(int32_t)), allocate(count, sizeof(uint64_t))};
+    for (int i = 0, speech_row = 0; i < count; i++) {
+        if (examples[i]->labels.count > 0) {
+            lesson_add(&lesson, examples[i], speech_row);
+        }
+        speech_row += adaptor_places(&nano->adaptor, examples[i]->frames);
+    }
+    if (lesson.count == 0) {
+        return;
+    }
+    const Qwen *network = &nano->llm.network;
+    Scope scope = scope_open(g);
+    speech = gather_rows(g, speech, lesson.speech_rows.items, (int)lesson.speech_rows.count);
+    Tensor *x = scope_close(g, scope, chat_embed(nano, g, &lesson.inputs, speech));
+    x = qwen(g, network, x, &(QwenInputs){sequences_new(g, lesson.count, lesson.lengths, lesson.keys)});
+    x = scope_close(g, scope,
+                    gather_rows(g, x, lesson.scored_rows.items, (int)lesson.scored_rows.count));
+    Targets targets = {lesson.targets.items, .hits = &losses[NANO_ACCURACY]};
+    cross_entropy(g, &network->output, x, targets, losses[NANO_CROSS_ENTROPY]);
+    scope_close(g, scope, NULL);
+}
+
+void nano_add_losses(const Model *model, Graph *g, const Example *examples, int count,
+                     const Loss *losses)
+{
+    const Nano *nano = (const Nano *)model;
+    AUTO_FREE const Example **list = allocate(count, sizeof *list);
+    for (int i = 0; i < count; i++) {
+        list[i] = &examples[i];
+    }
+    nano_score(nano, g, list, count, nano_hear(nano, g, list, count), losses);
+}
