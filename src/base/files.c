@@ -286,7 +286,9 @@ bool folder_link(const char *from, const char *to, Error *error)
     for (size_t i = 0; ok && i < names.count; i++) {
         AUTO_FREE char *source = path_join(from, names.items[i]);
         AUTO_FREE char *target = path_join(to, names.items[i]);
-        ok = path_exists(target) || link_entry(source, target, error);
+        bool merges = path_is_folder(source) && path_is_folder(target);
+        ok = merges ? folder_link(source, target, error)
+                    : path_exists(target) || link_entry(source, target, error);
     }
     return ok;
 }

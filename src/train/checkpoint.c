@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/files.h"
 #include "base/log.h"
@@ -44,17 +45,32 @@ static json_object *model_record(const RunState *state)
     return record;
 }
 
-static bool add_checksums(const char *folder, json_object *checksums, Error *error)
+/* Of all the files in and below `folder`, by their paths from there after the prefix. */
+static bool add_checksums(const char *folder, const char *prefix, json_object *checksums,
+                          Error *error)
 {
     AUTO(strings_free) Strings names = {0};
     bool ok = folder_list(folder, &names, error);
     for (size_t i = 0; ok && i < names.count; i++) {
         AUTO_FREE char *path = path_join(folder, names.items[i]);
+        bool nested = path_is_folder(path);
+        AUTO_FREE char *key = string_format("%s%s%s", prefix, names.items[i], nested ? "/" : "");
+        if (nested) {
+            ok = add_checksums(path, key, checksums, error);
+            continue;
+        }
         uint32_t checksum = 0;
         ok = checksum_file(path, &checksum, error);
-        json_set_int(checksums, names.items[i], checksum);
+        json_set_int(checksums, key, checksum);
     }
     return ok;
+}
+
+/* A manifest's name for a file, kept from leading out of the folder. */
+static const char *inner_name(const char *key)
+{
+    bool leaves = key[0] == '/' || string_starts_with(key, "../") || strstr(key, "/../");
+    return leaves ? path_name(key) : key;
 }
 
 static bool write_manifest(const char *folder, json_object *checksums, Error *error)
@@ -147,7 +163,7 @@ static bool complete(const char *partial, Ranks *ranks, const RunState *state, u
     ranks_gather(ranks, &checksum, sizeof checksum, shares);
     AUTO_JSON json_object *checksums = json_object_new_object();
     return !ranks_leads(ranks) ||
-           (add_checksums(partial, checksums, error) &&
+           (add_checksums(partial, "", checksums, error) &&
             (!has_moments(state) ||
              take_shares(partial, state, ranks_count(ranks), shares, checksums, error)) &&
             write_manifest(partial, checksums, error));
@@ -191,7 +207,7 @@ static bool verify(const char *folder, json_object *checksums, bool only_model, 
         if (only_model && !belongs_to_model(file.key)) {
             continue;
         }
-        AUTO_FREE char *path = path_join(folder, path_name(file.key));
+        AUTO_FREE char *path = path_join(folder, inner_name(file.key));
         uint32_t checksum = 0;
         if (!checksum_file(path, &checksum, cause)) {
             return false;
@@ -243,7 +259,7 @@ bool checkpoint_list(const char *folder, Strings *names, Error *error)
     strings_add(names, MANIFEST);
     struct json_object_iter file;
     json_object_object_foreachC (checksums, file) {
-        strings_add(names, path_name(file.key));
+        strings_add(names, inner_name(file.key));
     }
     return true;
 }
@@ -263,7 +279,7 @@ bool checkpoint_load_moments(const char *folder, const RunState *state, Optimize
     struct json_object_iter file;
     json_object_object_foreachC (checksums, file) {
         if (holds_moments(file.key)) {
-            array_push(&paths, path_join(folder, path_name(file.key)));
+            array_push(&paths, path_join(folder, inner_name(file.key)));
         }
     }
     return moments_load(optimizer, &paths, error) || FAIL_WITHIN(error, "%s", folder);
@@ -286,9 +302,11 @@ bool checkpoint_publish(const char *folder, const char *to, Error *error)
     bool whole = begin_folder(partial, error);
     struct json_object_iter file;
     json_object_object_foreachC (checksums, file) {
-        AUTO_FREE char *source = path_join(folder, path_name(file.key));
-        AUTO_FREE char *target = path_join(partial, path_name(file.key));
-        whole = whole && (!belongs_to_model(file.key) || file_copy(source, target, error));
+        AUTO_FREE char *source = path_join(folder, inner_name(file.key));
+        AUTO_FREE char *target = path_join(partial, inner_name(file.key));
+        AUTO_FREE char *parent = path_parent(target);
+        whole = whole && (!belongs_to_model(file.key) ||
+                          (folder_make(parent, error) && file_copy(source, target, error)));
     }
     /* What the user has put beside a model, such as a model card, stays beside it. It is linked and
      * not moved, because a kill dooms whatever the partial folder holds. */
