@@ -15,8 +15,8 @@
 
 /* The first to claim a path has it. NeMo claims any of torch's files, and a config.json may lie
  * beside any family's. FunASR's two models come before the refusal of its others. */
-const Family *const FAMILIES[] = {&SENSEVOICE_FAMILY, &NANO_FAMILY, &OTHER_FUNASR_FAMILY, &ESPNET_FAMILY,
-                                  &NEMO_FAMILY, &WHISPER_FAMILY};
+const Family *const FAMILIES[] = {&SENSEVOICE_FAMILY, &NANO_FAMILY, &OTHER_FUNASR_FAMILY,
+                                  &ESPNET_FAMILY,     &NEMO_FAMILY, &WHISPER_FAMILY};
 const size_t FAMILY_COUNT = COUNT_OF(FAMILIES);
 
 static bool check_weights(const Model *model, const Settings *settings, Error *error)

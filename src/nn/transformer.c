@@ -76,7 +76,8 @@ Tensor *transformer(Graph *g, const Transformer *stack, Tensor *x, const Transfo
             x = scope_close(g, scope, block_run(g, block));
         }
     }
-    return scope_close(g, scope, stack->final_norm.weight ? layer_norm(g, &stack->final_norm, x) : x);
+    return scope_close(g, scope,
+                       stack->final_norm.weight ? layer_norm(g, &stack->final_norm, x) : x);
 }
 
 const LayerCache *transformer_cache(Graph *g, const Transformer *stack, Tensor *memory, int rows)

@@ -19,7 +19,7 @@ typedef struct TransformerLayer {
 typedef struct Transformer {
     TransformerLayer *layers;
     int layer_count;
-    float layer_drop; /* the chance that a training step skips a layer */
+    float layer_drop;     /* the chance that a training step skips a layer */
     LayerNorm final_norm; /* absent without a weight */
 } Transformer;
 

@@ -60,7 +60,7 @@ def test_an_architecture_trains_from_scratch(nano, run):
 
 
 def test_audio_of_any_length_is_transcribed(nano, tmp_path):
-    files = [write_noise(tmp_path / f"{count}.wav", count) for count in (100, 8000, 45 * 16000)]
+    files = [write_noise(tmp_path / f"{count}.wav", count) for count in (1, 8000, 45 * 16000)]
     said = nano.run("transcribe", *files, model=MODEL, format="json", max_tokens=5, threads=1)
     tiny, short, long = (line["segments"] for line in json_lines(said.stdout))
     assert tiny == [] and len(short) == 1

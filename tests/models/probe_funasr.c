@@ -3,7 +3,8 @@
  *   probe_funasr outputs|pass MODEL LIST OUT.safetensors [OPTION=VALUE...]
  *
  * In evaluation mode, for row i: features.i, and encoded.i, which the encoder makes of those alone.
- * With `pass`, labels.i, and from one training pass over all rows: loss, loss.TERM and gradient.NAME. */
+ * With `pass`, labels.i, and from one training pass over all rows: loss, loss.TERM and
+ * gradient.NAME. */
 #include <stdio.h>
 #include <string.h>
 

@@ -13,7 +13,7 @@
 #include "text/unicode.h"
 
 #define SYSTEM_MESSAGE "You are a helpful assistant."
-#define HOT_WORDS_HEADER                                                        \
+#define HOT_WORDS_HEADER                                                                                                 \
     "请结合上下文信息，更加准确地完成语音转写任务。如果没有相关信息，我们会留空。" \
     "\n\n\n**上下文信息：**\n\n\n"
 
@@ -38,13 +38,14 @@ static const struct {
     const char *code;
     const char *name;
 } LANGUAGES[] = {
-    {"zh", "中文"}, {"en", "英文"}, {"ja", "日文"}, {"yue", "粤语"}, {"ko", "韩文"},
-    {"vi", "越南语"}, {"id", "印尼语"}, {"th", "泰语"}, {"ms", "马来语"}, {"tl", "菲律宾语"},
-    {"ar", "阿拉伯语"}, {"hi", "印地语"}, {"bg", "保加利亚语"}, {"hr", "克罗地亚语"},
-    {"cs", "捷克语"}, {"da", "丹麦语"}, {"nl", "荷兰语"}, {"et", "爱沙尼亚语"}, {"fi", "芬兰语"},
-    {"el", "希腊语"}, {"hu", "匈牙利语"}, {"ga", "爱尔兰语"}, {"lv", "拉脱维亚语"},
-    {"lt", "立陶宛语"}, {"mt", "马耳他语"}, {"pl", "波兰语"}, {"pt", "葡萄牙语"},
-    {"ro", "罗马尼亚语"}, {"sk", "斯洛伐克语"}, {"sl", "斯洛文尼亚语"}, {"sv", "瑞典语"},
+    {"zh", "中文"},       {"en", "英文"},         {"ja", "日文"},       {"yue", "粤语"},
+    {"ko", "韩文"},       {"vi", "越南语"},       {"id", "印尼语"},     {"th", "泰语"},
+    {"ms", "马来语"},     {"tl", "菲律宾语"},     {"ar", "阿拉伯语"},   {"hi", "印地语"},
+    {"bg", "保加利亚语"}, {"hr", "克罗地亚语"},   {"cs", "捷克语"},     {"da", "丹麦语"},
+    {"nl", "荷兰语"},     {"et", "爱沙尼亚语"},   {"fi", "芬兰语"},     {"el", "希腊语"},
+    {"hu", "匈牙利语"},   {"ga", "爱尔兰语"},     {"lv", "拉脱维亚语"}, {"lt", "立陶宛语"},
+    {"mt", "马耳他语"},   {"pl", "波兰语"},       {"pt", "葡萄牙语"},   {"ro", "罗马尼亚语"},
+    {"sk", "斯洛伐克语"}, {"sl", "斯洛文尼亚语"}, {"sv", "瑞典语"},
 };
 
 /* NULL if it is neither one of those nor a name in Chinese already. */
@@ -129,8 +130,8 @@ static void keep(json_object *config, const char *key, json_object *value)
     }
 }
 
-/* FunASR takes the keys at the top as the defaults of its inference, so it too decodes a saved model
- * with the prompt of its training. */
+/* FunASR takes the keys at the top as the defaults of its inference, so it too decodes a saved
+ * model with the prompt of its training. */
 static void keep_form(const ChatForm *chat, json_object *config)
 {
     json_object *words = chat->hot_words.count > 0 ? json_object_new_array() : NULL;

@@ -91,20 +91,21 @@ static bool answer(const Nano *nano, Graph *g, const Example *const *clips, int 
     bool ok = true;
     for (int i = 0; ok && i < count; i++) {
         size_t before = search.prompts.count;
-        ok = chat_prompt(nano, clips[i]->utterance->hints, clips[i]->frames, &search.prompts, error);
+        ok =
+            chat_prompt(nano, clips[i]->utterance->hints, clips[i]->frames, &search.prompts, error);
         search.starts[i] = (int32_t)rows;
         search.prompt_lengths[i] = (int32_t)(search.prompts.count - before);
         rows += search.prompt_lengths[i] + nano->max_tokens;
         if (ok && search.prompt_lengths[i] >= nano->llm.positions) {
-            ok = FAIL(error, "the prompt for %s is %d tokens, and the language model has %d positions",
-                      clips[i]->utterance->audio.path, search.prompt_lengths[i], nano->llm.positions);
+            ok = FAIL(
+                error, "the prompt for %s is %d tokens, and the language model has %d positions",
+                clips[i]->utterance->audio.path, search.prompt_lengths[i], nano->llm.positions);
         }
         ok = ok && (rows <= INT32_MAX || FAIL(error, "--max-tokens is too large for this batch"));
     }
     if (ok) {
         search.cache = qwen_cache(g, &nano->llm.network, (int)rows);
-        greedy_search(&(Scorer){&search, best_next, ANY_END}, hypotheses, count,
-                      nano->max_tokens);
+        greedy_search(&(Scorer){&search, best_next, ANY_END}, hypotheses, count, nano->max_tokens);
     }
     tokens_free(&search.prompts);
     return ok;
@@ -114,7 +115,8 @@ static bool answer(const Nano *nano, Graph *g, const Example *const *clips, int 
 static char *text_of(const Nano *nano, const Tokens *tokens)
 {
     static const char SILENCE[] = "/sil";
-    AUTO_FREE char *written = bpe_decode_markup(nano->tokenizer, tokens->items, tokens->count, true);
+    AUTO_FREE char *written =
+        bpe_decode_markup(nano->tokenizer, tokens->items, tokens->count, true);
     Buffer text = {0};
     bool gap = false;
     for (const char *at = written; *at;) {

@@ -69,7 +69,8 @@ void nano_freeze(Nano *nano, const Section *top, Settings *settings)
     for (int part = 0; part < PARTS; part++) {
         learns[part] = part_trains(&model->parameters, part);
         if (learns[part] && frozen[part]) {
-            notice("%s is trained, because --freeze replaces what config.yaml freezes", NAMES[part]);
+            notice("%s is trained, because --freeze replaces what config.yaml freezes",
+                   NAMES[part]);
         } else if (!learns[part] && !model->weights) {
             notice("warning: %s is frozen at random weights; --freeze none trains it", NAMES[part]);
         }

@@ -57,7 +57,8 @@ static void notice_other_instructions(const ChatForm *chat, const Corpus *traini
     AUTO_FREE char *own = chat_request(chat, NULL);
     for (size_t i = 0; i < training->utterances.count; i++) {
         const Hints *hints = training->utterances.items[i].hints;
-        AUTO_FREE char *asked = chat_request(chat, &(Hints){.before = hints ? hints->before : NULL});
+        AUTO_FREE char *asked =
+            chat_request(chat, &(Hints){.before = hints ? hints->before : NULL});
         if (string_equal(own, asked)) {
             return;
         }
@@ -148,7 +149,8 @@ void nano_score(const Nano *nano, Graph *g, const Example *const *examples, int 
     Scope scope = scope_open(g);
     speech = gather_rows(g, speech, lesson.speech_rows.items, (int)lesson.speech_rows.count);
     Tensor *x = scope_close(g, scope, chat_embed(nano, g, &lesson.inputs, speech));
-    x = qwen(g, network, x, &(QwenInputs){sequences_new(g, lesson.count, lesson.lengths, lesson.keys)});
+    x = qwen(g, network, x,
+             &(QwenInputs){sequences_new(g, lesson.count, lesson.lengths, lesson.keys)});
     x = scope_close(g, scope,
                     gather_rows(g, x, lesson.scored_rows.items, (int)lesson.scored_rows.count));
     Targets targets = {lesson.targets.items, .hits = &losses[NANO_ACCURACY]};

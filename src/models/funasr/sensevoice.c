@@ -105,7 +105,8 @@ static bool read_model(SenseVoice *voice, const char *path, Settings *settings, 
                           : settings->context_header                        ? "context-header"
                                                                             : NULL;
     if (foreign) {
-        return FAIL_USAGE(error, "--%s is for Fun-ASR-Nano, and this is a SenseVoice model", foreign);
+        return FAIL_USAGE(error, "--%s is for Fun-ASR-Nano, and this is a SenseVoice model",
+                          foreign);
     }
     if (!funasr_open(&voice->funasr, path, error)) {
         return false;

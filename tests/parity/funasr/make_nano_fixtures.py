@@ -16,7 +16,11 @@ from safetensors.torch import save_file
 
 ROOT = Path(__file__).parents[3]
 FOLDER = ROOT / "tests/fixtures/funasr/nano"
-CONTEXTS: list[Row] = [{}, {"hotwords": ["no", "on"]}, {"hist_context": "the cat", "hotwords": "in"}]
+CONTEXTS: list[Row] = [
+    {},
+    {"hotwords": ["no", "on"]},
+    {"hist_context": "the cat", "hotwords": "in"},
+]
 RECIPE_LLM = {"hidden_size": 64, "intermediate_size": 192, "rope_theta": 10000}
 
 

@@ -129,7 +129,11 @@ def write_full_nano(folder: Path, texts: list[str]) -> Path:
 
 
 def chat_row(
-    row: Row, before: str = "语音转写：", after: str = "", system: str | None = SYSTEM, **context: Any
+    row: Row,
+    before: str = "语音转写：",
+    after: str = "",
+    system: str | None = SYSTEM,
+    **context: Any,
 ) -> Row:
     """From a NeMo manifest's row, which must be a whole file."""
     clip = f"<|startofspeech|>!{row['audio_filepath']}<|endofspeech|>"

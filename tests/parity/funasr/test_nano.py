@@ -76,7 +76,10 @@ def test_contexts_have_the_tokens_of_the_dataset(probe, tmp_path, chinese, texts
         ([], {}),
         (["language=Chinese", "itn=off"], {"language": "中文", "itn": False}),
         (["language=粤语"], {"language": "粤语"}),
-        (["hotwords=开放时间,New York", "language=en"], {"hotwords": HOT_WORDS, "language": "英文"}),
+        (
+            ["hotwords=开放时间,New York", "language=en"],
+            {"hotwords": HOT_WORDS, "language": "英文"},
+        ),
     ],
     ids=str,
 )

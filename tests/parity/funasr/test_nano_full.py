@@ -21,7 +21,9 @@ def full_nano(speech):
     if not (folder / "model.pt").exists():
         from nano_peer import write_full_nano
 
-        write_full_nano(folder, [r["text"] for r in read_rows(speech / "commonvoice_zh/train.json")])
+        write_full_nano(
+            folder, [r["text"] for r in read_rows(speech / "commonvoice_zh/train.json")]
+        )
     return folder
 
 
