@@ -52,11 +52,20 @@ bool unicode_is_single(const char *text)
 
 char *unicode_transform(const char *text, utf8proc_option_t options)
 {
-    utf8proc_uint8_t *result = NULL;
-    if (utf8proc_map((const utf8proc_uint8_t *)text, 0, &result, options | UTF8PROC_NULLTERM) < 0) {
-        abort(); /* valid text fails only when the host is out of memory */
+    Buffer result = {0};
+    while (*text) {
+        /* utf8proc loses this vowel after a Hangul syllable. Nothing composes with it. */
+        const char *vowel = strstr(text + 1, "\u11A7");
+        size_t length = vowel ? (size_t)(vowel - text) : strlen(text);
+        AUTO_FREE utf8proc_uint8_t *part = NULL;
+        if (utf8proc_map((const utf8proc_uint8_t *)text, (utf8proc_ssize_t)length, &part, options) <
+            0) {
+            abort(); /* valid text fails only when the host is out of memory */
+        }
+        buffer_append_string(&result, (const char *)part);
+        text += length;
     }
-    return (char *)result;
+    return buffer_take(&result);
 }
 
 static bool is_case_ignorable(int32_t point)

@@ -46,7 +46,7 @@ AWKWARD = [
     "I'M sure they'Ll say it's HE'ſ, we've 'd 're 'tis",
     "1234567 ١٢٣ ½ x2 ?!?!...\n\n (word) -word\tword",
     "热词列表：[开放时间, Stapes]\n你好，世界。ＡＢＣ１２３",
-    "e\u0301 A\u030a \u212b \u1112\u1161\u11ab \uf900 q\u0307\u0323 \u0958 <\u0338",
+    "e\u0301 A\u030a \u212b \u1112\u1161\u11ab \uf900 q\u0307\u0323 \u0958 \uac00\u11a7 <\u0338",
     "می\u200cروم हिन्दी น้ำ 👩\u200d👩\u200d👧 \ufffd\ufeff\U0010ffff",
     "a\u00a0b\u180e c\u0085 d\x1c e\u2028\u3000f \u200b\x0b\x0c",
     "<|im_start|>assistant\n<think>\n\n</think>\n\nno<|im_end|>\u0338<|endoftext|>",
