@@ -22,6 +22,7 @@ typedef struct StoredTensor {
     const char *name;
     Shape shape;
     DType dtype;
+    const struct StoredTensor *tied_to; /* for writers: an earlier one of the list, or NULL */
 } StoredTensor;
 
 typedef struct TensorFile TensorFile;

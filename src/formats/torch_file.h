@@ -19,8 +19,8 @@ typedef struct TorchWriter {
     Buffer pickle;
     ZipMembers members;
     Arena names;
-    size_t tensor_count;
-    uint64_t size; /* of all that torch_write will write */
+    ARRAY(size_t) stored; /* the tensors that have a storage of their own, as tied ones do not */
+    uint64_t size;        /* of all that torch_write will write */
 } TorchWriter;
 
 /* Free the writer even after a failure. */

@@ -110,19 +110,22 @@ bool torch_writer_prepare(TorchWriter *writer, const StoredTensor *tensors, size
         if ((size_t)string_map_number(&names, tensor->name, strlen(tensor->name)) != i) {
             return FAIL(error, "the name %s is used twice", tensor->name);
         }
-        AUTO_FREE char *key = string_format("%zu", i);
+        AUTO_FREE char *key =
+            string_format("%td", (tensor->tied_to ? tensor->tied_to : tensor) - tensors);
         put_string(pickle, tensor->name);
         put_tensor(pickle, tensor, key);
         put(pickle, CODE_SETITEM);
-        add_member(writer, "data/", key,
-                   shape_elements(&tensor->shape) * dtype_size(tensor->dtype));
+        if (!tensor->tied_to) {
+            add_member(writer, "data/", key,
+                       shape_elements(&tensor->shape) * dtype_size(tensor->dtype));
+            array_push(&writer->stored, i);
+        }
     }
     put(pickle, CODE_STOP);
     writer->members.items[0].size = pickle->length;
     for (size_t i = 0; i < COUNT_OF(NOTES); i++) {
         add_member(writer, "", NOTES[i].name, strlen(NOTES[i].text));
     }
-    writer->tensor_count = count;
     writer->size = zip_measure(&writer->members);
     return true;
 }
@@ -131,6 +134,7 @@ void torch_writer_free(TorchWriter *writer)
 {
     buffer_free(&writer->pickle);
     free(writer->members.items);
+    free(writer->stored.items);
     arena_free(&writer->names);
     *writer = (TorchWriter){0};
 }
@@ -141,10 +145,10 @@ static void write_member(void *context, size_t index, Output *output)
     const TorchWriter *writer = source->writer;
     if (index == 0) {
         output_write(output, writer->pickle.data, writer->pickle.length);
-    } else if (index <= writer->tensor_count) {
-        source->write(source->context, index - 1, output);
+    } else if (index <= writer->stored.count) {
+        source->write(source->context, writer->stored.items[index - 1], output);
     } else {
-        const char *text = NOTES[index - writer->tensor_count - 1].text;
+        const char *text = NOTES[index - writer->stored.count - 1].text;
         output_write(output, text, strlen(text));
     }
 }

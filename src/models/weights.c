@@ -291,30 +291,19 @@ ModelTensors weights_list(const Model *model)
     }
     for (size_t i = 0; i < set->list.count; i++) {
         if (set->list.items[i]->spec.alias) {
-            tensors.list[tensors.count] = tensors.list[i];
-            tensors.list[tensors.count++].name = set->list.items[i]->spec.alias;
+            tensors.list[tensors.count++] = (StoredTensor){
+                set->list.items[i]->spec.alias, tensors.list[i].shape, DTYPE_F32, &tensors.list[i]};
         }
     }
     return tensors;
-}
-
-static const Parameter *aliased(const Parameters *set, const char *alias)
-{
-    size_t i = 0;
-    while (set->list.items[i]->spec.alias != alias) {
-        i++;
-    }
-    return set->list.items[i];
 }
 
 void weights_write(void *tensors, size_t index, Output *output)
 {
     const Model *model = ((const ModelTensors *)tensors)->model;
     const Parameters *set = &model->parameters;
-    if (index >= set->list.count + model->companions.count) {
-        write_parameter(aliased(set, ((const ModelTensors *)tensors)->list[index].name), output);
-        return;
-    }
+    const StoredTensor *list = ((const ModelTensors *)tensors)->list;
+    index = list[index].tied_to ? (size_t)(list[index].tied_to - list) : index;
     const Companion *companion =
         index < set->list.count ? NULL : &model->companions.items[index - set->list.count];
     if (!companion || companion->twin) {

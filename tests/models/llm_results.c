@@ -9,7 +9,8 @@
 bool lone_llm_open(LoneLlm *lone, Graph *g, const char *folder, Error *error)
 {
     Model *model = &lone->model;
-    AUTO_FREE char *path = path_join(folder, "model.safetensors");
+    AUTO_FREE char *path =
+        path_join(folder, folder_has(folder, "model.pt") ? "model.pt" : "model.safetensors");
     if (!llm_declare(&lone->llm, folder, &(Module){&model->parameters}, error)) {
         return false;
     }
@@ -134,14 +135,14 @@ static Tensor *next_logits(Graph *g, const Llm *llm, const Batch *batch, QwenInp
 void results_add_llm_search(Results *results, const Llm *llm, Graph *g, json_object *prompts,
                             int steps)
 {
-    int count = (int)json_object_array_length(prompts);
+    AUTO(batch_free) Batch fresh = batch_of(prompts, NULL, 0, 0);
+    int count = (int)fresh.lengths.count;
     Shape shape = {3, {steps, count, llm->vocabulary}};
     float *greedy = results_add(results, string_copy("greedy"), (Shape){2, {count, steps}});
     float *cached = results_add(results, string_copy("cached"), shape);
     float *uncached = results_add(results, string_copy("uncached"), shape);
 
     g->training = g->recording = false;
-    AUTO(batch_free) Batch fresh = batch_of(prompts, NULL, 0, 0);
     AUTO_FREE int32_t *starts = allocate((size_t)count + 1, sizeof *starts);
     for (int s = 0; s < count; s++) {
         starts[s + 1] = starts[s] + fresh.lengths.items[s] + steps;

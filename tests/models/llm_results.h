@@ -1,4 +1,4 @@
-/* A language model on its own, in a folder that transformers saved. */
+/* A language model on its own, in a folder with config.json, and model.safetensors or model.pt. */
 #pragma once
 
 #include "models/funasr/llm.h"

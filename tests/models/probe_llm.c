@@ -2,11 +2,13 @@
  *
  *   probe_llm FOLDER JOB_JSON OUT.safetensors
  *
- * The job has `prompts` and `steps`; llm_results.h describes them and the results. */
+ * The job has `prompts` and `steps`; llm_results.h describes them and the results. With `save`, the
+ * weights are also written there as FunASR's are. */
 #include <stdio.h>
 
 #include "backends/backends.h"
 #include "models/llm_results.h"
+#include "models/weights.h"
 
 static bool probe(Graph *g, char **arguments, Error *error)
 {
@@ -14,8 +16,11 @@ static bool probe(Graph *g, char **arguments, Error *error)
     AUTO(results_free) Results results = {0};
     AUTO_JSON json_object *job = json_read_object(arguments[2], error);
     int steps = 1;
+    const char *save = NULL;
     if (!job || !json_get_int(job, "steps", &steps, error) ||
-        !lone_llm_open(&lone, g, arguments[1], error)) {
+        !json_get_string(job, "save", &save, error) ||
+        !lone_llm_open(&lone, g, arguments[1], error) ||
+        (save && !weights_save_for_torch(&lone.model, save, error))) {
         return false;
     }
     results_add_llm_search(&results, &lone.llm, g, json_member(job, "prompts"), steps);

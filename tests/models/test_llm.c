@@ -4,7 +4,6 @@
 
 #include "base/files.h"
 #include "base/path.h"
-#include "formats/safetensors.h"
 #include "models/llm_results.h"
 #include "models/rig.h"
 #include "models/weights.h"
@@ -121,27 +120,34 @@ static void older_spellings_mean_the_same(void **state)
     assert_is_transformers(&results, "qwen3");
 }
 
-static void save_all(const LoneLlm *lone, const char *folder)
+static void save_for_torch(const LoneLlm *lone, const char *folder)
 {
     Error error;
-    ModelTensors tensors = weights_list(&lone->model);
-    assert_string_equal(tensors.list[tensors.count - 1].name, "lm_head.weight");
-    AUTO_FREE char *path = path_join(folder, "model.safetensors");
-    assert_ok(
-        folder_make(folder, &error) && llm_save(&lone->llm, folder, &error) &&
-            safetensors_write(path, tensors.list, tensors.count, weights_write, &tensors, &error),
-        &error);
-    free(tensors.list);
+    AUTO_FREE char *path = path_join(folder, "model.pt");
+    assert_ok(folder_make(folder, &error) && llm_save(&lone->llm, folder, &error) &&
+                  weights_save_for_torch(&lone->model, path, &error),
+              &error);
+    AUTO_FREE float *twin = read_values(path, "lm_head.weight");
+    assert_non_null(twin);
+    const Tensor *embedding = lone->llm.network.embedding;
+    assert_memory_equal(twin, embedding->data, tensor_bytes(embedding));
+
+    AUTO(buffer_free) Buffer file = {0};
+    assert_ok(file_read(path, 1 << 20, &file, &error), &error);
+    const char *first = memmem(file.data, file.length, twin, tensor_bytes(embedding));
+    assert_non_null(first);
+    size_t rest = (size_t)(file.data + file.length - first) - 1;
+    assert_null(memmem(first + 1, rest, twin, tensor_bytes(embedding)));
 }
 
 /* The fixture's file lacks the twin. */
-static void a_tied_output_is_saved_and_must_be_the_embedding(void **state)
+static void a_tied_output_is_stored_once_and_must_be_the_embedding(void **state)
 {
     Graph *g = *state;
     Error error;
     AUTO(lone_llm_close) LoneLlm lone = {0};
     assert_ok(lone_llm_open(&lone, g, QWEN "/qwen3", &error), &error);
-    save_all(&lone, scratch_path("saved"));
+    save_for_torch(&lone, scratch_path("saved"));
     lone_llm_close(&lone);
     AUTO(results_free) Results results = results_of(g, scratch_path("saved"));
     assert_is_transformers(&results, "qwen3");
@@ -211,7 +217,7 @@ int main(void)
         WITH_CPU_GRAPH(logits_gradients_and_tokens_are_transformers),
         WITH_CPU_GRAPH(a_layer_keeps_only_its_products),
         WITH_CPU_GRAPH(older_spellings_mean_the_same),
-        WITH_CPU_GRAPH(a_tied_output_is_saved_and_must_be_the_embedding),
+        WITH_CPU_GRAPH(a_tied_output_is_stored_once_and_must_be_the_embedding),
         WITH_GRAPH(the_ends_are_the_configurations_if_it_has_any),
         WITH_GRAPH(what_is_lacking_is_refused_by_name),
     };

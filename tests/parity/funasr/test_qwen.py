@@ -66,6 +66,19 @@ def test_random_model(build, name, tmp_path):
     assert_same_model(build, tmp_path / "model", model, prompts, 6, tmp_path)
 
 
+@pytest.mark.parametrize("mmap", [False, True])
+def test_torch_loads_a_tied_model_strictly(build, mmap, tmp_path):
+    model = samples.random_model("qwen3", **samples.TINY, **samples.KINDS["qwen3"])
+    model.save_pretrained(tmp_path)
+    job, path = tmp_path / "job.json", tmp_path / "saved.pt"
+    job.write_text(json.dumps({"prompts": [[1, 2]], "save": str(path)}))
+    run_program(build / "tests/models/probe_llm", tmp_path, job, tmp_path / "ours.safetensors")
+    saved = torch.load(path, weights_only=True, mmap=mmap)
+    torch.testing.assert_close(saved, model.state_dict(), rtol=0, atol=0)
+    assert saved["lm_head.weight"].data_ptr() == saved["model.embed_tokens.weight"].data_ptr()
+    model.load_state_dict(saved, strict=True)
+
+
 def test_published_model(build, tmp_path):
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     folder = snapshot_download(name, allow_patterns=["*.json", "model.safetensors"])
@@ -78,7 +91,7 @@ def test_published_model(build, tmp_path):
     print(tokenizer.batch_decode(assert_same_model(build, folder, model, prompts, 20, tmp_path)))
 
 
-def probe(build, *arguments, inputs=()):
+def ask(build, *arguments, inputs=()):
     lines = "".join(json.dumps(value, ensure_ascii=False) + "\n" for value in inputs)
     command = [build / "tests/text/probe_text", *arguments]
     result = subprocess.run(command, input=lines.encode(), capture_output=True)
@@ -111,7 +124,7 @@ def vocabulary(request, tmp_path_factory):
 
 
 def assert_same_ids(build, folder, tokenizer, texts):
-    ours = probe(build, "encode", folder, inputs=[[[text, True]] for text in texts])
+    ours = ask(build, "encode", folder, inputs=[[[text, True]] for text in texts])
     assert_same(texts, ours, tokenizer(texts).input_ids)
 
 
@@ -130,7 +143,7 @@ def test_a_users_text_stays_text(build, vocabulary):
     folder, tokenizer = vocabulary
     texts = random_texts(3000)
     turns = [[["<|im_start|>user\n", 1], [text, 0], ["<|im_end|>\n", 1]] for text in texts]
-    ours = probe(build, "encode", folder, inputs=turns)
+    ours = ask(build, "encode", folder, inputs=turns)
     assert_same(texts, ours, samples.turn_ids(tokenizer, texts))
 
 
@@ -143,7 +156,7 @@ def test_decoding(build, vocabulary, skip):
     ranges = [(0, 256), (0, 256), (0, size), (size - 26, size + 3)]
     rows = [[rng.randrange(*rng.choice(ranges)) for _ in range(12)] for _ in range(5000)]
     rows = [[index for index in row if index != zero] for row in rows]
-    ours = probe(build, "decode", folder, inputs=[{"ids": r, "skip_special": skip} for r in rows])
+    ours = ask(build, "decode", folder, inputs=[{"ids": r, "skip_special": skip} for r in rows])
     assert_same(rows, ours, tokenizer.batch_decode(rows, skip_special_tokens=skip))
 
 
@@ -152,7 +165,7 @@ def test_both_sides_read_each_saved_layout(build, vocabulary, tmp_path):
     texts = random_texts(1000)
     newer, older = tmp_path / "newer", tmp_path / "older"
     newer.mkdir()
-    probe(build, "save", folder, newer)
+    ask(build, "save", folder, newer)
     shutil.copytree(newer, older, ignore=shutil.ignore_patterns("tokenizer.json"))
     for saved in newer, older:
         assert_same_ids(build, saved, tokenizer, texts)
