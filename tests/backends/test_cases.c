@@ -33,8 +33,8 @@ static void every_level_agrees_with_the_reference(void **state)
         print_message("%s\n", backend.description);
         int reports = 0;
         assert_true(selftest_run(&backend, show_result, &reports));
-        /* Every entry of the table but attention_workspace. */
-        assert_int_equal(reports, sizeof(Kernels) / sizeof backend.kernels.gemm - 1);
+        /* Every entry of the table but attention_workspace, and cross_entropy a second time. */
+        assert_int_equal(reports, sizeof(Kernels) / sizeof backend.kernels.gemm);
         backend.close(backend.stream);
     }
 }

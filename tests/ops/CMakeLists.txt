@@ -1,1 +1,1 @@
-stapes_tests(ops alignment attention channels convolution ops recurrent USES stapes_test_workbench)
+stapes_tests(ops alignment attention channels convolution ops qwen recurrent USES stapes_test_workbench)

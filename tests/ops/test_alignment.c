@@ -1,6 +1,7 @@
 /* CTC and the transducer against every path in turn, finite differences, counting, and NeMo. */
 #include <math.h>
 
+#include "checks.h"
 #include "ops/alignment.h"
 #include "tensor/workbench.h"
 
@@ -27,13 +28,6 @@ static double collect(Graph *g)
     graph_collect(g, totals);
     assert_ok(graph_check(g, &error), &error);
     return totals[0];
-}
-
-static void assert_refused(Graph *g, const char *cause)
-{
-    Error error;
-    assert_fails(graph_check(g, &error), &error, cause);
-    g->failed = false;
 }
 
 static double softmax(const double *logits, int count, int which)

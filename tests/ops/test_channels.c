@@ -1,4 +1,5 @@
 /* Channel norms and gates. The literal values are PyTorch's, in double precision. */
+#include "checks.h"
 #include "ops/differences.h"
 #include "ops/gates.h"
 #include "ops/norm.h"
@@ -202,13 +203,6 @@ static void a_remade_glu_has_the_right_gradients(void **state)
     assert_gradients(g, gate_and_activate, &problem, (Tensor *[]){problem.x, NULL});
 }
 
-static void assert_refused(Graph *g, const char *cause)
-{
-    Error error;
-    assert_fails(graph_check(g, &error), &error, cause);
-    g->failed = false;
-}
-
 static void operands_that_do_not_fit_name_the_op(void **state)
 {
     Graph *g = *state;
@@ -226,8 +220,6 @@ static void operands_that_do_not_fit_name_the_op(void **state)
     excite(g, problem.x, problem.x, (Epilogue){0}, 0, problem.sequences);
     assert_refused(g, "excite");
 }
-
-#define ON_BOTH(test) WITH_GRAPH(test), WITH_CPU_GRAPH(test)
 
 int main(void)
 {

@@ -1,6 +1,7 @@
 /* What the ops do beyond their kernels, on cases that a model does not reach. */
 #include <math.h>
 
+#include "checks.h"
 #include "ops/attention.h"
 #include "ops/convolution.h"
 #include "ops/decoding.h"
@@ -85,13 +86,6 @@ static void cross_entropy_keeps_the_many_unlikely_classes(void **state)
     double unlikely = classes * exp(-20);
     assert_near(((float *)x->gradient)[0], 1 - unlikely, 1e-6);
     assert_near(((float *)x->gradient)[1], 0, unlikely / 10);
-}
-
-static void assert_refused(Graph *g, const char *cause)
-{
-    Error error;
-    assert_fails(graph_check(g, &error), &error, cause);
-    g->failed = false;
 }
 
 static void operands_that_do_not_fit_name_the_op(void **state)

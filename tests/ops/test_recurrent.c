@@ -2,6 +2,7 @@
 #include "ops/recurrent.h"
 #include "ops/slices.h"
 
+#include "checks.h"
 #include "differences.h"
 #include "ops/movement.h"
 
@@ -143,13 +144,6 @@ static void steps_give_the_bytes_of_the_layer(void **state)
 {
     assert_steps_agree(*state, CELL_LSTM);
     assert_steps_agree(*state, CELL_GRU);
-}
-
-static void assert_refused(Graph *g, const char *cause)
-{
-    Error error;
-    assert_fails(graph_check(g, &error), &error, cause);
-    g->failed = false;
 }
 
 static void operands_that_do_not_fit_are_refused(void **state)
