@@ -163,13 +163,15 @@ KERNEL __launch_bounds__(TILE_THREADS, T::SMALL ? 3 : 1)
     }
 }
 
-template <class T>
-KERNEL __launch_bounds__(TILE_THREADS, T::SMALL ? 3 : 1)
+/* Taking a group's heads in turn costs registers, and so has a kernel of its own. */
+template <class T, bool GROUPS>
+KERNEL __launch_bounds__(TILE_THREADS, T::SMALL && !GROUPS ? 3 : 1)
     fused_keys_kernel(const __grid_constant__ Backward job)
 {
     const AttentionArgs &args = job.args.forward;
-    int group = T::RELATIVE ? 1 : heads_per_group(&args);
+    int group = GROUPS ? heads_per_group(&args) : 1;
     Head head(args, blockIdx.z, blockIdx.y * group);
+    head.key_index = blockIdx.y; /* as it was, but this takes no register */
     int first_key = blockIdx.x * SIDE;
     if (first_key >= head.keys) {
         return;
@@ -181,10 +183,9 @@ KERNEL __launch_bounds__(TILE_THREADS, T::SMALL ? 3 : 1)
         multiply_sums(dv, slopes.weights, tiles.queries[at.query_stage].dy, first);
         multiply_sums(dk, slopes.dscores, tiles.queries[at.query_stage].by_content, first);
     };
-    ROLLED
-    for (int end = head.index + group; head.index < end; head.index++) {
+    do {
         walk_back(tiles, job, head, first_key, take, [] {});
-    }
+    } while (GROUPS && ++head.index % group != 0);
     int row = first_key + my_warp() * 16;
     put_sums(Gradient{of_keys(args, head, job.args.dk.matrix), job.args.dk.add}, row, dk,
              args.scale);
@@ -262,7 +263,9 @@ void fused_attention_backward(Stream *stream, const AttentionBackwardArgs &args,
         }
         if (args.dk.matrix.data || args.dv.matrix.data) {
             using T = Tiles<size.value, relative.value, KEYS, true>;
-            launch(stream, fused_keys_kernel<T>, over_tiles<T>(forward, key_tiles), job);
+            auto kernel = heads_per_group(&forward) > 1 ? fused_keys_kernel<T, !T::RELATIVE>
+                                                        : fused_keys_kernel<T, false>;
+            launch(stream, kernel, over_tiles<T>(forward, key_tiles), job);
         }
         if (args.dtable.matrix.data) {
             using T = Tiles<size.value, true, DISTANCES, true>;
