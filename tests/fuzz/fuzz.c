@@ -14,6 +14,7 @@ const FuzzTarget FUZZ_TARGETS[] = {
     {"run", fuzz_run},           {"hub", fuzz_hub},
     {"features", fuzz_features}, {"preprocess", fuzz_preprocess},
     {"mvn", fuzz_mvn},           {"dcp", fuzz_dcp},
+    {"llm", fuzz_llm},
 };
 const size_t FUZZ_TARGET_COUNT = COUNT_OF(FUZZ_TARGETS);
 

@@ -7,8 +7,8 @@
 typedef void FuzzFunction(const Buffer *input);
 
 FuzzFunction fuzz_archive, fuzz_audio, fuzz_corpus, fuzz_dcp, fuzz_features, fuzz_hub, fuzz_json,
-    fuzz_model, fuzz_mvn, fuzz_preprocess, fuzz_run, fuzz_safetensors, fuzz_text, fuzz_tokenizer,
-    fuzz_torch, fuzz_yaml;
+    fuzz_llm, fuzz_model, fuzz_mvn, fuzz_preprocess, fuzz_run, fuzz_safetensors, fuzz_text,
+    fuzz_tokenizer, fuzz_torch, fuzz_yaml;
 
 typedef struct FuzzTarget {
     const char *name;

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "fuzz/bundle.h"
 #include "fuzz/fuzz.h"
+#include "models/funasr/llm.h"
 #include "settings/config.h"
 #include "train/checkpoint.h"
 #include "train/metrics.h"
@@ -28,6 +29,23 @@ void fuzz_model(const Buffer *input)
     bundle_unpack(input, "model.yaml", &names);
     if (names.count) {
         open_model(names.items[0], input->length % 4 ? COMMAND_TRAIN : COMMAND_INFO);
+    }
+}
+
+/* config.json, and perhaps generation_config.json. */
+void fuzz_llm(const Buffer *input)
+{
+    AUTO(strings_free) Strings names = {0};
+    bundle_unpack(input, "config.json", &names);
+    AUTO(parameters_free) Parameters set = {0};
+    AUTO(llm_free) Llm llm = {0};
+    if (fuzz_passed(llm_declare(&llm, ".", &(Module){&set, "llm"}, &error), &error)) {
+        for (size_t i = 0; i < set.list.count; i++) {
+            EXPECT(set.list.items[i]->tensor.rows > 0 && set.list.items[i]->tensor.cols > 0);
+        }
+        for (size_t i = 0; i < llm.ends.count; i++) {
+            EXPECT(llm.ends.items[i] >= 0 && llm.ends.items[i] < llm.vocabulary);
+        }
     }
 }
 

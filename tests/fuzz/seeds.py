@@ -37,6 +37,7 @@ SOURCES = {
     "features": "formats/kaldi_*.c formats/npy.c formats/feature_files.c formats/cmvn_file.c",
     "preprocess": "audio/preprocess.c audio/steps/*.c formats/cmvn_file.c",
     "mvn": "formats/mvn_file.c",
+    "llm": "models/funasr/llm.c",
 }
 NUMBERS = ["0", "-1", "0.5", "1e308", "NaN", "16384", "2147483647", "9223372036854775807"]
 
@@ -131,6 +132,13 @@ def whisper_seeds() -> Files:
     return {"whisper": bundle(files), "whisper-folder": bundle(within("a", files | weights))}
 
 
+def llm_seeds() -> Files:
+    ends = {"generation_config.json": b'{"eos_token_id": [1, 2]}'}
+    return {
+        kind: bundle(fixtures(f"qwen/{kind}/config.json") | ends) for kind in ("qwen3", "llama")
+    }
+
+
 def corpus_seeds() -> Files:
     clip = (HERE / "seeds/audio/tone.flac").read_bytes()
     row = b'{"audio_filepath": "a.flac", "text": "a", "offset": 0.01, "duration": 0.02}'
@@ -188,6 +196,7 @@ def from_fixtures() -> dict[str, Files]:
         "audio": fixtures("audio/*.wav") | ffmpeg_seeds(),
         "features": espnet_seeds(with_steps=False),
         "preprocess": espnet_seeds(with_steps=True),
+        "llm": llm_seeds(),
         "mvn": fixtures("funasr/encoder/am.mvn"),
     }
 
