@@ -92,9 +92,10 @@ Model *model_open(const char *name, Settings *settings, Error *error)
         }
     }
     error_set(error, "%s is not a model: %s", name,
-              path_is_folder(path) ? "it has no config.json, no .nemo file and no model.json"
+              path_is_folder(path) ? "it has no config.json, no .nemo file and no model.json, nor "
+                                     "FunASR's config.yaml"
                                    : "give a .nemo file, the folder that holds config.json, or "
-                                     "weights that lie beside their model.json");
+                                     "weights that lie beside their model.json or config.yaml");
     return NULL;
 }
 

@@ -64,7 +64,7 @@ static void silence_of_any_length_lies_at_the_floor(void **state)
             AUTO_FREE float *features = allocate(values, sizeof *features);
             filter_banks_apply(&banks, &(Samples){samples, count}, NULL, features);
             for (int i = 0; i < values; i++) {
-                assert_near(features[i], log(FLT_EPSILON), 1e-5);
+                assert_near(features[i], logf(FLT_EPSILON), 1e-5);
             }
         }
     }
@@ -74,7 +74,7 @@ static double mean_power(const float *features, int count)
 {
     double sum = 0;
     for (int i = 0; i < count; i++) {
-        sum += exp(features[i]) / count;
+        sum += (double)expf(features[i]) / count;
     }
     return sum;
 }

@@ -30,7 +30,11 @@ static bool is_needed(const char *name, const Strings *available)
 
 void funasr_choose_files(const char *repository, const Strings *available, Strings *wanted)
 {
-    if (!strings_contain(available, FUNASR_CONFIG) || !strings_contain(available, FUNASR_WEIGHTS)) {
+    /* Any toolkit's repository may have a config.yaml and a model.pt. */
+    bool marked =
+        strings_contain(available, FUNASR_PATHS) || strings_contain(available, FUNASR_MVN);
+    if (!marked || !strings_contain(available, FUNASR_CONFIG) ||
+        !strings_contain(available, FUNASR_WEIGHTS)) {
         return;
     }
     /* Its configuration is enough to refuse it by. */

@@ -12,7 +12,7 @@ import torch
 import yaml
 from clips import Row, samples_of
 from comparison import assert_same_gradients
-from funasr import AutoModel
+from funasr.auto.auto_model import AutoModel
 
 Config = dict[str, Any]
 Tensors = dict[str, Any]
