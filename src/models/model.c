@@ -3,8 +3,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "base/path.h"
 #include "formats/checksum.h"
+#include "formats/mindspeed.h"
 #include "models/espnet/family.h"
 #include "models/funasr/family.h"
 #include "models/locate.h"
@@ -77,6 +79,64 @@ static Model *open_as(const Family *family, const char *path, Settings *settings
     return model;
 }
 
+static const Family *family_of(const char *path)
+{
+    for (size_t i = 0; i < FAMILY_COUNT; i++) {
+        if (FAMILIES[i]->recognises(path)) {
+            return FAMILIES[i];
+        }
+    }
+    return NULL;
+}
+
+static bool is_funasr(const Family *family)
+{
+    return family && string_equal(family->name, OTHER_FUNASR_FAMILY.name);
+}
+
+/* The model that a checkpoint of MindSpeed-MM's holds the weights of. The caller frees it. */
+static char *find_architecture(const char *checkpoint, const Settings *settings, Error *error)
+{
+    if (settings->architecture) {
+        AUTO_FREE char *path = model_locate(settings->architecture, error);
+        if (path && !is_funasr(family_of(path))) {
+            error_set(error, "--architecture %s is not a model of FunASR's",
+                      settings->architecture);
+            return NULL;
+        }
+        return TAKE(path);
+    }
+    if (is_funasr(family_of(checkpoint))) {
+        return string_copy(checkpoint);
+    }
+    AUTO_FREE char *above = path_join(checkpoint, "..");
+    if (mindspeed_recognises(above) && is_funasr(family_of(above))) {
+        return TAKE(above);
+    }
+    error_set_usage(
+        error,
+        "%s is a checkpoint of MindSpeed-MM's, which has no configuration or tokenizer; "
+        "name the model that it was trained from with --architecture MODEL",
+        checkpoint);
+    return NULL;
+}
+
+static Model *open_mindspeed(const char *checkpoint, Settings *settings, Error *error)
+{
+    AUTO_FREE char *weights = mindspeed_find_weights(checkpoint, error);
+    AUTO_FREE char *path = weights ? find_architecture(checkpoint, settings, error) : NULL;
+    if (!path) {
+        return NULL;
+    }
+    settings->weights = weights;
+    Model *model = open_as(family_of(path), path, settings, error);
+    settings->weights = NULL;
+    if (model && !settings->only_checksum) {
+        notice("the weights are those of %s", model->path);
+    }
+    return model;
+}
+
 Model *model_open(const char *name, Settings *settings, Error *error)
 {
     if (settings->regimen.arguments) {
@@ -86,10 +146,18 @@ Model *model_open(const char *name, Settings *settings, Error *error)
     if (!path) {
         return NULL;
     }
-    for (size_t i = 0; i < FAMILY_COUNT; i++) {
-        if (FAMILIES[i]->recognises(path)) {
-            return open_as(FAMILIES[i], path, settings, error);
-        }
+    const Family *family = family_of(path);
+    if (mindspeed_recognises(path) && (!family || is_funasr(family))) {
+        return open_mindspeed(path, settings, error);
+    }
+    if (family && settings->architecture && !settings->resuming) {
+        error_set_usage(
+            error, "--architecture is for a checkpoint folder of MindSpeed-MM's, and %s is not one",
+            name);
+        return NULL;
+    }
+    if (family) {
+        return open_as(family, path, settings, error);
     }
     error_set(error, "%s is not a model: %s", name,
               path_is_folder(path) ? "it has no config.json, no .nemo file and no model.json, nor "

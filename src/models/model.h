@@ -139,8 +139,8 @@ typedef struct Family {
 extern const Family *const FAMILIES[];
 extern const size_t FAMILY_COUNT;
 
-/* Opens a hub name, a model's folder or file, a checkpoint or a run folder, and checks the names
- * and shapes of its tensors. */
+/* Opens a hub name, a model's folder or file, a checkpoint, ours or MindSpeed-MM's, or a run
+ * folder, and checks the names and shapes of its tensors. */
 Model *model_open(const char *name, Settings *settings, Error *error);
 void model_close(Model *model);
 

@@ -38,6 +38,10 @@ const Option OPTIONS[] = {
     {"model", FIELD(model), OPTION_MODEL, "MODEL", DECODE | CHECK,
      "The model to use, or for check the one whose training the rows must suit",
      .required = DECODE},
+    {"architecture", FIELD(architecture), OPTION_MODEL, "MODEL", RUN | CHECK | COMMAND_INFO,
+     "For a checkpoint folder of MindSpeed-MM's, which has only weights: the FunASR model whose "
+     "configuration and tokenizer go with them",
+     .family = "funasr", .on_change = CHANGE_BY_CONTENT},
     {"data", FIELD(data), OPTION_PATHS, "DATA", EVAL | TOKENIZER,
      "The corpus; repeat it to join several", .required = ALWAYS},
     {"type", FIELD(type), OPTION_CHOICE, "bpe|unigram|char", TOKENIZER, "How the pieces are chosen",
@@ -231,8 +235,7 @@ const Option OPTIONS[] = {
      "How often to write a step to the metrics", .initial = "1", .least = 1},
     {"monitor", FIELD(monitor), OPTION_CHOICE, "wer|cer|mer|loss", TRAIN,
      "The score that picks the best model and stops a run early",
-     .otherwise = "wer; mer for Chinese and Japanese, but Whisper takes cer for languages written "
-                  "without spaces",
+     .otherwise = "wer; cer or mer for languages written without spaces",
      .on_change = CHANGE_REFUSED},
     {"keep-best", FIELD(keep_best), OPTION_INTEGER, "N", TRAIN,
      "Keep the checkpoints of this many best scores", .initial = "1", .least = 1},

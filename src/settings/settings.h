@@ -24,12 +24,14 @@ enum { EVERY_EPOCH = -1, MAX_OPTIONS = 128 };
 typedef struct Settings {
     Command command;
     Source sources[MAX_OPTIONS];
-    bool resuming;      /* the model comes from a checkpoint, with any new vocabulary in place */
-    bool only_checksum; /* the model is opened for nothing else, so it needs no vocabulary */
+    bool resuming;       /* the model comes from a checkpoint, with any new vocabulary in place */
+    bool only_checksum;  /* the model is opened for nothing else, so it needs no vocabulary */
+    const char *weights; /* while a model is opened: a file in place of its own, or NULL */
     Regimen regimen;
 
     char *base;
     char *model;
+    char *architecture;
     char *exp;
     char *name;
 

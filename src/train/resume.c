@@ -38,6 +38,8 @@ bool resume_check_base(const Trainer *trainer, Error *error)
     Settings plain;
     settings_init(&plain, COMMAND_INFO);
     plain.only_checksum = true;
+    const char *architecture = trainer->settings->architecture;
+    plain.architecture = architecture ? string_copy(architecture) : NULL;
     Model *model = model_open(base, &plain, error);
     uint32_t checksum;
     bool ok = model && model_checksum(model, &checksum, error);

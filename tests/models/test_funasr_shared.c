@@ -39,7 +39,7 @@ static bool bare_open(Bare *bare, const char *path)
     settings_init(&bare->settings, COMMAND_TRAIN);
     Funasr *funasr = bare->funasr = allocate(1, sizeof *funasr);
     funasr->model.family = &family;
-    if (!funasr_open(funasr, path, &error)) {
+    if (!funasr_open(funasr, path, &bare->settings, &error)) {
         return false;
     }
     ConfigReader reader = {.training = true};

@@ -218,8 +218,18 @@ static char *unwrap(const char *name)
     return string_copy(string_starts_with(name, "module.") ? name + strlen("module.") : name);
 }
 
-static bool open_weights(Funasr *funasr, const char *path, json_object *map, Error *error)
+static bool open_file(Funasr *funasr, const char *file, Error *error)
 {
+    funasr->model.weights = tensor_file_open(file, error);
+    return funasr->model.weights && tensor_file_rename(funasr->model.weights, unwrap, error);
+}
+
+static bool open_weights(Funasr *funasr, const char *path, const Settings *settings,
+                         json_object *map, Error *error)
+{
+    if (settings->weights) {
+        return open_file(funasr, settings->weights, error);
+    }
     if (is_yaml(path)) {
         return true;
     }
@@ -230,15 +240,14 @@ static bool open_weights(Funasr *funasr, const char *path, json_object *map, Err
         return FAIL(error, "%s has no %s; give its %s to train that architecture from scratch",
                     path, FUNASR_WEIGHTS, FUNASR_CONFIG);
     }
-    funasr->model.weights = tensor_file_open(file, error);
-    return funasr->model.weights && tensor_file_rename(funasr->model.weights, unwrap, error);
+    return open_file(funasr, file, error);
 }
 
-bool funasr_open(Funasr *funasr, const char *path, Error *error)
+bool funasr_open(Funasr *funasr, const char *path, const Settings *settings, Error *error)
 {
     FunasrFolder *folder = funasr->folder = allocate(1, sizeof *folder);
     folder->path = folder_of(path);
-    funasr->model.path = string_copy(path);
+    funasr->model.path = settings->weights ? path_parent(settings->weights) : string_copy(path);
     funasr->model.text_folder = string_copy(folder->path);
 
     /* A YAML file of another name is not the one that its folder's files belong to. */
@@ -247,7 +256,7 @@ bool funasr_open(Funasr *funasr, const char *path, Error *error)
         alone ? json_object_new_object() : read_path_map(folder->path, error);
     AUTO_FREE char *config_path = find_config(path);
     funasr->config = map ? read_yaml(config_path, error) : NULL;
-    if (!funasr->config || !open_weights(funasr, path, map, error) ||
+    if (!funasr->config || !open_weights(funasr, path, settings, map, error) ||
         !apply_map(funasr, map, "", error) ||
         (!alone && json_object_object_length(map) == 0 && !apply_usual_names(funasr, error))) {
         return false;

@@ -29,7 +29,7 @@ typedef struct Funasr {
 bool funasr_is(const char *path, const char *class_name);
 
 /* Reads the configuration and opens any weights, and sets the model's `path` and `text_folder`. */
-bool funasr_open(Funasr *funasr, const char *path, Error *error);
+bool funasr_open(Funasr *funasr, const char *path, const Settings *settings, Error *error);
 /* Frees all that the functions of this header made. */
 void funasr_close(Funasr *funasr);
 /* The file or folder that a key names, as FunASR finds it; NULL if the key has no value. The

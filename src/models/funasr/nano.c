@@ -151,7 +151,7 @@ static bool read_parts(Nano *nano, const Section *top, Settings *settings, Error
 
 static bool read_model(Nano *nano, const char *path, Settings *settings, Error *error)
 {
-    if (!funasr_open(&nano->funasr, path, error)) {
+    if (!funasr_open(&nano->funasr, path, settings, error)) {
         return false;
     }
     ConfigReader reader = {.training = settings->command == COMMAND_TRAIN};

@@ -108,7 +108,7 @@ static bool read_model(SenseVoice *voice, const char *path, Settings *settings, 
         return FAIL_USAGE(error, "--%s is for Fun-ASR-Nano, and this is a SenseVoice model",
                           foreign);
     }
-    if (!funasr_open(&voice->funasr, path, error)) {
+    if (!funasr_open(&voice->funasr, path, settings, error)) {
         return false;
     }
     if (!read_config(voice, settings, error)) {

@@ -1,11 +1,14 @@
-"""Writes the checkpoint folders that tests/formats/test_mindspeed.c reads."""
+"""Writes the checkpoint folders that tests/formats/test_mindspeed.c and
+tests/end_to_end/test_mindspeed_runs.py read. Run it after make_nano_fixtures.py."""
 
 import math
 import shutil
+import tarfile
+import tempfile
 from pathlib import Path
 
 import torch
-from mindspeed_peer import save
+from mindspeed_peer import as_fsdp_splits, save
 
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
 
@@ -28,5 +31,18 @@ def write_counting(folder: Path) -> None:
     save(weights, [(folder / "sharded", 20, axes, 2), (folder / "whole", "release", {}, 1)])
 
 
+def without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
+
+
+def write_nano(archive: Path) -> None:
+    """Packed, since each piece has a header of over a kilobyte."""
+    weights = torch.load(FIXTURES / "funasr/nano/model.pt")
+    with tempfile.TemporaryDirectory() as folder, tarfile.open(archive, "w:xz") as tar:
+        save(weights, [(Path(folder), 5000, as_fsdp_splits(weights), 2)])
+        tar.add(folder, "saved", filter=without_owner)
+
+
 if __name__ == "__main__":
     write_counting(FIXTURES / "formats/mindspeed")
+    write_nano(FIXTURES / "funasr/nano-mindspeed.tar.xz")
