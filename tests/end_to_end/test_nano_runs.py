@@ -18,7 +18,7 @@ ARCHITECTURE = TESTS.parent / "recipes/small-nano/model.yaml"
 @pytest.fixture
 def nano(build, tmp_path):
     flags = {"base": MODEL, "train": ROWS, "exp": "run", "max_steps": 2, "max_tokens": 12}
-    return Stapes(build / "stapes", tmp_path, flags | {"threads": 1})
+    return Stapes(build / "stapes", tmp_path, flags | {"val_interval": 100, "threads": 1})
 
 
 def edited(folder, *changes, file="config.yaml"):

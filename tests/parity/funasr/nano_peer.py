@@ -124,7 +124,7 @@ def write_nano(
 
 def write_full_nano(folder: Path, texts: list[str]) -> Path:
     """Of the published sizes, with 830M random weights. Given all of commonvoice_zh's texts, its
-    tokenizer takes a little under a token for each of their characters."""
+    tokenizer takes about 0.6 tokens for each of their characters."""
     return write_nano(folder, texts, FULL_LLM, 2600, **FULL_SIZES)
 
 
