@@ -12,6 +12,7 @@ typedef struct LayerCall {
     Rotations rotations;
     const KeyValues *cache;
     const int32_t *cache_rows; /* where in it each row of x goes */
+    const int32_t *whole_rows;
 } LayerCall;
 
 /* Queries or keys, ready to be compared. */
@@ -36,6 +37,9 @@ static Tensor *self_attention(Graph *g, const LayerCall *call, Tensor *x)
         store_rows(g, call->cache->keys, call->cache_rows, kv.keys);
         store_rows(g, call->cache->values, call->cache_rows, kv.values);
         kv = *call->cache;
+    } else if (call->whole_rows) {
+        kv.keys = gather_rows(g, kv.keys, call->whole_rows, call->pattern.keys->rows);
+        kv.values = gather_rows(g, kv.values, call->whole_rows, call->pattern.keys->rows);
     }
     h = attention(g, q, kv, a->heads, call->pattern, a->dropout);
     return linear_fused(g, &a->output, h, (Epilogue){.residual = x});
@@ -74,7 +78,9 @@ static int32_t *cache_rows(const Sequences *sequences, const Sequences *whole)
 Tensor *qwen(Graph *g, const Qwen *stack, Tensor *x, const QwenInputs *inputs)
 {
     const Sequences *sequences = inputs->sequences;
-    const Sequences *whole = inputs->cache ? inputs->cache_sequences : sequences;
+    const Sequences *whole = inputs->cache        ? inputs->cache_sequences
+                             : inputs->whole_rows ? inputs->whole_sequences
+                                                  : sequences;
     AUTO_FREE int32_t *rows = inputs->cache ? cache_rows(sequences, whole) : NULL;
     Scope outer = scope_open(g);
     LayerCall call = {
@@ -82,6 +88,9 @@ Tensor *qwen(Graph *g, const Qwen *stack, Tensor *x, const QwenInputs *inputs)
         .rotations = rotations(g, sequences, whole, stack->head_size, stack->rotary_base),
         .cache_rows = rows,
     };
+    if (inputs->whole_rows) { /* the backward pass may run the layers again */
+        call.whole_rows = arena_copy(&g->arena, inputs->whole_rows, whole->rows * sizeof(int32_t));
+    }
     Scope scope = scope_open(g);
     for (int i = 0; i < stack->layer_count; i++) {
         call.layer = &stack->layers[i];

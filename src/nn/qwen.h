@@ -32,6 +32,11 @@ typedef struct QwenInputs {
 
     const KeyValues *cache;           /* one for each layer, or NULL */
     const Sequences *cache_sequences; /* what it holds once x is there; x's rows are its last */
+
+    /* Optional, in place of a cache. Sequences that begin alike may leave those rows to one of
+     * them. These are then the whole sequences, and the row of x for each of their positions. */
+    const Sequences *whole_sequences;
+    const int32_t *whole_rows;
 } QwenInputs;
 
 /* The tokens' embeddings, with zeros for a negative token: [count, width]. */

@@ -100,7 +100,10 @@ void cross_entropy(Graph *g, const Linear *output, Tensor *x, Targets targets, L
     if (g->failed) {
         return;
     }
-    int slices = CEIL_DIV(x->rows, MAX(logits_per_slice(g) / classes, 1));
+    /* With a language model's vocabulary, so few rows would leave the time to streaming the
+     * weights. A slice may therefore grow to a quarter of their size. */
+    int most_rows = MAX(logits_per_slice(g) / classes, CEIL_DIV(weight->cols, 4));
+    int slices = CEIL_DIV(x->rows, most_rows);
     int slice_rows = CEIL_DIV(x->rows, slices);
 
     Scope scope = scope_open(g);

@@ -92,65 +92,99 @@ void nano_label(const Model *model, Example *example)
     example->counts[NANO_CROSS_ENTROPY] = example->counts[NANO_ACCURACY] = (double)answer;
 }
 
-/* The labelled examples' chats, end to end. */
+/* The labelled examples' chats, end to end. Most of a short clip's chat is the words before its
+ * speech, so a chat that begins as the first does borrows those rows. */
 typedef struct Lesson {
-    int count;
-    int32_t *lengths;
-    uint64_t *keys;
     Tokens inputs;
-    Tokens speech_rows; /* those of the speech that they hold */
+    Tokens lengths;       /* of each chat's own inputs */
+    Tokens whole_lengths; /* with those that it borrows */
+    Tokens whole_rows;    /* the input at each of those positions */
+    ARRAY(uint64_t) keys;
+    Tokens speech_rows; /* those of the speech that the chats hold */
     Tokens scored_rows; /* those of the inputs that an answer's token follows */
     Tokens targets;
 } Lesson;
 
 static void lesson_free(Lesson *lesson)
 {
-    free(lesson->lengths);
-    free(lesson->keys);
     tokens_free(&lesson->inputs);
+    tokens_free(&lesson->lengths);
+    tokens_free(&lesson->whole_lengths);
+    tokens_free(&lesson->whole_rows);
+    free(lesson->keys.items);
     tokens_free(&lesson->speech_rows);
     tokens_free(&lesson->scored_rows);
     tokens_free(&lesson->targets);
 }
 
-static void lesson_add(Lesson *lesson, const Example *example, int speech_row)
+/* Every chat has speech, so this stops within both. */
+static size_t common_start(const Tokens *first, const Tokens *chat)
+{
+    size_t i = 0;
+    while (first->count > 0 && chat->items[i] == first->items[i] &&
+           chat->items[i] != SPEECH_TOKEN) {
+        i++;
+    }
+    return i;
+}
+
+static void lesson_add(Lesson *lesson, const Example *example, int speech_row, bool borrows)
 {
     const Tokens *chat = &example->labels;
     size_t prompt = chat->count - (size_t)example->counts[NANO_CROSS_ENTROPY];
-    for (size_t i = 0; i + 1 < chat->count; i++) {
+    size_t borrowed = borrows ? common_start(&lesson->inputs, chat) : 0;
+    for (size_t i = 0; i < borrowed; i++) {
+        array_push(&lesson->whole_rows, (int32_t)i);
+    }
+    for (size_t i = borrowed; i + 1 < chat->count; i++) {
+        int32_t row = (int32_t)lesson->inputs.count;
+        array_push(&lesson->inputs, chat->items[i]);
+        array_push(&lesson->whole_rows, row);
         if (chat->items[i] == SPEECH_TOKEN) {
             array_push(&lesson->speech_rows, speech_row++);
         }
         if (i + 1 >= prompt) {
-            array_push(&lesson->scored_rows, (int32_t)lesson->inputs.count);
+            array_push(&lesson->scored_rows, row);
             array_push(&lesson->targets, chat->items[i + 1]);
         }
-        array_push(&lesson->inputs, chat->items[i]);
     }
-    lesson->lengths[lesson->count] = (int32_t)chat->count - 1;
-    lesson->keys[lesson->count++] = example->key;
+    array_push(&lesson->lengths, (int32_t)(chat->count - 1 - borrowed));
+    array_push(&lesson->whole_lengths, (int32_t)(chat->count - 1));
+    array_push(&lesson->keys, example->key);
+}
+
+static QwenInputs lesson_inputs(Graph *g, const Lesson *lesson)
+{
+    int count = (int)lesson->keys.count;
+    QwenInputs inputs = {sequences_new(g, count, lesson->lengths.items, lesson->keys.items)};
+    if (lesson->whole_rows.count > lesson->inputs.count) {
+        inputs.whole_sequences = sequences_new(g, count, lesson->whole_lengths.items, NULL);
+        inputs.whole_rows = lesson->whole_rows.items;
+    }
+    return inputs;
 }
 
 void nano_score(const Nano *nano, Graph *g, const Example *const *examples, int count,
                 Tensor *speech, const Loss *losses)
 {
-    AUTO(lesson_free)
-    Lesson lesson = {0, allocate(count, sizeof(int32_t)), allocate(count, sizeof(uint64_t))};
+    const Qwen *network = &nano->llm.network;
+    /* With dropout, each chat must draw its own. */
+    bool borrows = !g->training || network->layers[0].attention.dropout == 0;
+    AUTO(lesson_free) Lesson lesson = {0};
     for (int i = 0, speech_row = 0; i < count; i++) {
         if (examples[i]->labels.count > 0) {
-            lesson_add(&lesson, examples[i], speech_row);
+            lesson_add(&lesson, examples[i], speech_row, borrows);
         }
         speech_row += adaptor_places(&nano->adaptor, examples[i]->frames);
     }
-    if (lesson.count == 0) {
+    if (lesson.inputs.count == 0) {
         return;
     }
-    const Qwen *network = &nano->llm.network;
+    QwenInputs inputs = lesson_inputs(g, &lesson);
     Scope scope = scope_open(g);
     speech = gather_rows(g, speech, lesson.speech_rows.items, (int)lesson.speech_rows.count);
     Tensor *x = scope_close(g, scope, chat_embed(nano, g, &lesson.inputs, speech));
-    x = qwen(g, network, x,
-             &(QwenInputs){sequences_new(g, lesson.count, lesson.lengths, lesson.keys)});
+    x = qwen(g, network, x, &inputs);
     x = scope_close(g, scope,
                     gather_rows(g, x, lesson.scored_rows.items, (int)lesson.scored_rows.count));
     Targets targets = {lesson.targets.items, .hits = &losses[NANO_ACCURACY]};

@@ -102,7 +102,8 @@ def test_loss_and_gradients(probe, tmp_path, chinese, texts, frozen):
     flags = {f"{part}_conf": {"freeze": part in frozen} for part in PARTS}
     folder = write_nano(tmp_path / "model", texts, **flags)
     peer = load(folder)
-    chats = [chat_row(row) for row in chinese[:4]]
+    chats = [chat_row(row) for row in chinese[:3]]
+    chats += [chat_row(chinese[3], "语音转写成中文："), chat_row(chinese[4], "", system="")]
     theirs = training_pass(peer.model, dataset_batch(peer, chats, tmp_path))
     trained = {name.split(".")[1] for name in theirs if name != "loss"}
     assert trained == set(PARTS) - set(frozen)
