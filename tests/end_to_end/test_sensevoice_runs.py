@@ -71,7 +71,7 @@ def test_it_learns_the_text_and_the_tags(voice, learned, english, french, tmp_pa
     assert tags_of(line) == tags_of(line["segments"][0]) == expected[-1]
 
     facts = {"family": "funasr", "class": "SenseVoiceSmall", "vocab_size": 14 + 28, "tags": 28}
-    assert voice.json("info", learned).items() >= (facts | {"funasr_can_train": False}).items()
+    assert voice.json("info", learned).items() >= (facts | {"funasr_trains": False}).items()
 
 
 def test_a_long_recording_is_heard_in_pieces_and_a_scrap_as_nothing(voice, learned, tmp_path):

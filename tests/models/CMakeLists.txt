@@ -14,6 +14,7 @@ stapes_tests(models nemo_long_audio USES stapes_test_rig)
 stapes_tests(models espnet_transformer USES stapes_test_workbench)
 stapes_tests(models espnet_rows)
 stapes_tests(models funasr_shared USES stapes_test_rig)
+stapes_tests(models sensevoice USES stapes_test_rig stapes_test_results)
 target_link_options(test_models_nemo_stream PRIVATE -Wl,--wrap=search_feed)
 
 foreach(family espnet funasr nemo)

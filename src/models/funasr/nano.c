@@ -151,6 +151,10 @@ static bool read_parts(Nano *nano, const Section *top, Settings *settings, Error
 
 static bool read_model(Nano *nano, const char *path, Settings *settings, Error *error)
 {
+    if (settings->tokenizer || settings->extend_vocab) {
+        return FAIL_USAGE(error, "--%s: Fun-ASR-Nano keeps its language model's vocabulary",
+                          settings->tokenizer ? "tokenizer" : "extend-vocab");
+    }
     if (!funasr_open(&nano->funasr, path, settings, error)) {
         return false;
     }

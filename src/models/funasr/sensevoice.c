@@ -2,6 +2,7 @@
 #include "models/funasr/sensevoice.h"
 
 #include "models/funasr/family.h"
+#include "nn/sanm.h"
 
 #define CLASS_NAME "SenseVoiceSmall"
 
@@ -88,14 +89,13 @@ static bool read_config(SenseVoice *voice, Settings *settings, Error *error)
     funasr_pass_trainer_keys(&top);
     funasr_read_features(&voice->funasr, &top, settings);
     read_losses(voice, &top, settings);
-    if (!sensevoice_open_vocabulary(voice, &top, settings, error)) {
-        string_map_free(&reader.read);
-        return false;
+    bool ok = sensevoice_open_vocabulary(voice, &top, settings, error);
+    if (ok) {
+        read_queries(voice, &top, settings);
+        declare_network(voice, &top, settings);
+        section_close(&top);
     }
-    read_queries(voice, &top, settings);
-    declare_network(voice, &top, settings);
-    section_close(&top);
-    return config_reader_finish(&reader, error);
+    return config_reader_finish(&reader, error) && ok;
 }
 
 static bool read_model(SenseVoice *voice, const char *path, Settings *settings, Error *error)
@@ -155,6 +155,8 @@ static void describe(const Model *model, json_object *facts)
     const SenseVoice *voice = (const SenseVoice *)model;
     json_set_string(facts, "class", CLASS_NAME);
     json_set_int(facts, "width", model->width);
+    const SanmStack *stacks = voice->funasr.encoder->stacks;
+    json_set_int(facts, "encoder_layers", stacks[0].layer_count + stacks[1].layer_count);
     json_set_real(facts, "frame_seconds", funasr_seconds(&voice->funasr, 1));
     json_set_real(facts, "window_seconds", (double)model->window_samples / model->sample_rate);
     json_set_bool(facts, "itn", voice->itn);
@@ -162,7 +164,7 @@ static void describe(const Model *model, json_object *facts)
         json_set_string(facts, "tokenizer", vocabulary_type(voice->vocabulary));
         json_set_int(facts, "vocab_size", voice->classes);
         json_set_int(facts, "tags", (int64_t)voice->tags.count);
-        json_set_bool(facts, "funasr_can_train", sensevoice_has_published_tags(voice));
+        json_set_bool(facts, "funasr_trains", sensevoice_has_published_tags(voice));
     }
 }
 

@@ -47,7 +47,7 @@ ENCODER: Config = {
 }
 # FunASR's code has the numbers of the published model's tags, so they must be among the pieces.
 SENSEVOICE_PIECES = 25055
-SENSEVOICE_TAGS = {24884: "zh", 24885: "en", 24888: "yue", 24892: "ja", 24896: "ko"}
+SENSEVOICE_TAGS = {24884: "zh", 24885: "en", 24888: "yue", 24892: "ja", 24893: "de", 24896: "ko"}
 SENSEVOICE_TAGS |= {24992: "nospeech", 24993: "Speech", 24995: "BGM", 25001: "HAPPY", 25002: "SAD"}
 SENSEVOICE_TAGS |= {25003: "ANGRY", 25004: "NEUTRAL", 25009: "EMO_UNKNOWN"}
 SENSEVOICE_TAGS |= {25016: "withitn", 25017: "woitn", 25019: "Event_UNK"}
@@ -77,6 +77,7 @@ def write_pieces(path: Path, texts: list[str]) -> None:
         hard_vocab_limit=False,
         character_coverage=1.0,
         normalization_rule_name="identity",
+        add_dummy_prefix=False,  # or FunASR's data set would make two tokens of each tag
         minloglevel=2,
     )
     model = sentencepiece_model_pb2.ModelProto.FromString(trained.getvalue())
