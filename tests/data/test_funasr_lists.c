@@ -109,7 +109,7 @@ static const char *five_manifests(void)
         manifest(name, rows);
     }
     AUTO_FREE char *text =
-        string_format("parts/0.jsonl\r\n\n parts/1.jsonl \n%s\nparts/3.jsonl\nparts/4.jsonl",
+        string_format("parts/0.jsonl\r\n\n parts/1.jsonl \n%s\nparts\\3.jsonl\nparts/4.jsonl",
                       scratch_path("parts/2.jsonl"));
     return scratch_file("train.list", text);
 }

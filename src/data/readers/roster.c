@@ -10,13 +10,15 @@ static bool names_manifest(const char *name)
            string_ends_with(name, ".jsonl.gz") || string_ends_with(name, ".json.gz");
 }
 
-/* Beside the roster, or else from the working directory. The caller frees it. */
+/* As a row's audio is found, but whatever --audio-root says. The caller frees it. */
 static char *locate(const List *list, const char *name)
 {
     AUTO_FREE char *folder = path_parent(list->path);
-    AUTO_FREE char *beside = path_join(folder, name);
-    bool as_written = string_equal(folder, ".") || (!path_exists(beside) && path_exists(name));
-    return as_written ? string_copy(name) : TAKE(beside);
+    CorpusOptions plain = {0};
+    List finder = {.reading = &(Reading){.options = &plain}, .folder = folder};
+    char *path = list_find(&finder, name);
+    free(finder.missing_here);
+    return path;
 }
 
 bool roster_recognise(const List *list)
