@@ -1,7 +1,7 @@
-/* Times the CPU kernels on whisper-tiny's and FastConformer's shapes, against the multiply-add peak
- * that is measured with the same instructions and threads. Every figure is the best of its repeats.
- * The peak is the best seen so far, and is tried again between repeats, because a processor's clock
- * drifts. */
+/* Times the CPU kernels on the shapes of whisper-tiny, FastConformer and Qwen3, against the
+ * multiply-add peak that is measured with the same instructions and threads. Every figure is the
+ * best of its repeats. The peak is the best seen so far, and is tried again between repeats,
+ * because a processor's clock drifts. */
 #include <getopt.h>
 #include <math.h>
 #include <stdio.h>
@@ -12,6 +12,7 @@
 #include "base/random.h"
 
 enum { WIDTH = 384, HEADS = 6, FRAMES = 1500, VOCABULARY = 51865, MOST_SEQUENCES = 16 };
+enum { QWEN_WIDTH = 2048, QWEN_KEY_WIDTH = 1024, QWEN_HEADS = 16 };
 enum { FIRST_PEAK_TRIES = 100 };
 
 #define SLAB_BYTES ((size_t)1 << 30)
@@ -28,6 +29,7 @@ typedef struct Job {
     bool cold;
     bool relative;
     Reach reach;
+    bool qwen; /* its grouped heads */
 } Job;
 
 static const Job jobs[] = {
@@ -77,6 +79,11 @@ static const Job jobs[] = {
     {KIND_ATTENTION_BACKWARD, " relative", {5, 150, 150}, .relative = true},
     {KIND_ATTENTION, " streaming", {1, 14, 84}, .relative = true, .reach = {14, 5, 0}},
     {KIND_ATTENTION, " local", {1, 20000, 20000}, .relative = true, .reach = {1, 128, 128}},
+    {KIND_ATTENTION, " qwen", {8, 64, 64}, .reach = {1, -1, 0}, .qwen = true},
+    {KIND_ATTENTION_BACKWARD, " qwen", {8, 64, 64}, .reach = {1, -1, 0}, .qwen = true},
+    {KIND_ATTENTION, " qwen", {2, 600, 600}, .reach = {1, -1, 0}, .qwen = true},
+    {KIND_ATTENTION_BACKWARD, " qwen", {2, 600, 600}, .reach = {1, -1, 0}, .qwen = true},
+    {KIND_ATTENTION, " qwen", {8, 1, 200}, .cold = true, .qwen = true},
 };
 
 typedef struct Bench {
@@ -154,24 +161,28 @@ static Spans equal_spans(int count, int length, int32_t *starts, int32_t *length
     return (Spans){count, length, starts, lengths};
 }
 
-/* Makes the terms, and returns how many pairs of a query and a key one sequence has in reach. */
-static double prepare_terms(Bench *bench, const Job *job, Call *call)
+/* The pairs of a query and a key that are in reach, and the least and greatest distance of one. */
+static double count_pairs(const Job *job, int *least, int *most)
 {
     int keys = job->sizes[2];
-    int least = 0;
     double pairs = 0;
-    RelativeTerms *terms = &call->attention.forward.relative;
     for (int position = keys - job->sizes[1]; position < keys; position++) {
         KeyRange seen = keys_in_reach(job->reach, position, keys);
-        terms->most = MAX(terms->most, position - seen.begin);
-        least = MIN(least, position - (seen.end - 1));
+        *most = MAX(*most, position - seen.begin);
+        *least = MIN(*least, position - (seen.end - 1));
         pairs += seen.end - seen.begin;
     }
-    terms->table = take(bench, terms->most - least + 1, WIDTH, 1);
+    return job->sizes[0] * pairs;
+}
+
+static void prepare_terms(Bench *bench, Call *call, int least, int most)
+{
+    RelativeTerms *terms = &call->attention.forward.relative;
+    terms->most = most;
+    terms->table = take(bench, most - least + 1, WIDTH, 1);
     terms->content_bias = take(bench, HEADS, WIDTH / HEADS, 1);
     terms->position_bias = take(bench, HEADS, WIDTH / HEADS, 1);
     call->attention.dtable.matrix = take(bench, terms->table.rows, WIDTH, 1);
-    return pairs;
 }
 
 static void prepare_attention(Bench *bench, const Job *job, Call *call)
@@ -179,32 +190,37 @@ static void prepare_attention(Bench *bench, const Job *job, Call *call)
     const Backend *backend = &bench->backend;
     int queries = job->sizes[0] * job->sizes[1];
     int keys = job->sizes[0] * job->sizes[2];
+    int width = job->qwen ? QWEN_WIDTH : WIDTH;
+    int key_width = job->qwen ? QWEN_KEY_WIDTH : WIDTH;
     bool backward = job->kind == KIND_ATTENTION_BACKWARD;
-    call->operations = (backward ? 5 : 2) * 2.0 * queries * job->sizes[2] * WIDTH;
-    call->streamed_floats = (size_t)2 * keys * WIDTH;
+    int products = job->relative ? (backward ? 8 : 3) : (backward ? 5 : 2);
+    int least = 0;
+    int most = 0;
+    call->operations = products * 2.0 * count_pairs(job, &least, &most) * width;
+    call->streamed_floats = (size_t)2 * keys * key_width;
     call->copies = copies_for(job, call->streamed_floats);
     AttentionArgs *args = &call->attention.forward;
-    *args = (AttentionArgs){.heads = HEADS, .scale = 0.125f, .reach = job->reach};
+    *args = (AttentionArgs){
+        .heads = job->qwen ? QWEN_HEADS : HEADS, .scale = 0.125f, .reach = job->reach};
     if (job->relative) {
-        double pairs = job->sizes[0] * prepare_terms(bench, job, call);
-        call->operations = (backward ? 8 : 3) * 2.0 * pairs * WIDTH;
+        prepare_terms(bench, call, least, most);
     }
     args->queries = equal_spans(job->sizes[0], job->sizes[1], call->spans[0], call->spans[1]);
     args->keys = equal_spans(job->sizes[0], job->sizes[2], call->spans[2], call->spans[3]);
-    args->q = take(bench, queries, WIDTH, 1);
-    args->k = take(bench, keys, WIDTH, call->copies);
-    args->v = take(bench, keys, WIDTH, call->copies);
-    args->y = take(bench, queries, WIDTH, 1);
-    args->log_sums = take(bench, queries, HEADS, 1).data;
+    args->q = take(bench, queries, width, 1);
+    args->k = take(bench, keys, key_width, call->copies);
+    args->v = take(bench, keys, key_width, call->copies);
+    args->y = take(bench, queries, width, 1);
+    args->log_sums = take(bench, queries, args->heads, 1).data;
     size_t bytes = MAX(backend->kernels.attention_workspace(backend->stream, args, false),
                        backend->kernels.attention_workspace(backend->stream, args, true));
     args->workspace = take(bench, 1, (int)(bytes / sizeof(float)), 1).data;
     if (backward) {
         backend->kernels.attention(backend->stream, args);
-        call->attention.dy = take(bench, queries, WIDTH, 1);
-        call->attention.dq.matrix = take(bench, queries, WIDTH, 1);
-        call->attention.dk.matrix = take(bench, keys, WIDTH, 1);
-        call->attention.dv.matrix = take(bench, keys, WIDTH, 1);
+        call->attention.dy = take(bench, queries, width, 1);
+        call->attention.dq.matrix = take(bench, queries, width, 1);
+        call->attention.dk.matrix = take(bench, keys, key_width, 1);
+        call->attention.dv.matrix = take(bench, keys, key_width, 1);
     }
 }
 

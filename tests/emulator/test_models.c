@@ -1,4 +1,5 @@
-/* A tiny model of each kind trains and decodes on the emulated GPU as it does on the CPU. */
+/* Usage: test_emulated_models [PREFIX]. A tiny model of each kind, or of those whose names begin
+ * so, trains and decodes on the emulated GPU as it does on the CPU. */
 #include <math.h>
 #include <string.h>
 
@@ -12,9 +13,10 @@ enum { STEPS = 3 };
 typedef enum Temper { STEADY, TOUCHY, CALMED } Temper;
 
 typedef struct Kind {
-    const char *name; /* of a NeMo fixture, an ESPnet case's GROUP/CASE, or NULL for Whisper */
+    const char *name; /* a NeMo fixture, funasr/FIXTURE, ESPnet's GROUP/CASE; NULL for Whisper */
     const char *options;
     Temper temper;
+    const char *precision; /* NULL for both */
 } Kind;
 
 static const Kind KINDS[] = {
@@ -31,15 +33,24 @@ static const Kind KINDS[] = {
     {"decoders/multi_head_dot", "recompute=on", STEADY},
     {"transformers/legacy", "dropout=0.1", TOUCHY},
     {"transformers/conditioned", "recompute=on", STEADY},
+    /* FunASR's fixtures have learned their rows, and are as touchy as NeMo's in bf16. */
+    {"funasr/sensevoice", "dropout=0.1", STEADY, "fp32"},
+    {"funasr/sensevoice", "dropout=0.1", CALMED, "bf16"},
+    {"funasr/nano", "freeze=none max-tokens=12", STEADY, "fp32"},
+    {"funasr/nano", "freeze=none dropout=0.1 recompute=on max-tokens=3", CALMED, "bf16"},
 };
+
+static const char *name_of(const Kind *kind)
+{
+    return kind->name ? kind->name : "whisper";
+}
 
 /* Weights as for training from scratch, and swish in a Citrinet. */
 static void calm(Rig *rig)
 {
-    const Jasper *stack = &rig->nemo->encoder.jasper;
     parameters_initialise(&rig->model->parameters, 1, false);
-    for (int i = 0; i < stack->block_count; i++) {
-        stack->blocks[i].activation = ACTIVATION_SWISH;
+    for (int i = 0; rig->nemo && i < rig->nemo->encoder.jasper.block_count; i++) {
+        rig->nemo->encoder.jasper.blocks[i].activation = ACTIVATION_SWISH;
     }
 }
 
@@ -52,7 +63,10 @@ typedef struct Limits {
 static void open_kind(Rig *rig, const char *back_end, const Kind *kind, const char *precision)
 {
     AUTO_FREE char *options = string_format("%s precision=%s", kind->options, precision);
-    if (kind->name && strchr(kind->name, '/')) {
+    if (kind->name && string_starts_with(kind->name, "funasr/")) {
+        AUTO_FREE char *folder = string_format(FIXTURES "/%s", kind->name);
+        rig_open_on(rig, back_end, folder, NEMO_FIXTURES "/clips.json", options);
+    } else if (kind->name && strchr(kind->name, '/')) {
         rig_open_espnet(rig, back_end, kind->name, options);
     } else if (kind->name) {
         rig_open_nemo(rig, back_end, kind->name, "clips", options);
@@ -138,8 +152,8 @@ static bool agrees(const Kind *kind, const Limits *limits)
         double loss = fabs(results[1].loss / results[0].loss - 1);
         double gradient = worst_gradient(&cpu, &gpu, most);
         print_message("%s%s, %s, step %d: the loss is off by %.1e, and a gradient by %.1e\n",
-                      kind->name ? kind->name : "whisper", kind->temper == CALMED ? ", calmed" : "",
-                      limits->precision, step, loss, gradient);
+                      name_of(kind), kind->temper == CALMED ? ", calmed" : "", limits->precision,
+                      step, loss, gradient);
         ok &= loss <= limits->loss && gradient <= most;
     }
     AUTO_FREE char *expected = transcripts_of(&cpu);
@@ -151,17 +165,27 @@ static bool agrees(const Kind *kind, const Limits *limits)
     return ok;
 }
 
+static const char *prefix = "";
+
 static void every_kind_agrees(void **state)
 {
     bool ok = true;
+    const Limits *limits = *state;
+    int ran = 0;
     for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
-        ok &= agrees(&KINDS[i], *state);
+        const Kind *kind = &KINDS[i];
+        bool wanted = !kind->precision || string_equal(kind->precision, limits->precision);
+        if (wanted && string_starts_with(name_of(kind), prefix)) {
+            ok &= agrees(kind, limits);
+            ran++;
+        }
     }
-    assert_true(ok);
+    assert_true(ok && ran > 0);
 }
 
-int main(void)
+int main(int count, char **words)
 {
+    prefix = count > 1 ? words[1] : "";
     const struct CMUnitTest tests[] = {
         {"in fp32", every_kind_agrees, .initial_state = &(Limits){"fp32", 1e-4, 1e-4}},
         {"in bf16", every_kind_agrees, .initial_state = &(Limits){"bf16", 0.02, 0.05}},
