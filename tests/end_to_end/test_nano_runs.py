@@ -52,6 +52,14 @@ def test_a_saved_model_stands_alone_and_keeps_its_prompt(nano, run, tmp_path):
     assert nano.hypotheses(model=run, data=ROWS, **plain) == expected
 
 
+def test_the_language_models_folder_is_part_of_a_checkpoint(nano, run):
+    nano.train(save_interval=1)
+    (run / "last/Qwen3-0.6B/LICENSE").write_text("the user's")
+    (run / "checkpoints/step-2/Qwen3-0.6B/config.json").write_text("{}")
+    assert "Qwen3-0.6B/config.json does not match its checksum" in nano.train(max_steps=3).stderr
+    assert {"LICENSE", "config.json"} <= {path.name for path in run.glob("last/Qwen3-0.6B/*")}
+
+
 def test_an_architecture_trains_from_scratch(nano, run):
     nano.train(base=ARCHITECTURE, max_steps=8, lr=0.01, augment="off")
     losses = column(run, "loss")

@@ -132,6 +132,12 @@ def whisper_seeds() -> Files:
     return {"whisper": bundle(files), "whisper-folder": bundle(within("a", files | weights))}
 
 
+def nano_seeds() -> Files:
+    """An architecture: the fixture's weights are too large for an input."""
+    llm = within("Qwen3-0.6B", fixtures("funasr/nano/Qwen3-0.6B/*"))
+    return {"nano": bundle(fixtures("funasr/nano/config.yaml") | llm)}
+
+
 def llm_seeds() -> Files:
     ends = {"generation_config.json": b'{"eos_token_id": [1, 2]}'}
     return {
@@ -191,7 +197,10 @@ def from_fixtures() -> dict[str, Files]:
         "safetensors": safetensors_seeds(),
         "archive": archive_seeds(),
         "tokenizer": fixtures("text/pieces/*.model") | {"bpe": bundle(bpe), "qwen": qwen},
-        "model": nemo_seeds() | whisper_seeds() | fixtures("nemo/ctc_conformer.nemo"),
+        "model": nemo_seeds()
+        | whisper_seeds()
+        | nano_seeds()
+        | fixtures("nemo/ctc_conformer.nemo"),
         "corpus": fixtures("nemo/clips.json") | corpus_seeds(),
         "audio": fixtures("audio/*.wav") | ffmpeg_seeds(),
         "features": espnet_seeds(with_steps=False),

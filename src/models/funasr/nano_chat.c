@@ -13,9 +13,10 @@
 #include "text/unicode.h"
 
 #define SYSTEM_MESSAGE "You are a helpful assistant."
-#define HOT_WORDS_HEADER                                                                                                 \
-    "请结合上下文信息，更加准确地完成语音转写任务。如果没有相关信息，我们会留空。" \
-    "\n\n\n**上下文信息：**\n\n\n"
+
+static const char HOT_WORDS_HEADER[] =
+    "请结合上下文信息，更加准确地完成语音转写任务。如果没有相关信息，我们会留空。"
+    "\n\n\n**上下文信息：**\n\n\n";
 
 /* The dataset's words, which are MultiContextPrompt's. */
 typedef struct Wording {
@@ -229,7 +230,7 @@ char *chat_request(const ChatForm *chat, const Hints *hints)
         add_line(&request, wording->first_pass, first_pass);
         add_line(&request, wording->hot_words, hot_words);
     } else if (hot_words) {
-        buffer_printf(&request, HOT_WORDS_HEADER "热词列表：[%s]\n", hot_words);
+        buffer_printf(&request, "%s热词列表：[%s]\n", HOT_WORDS_HEADER, hot_words);
     }
     buffer_append_string(&request, instruction);
     return buffer_take(&request);

@@ -57,8 +57,9 @@ static void notice_other_instructions(const ChatForm *chat, const Corpus *traini
     AUTO_FREE char *own = chat_request(chat, NULL);
     for (size_t i = 0; i < training->utterances.count; i++) {
         const Hints *hints = training->utterances.items[i].hints;
-        AUTO_FREE char *asked =
-            chat_request(chat, &(Hints){.before = hints ? hints->before : NULL});
+        Hints bare =
+            hints ? (Hints){.text_form = hints->text_form, .before = hints->before} : (Hints){0};
+        AUTO_FREE char *asked = chat_request(chat, &bare);
         if (string_equal(own, asked)) {
             return;
         }

@@ -148,8 +148,9 @@ def test_funasr_decodes_what_we_trained_with_its_prompt(stapes, tmp_path, chines
     """From scratch. The saved folder alone tells FunASR the language and the hot words."""
     base = write_nano(tmp_path / "model", texts) / "config.yaml"
     rows = [row | {"text": f"{row['text'][:4]}/sil \n{row['text'][4:6]}"} for row in chinese[:4]]
-    options = "--freeze none --language zh --itn off --hotwords 网民 --batch-size 4 --lr 0.005 --threads 1"
-    stapes.train(base, rows, tmp_path / "run", f"{options} --max-steps 150 --save-interval 150")
+    options = "--freeze none --language zh --itn off --hotwords 网民 --batch-size 4 --lr 0.005"
+    options += " --max-steps 150 --save-interval 150 --threads 1"
+    stapes.train(base, rows, tmp_path / "run", options)
     saved = tmp_path / "run" / "last"
     peer = load(saved)
     kept = {key: peer.kwargs[key] for key in ("language", "itn", "hotwords")}
