@@ -59,6 +59,7 @@ typedef struct Model {
     bool warms_from_one; /* the warm-up is (s + 1) / (W + 1) of the rate, rather than s / W */
     bool noam_leads;     /* Noam's rate for the update after s others is that of step s + 1 */
     bool heeds_hints;    /* what it learns or writes depends on a row's hints */
+    bool prefers_mer;    /* to WER, for picking the best on Chinese or Japanese text */
     bool trim_silence;
     int64_t passes; /* the training passes that have moved its statistics since it was opened */
 } Model;

@@ -263,7 +263,8 @@ const Option OPTIONS[] = {
      .initial = "off", .on_change = CHANGE_FREE},
 
     {"normalizer", FIELD(normalizer), OPTION_TEXT, "NAME", TRAIN | EVAL,
-     "How texts are normalised for scoring: none, basic, english or a language code",
+     "How texts are normalised for scoring: none, basic, english, chinese, japanese or a language "
+     "code",
      .group = "Results", .initial = "basic", .on_change = CHANGE_REFUSED},
     {"hyps", FIELD(hyps), OPTION_PATH, "FILE", EVAL,
      "Write each reference and hypothesis, as JSON lines"},

@@ -9,6 +9,7 @@ enum { WIDE_FIRST = 0xFF01, WIDE_LAST = 0xFF5E };
 
 struct Normalizer {
     bool folds;
+    bool unspaced;        /* "chinese" and "japanese" */
     const char *language; /* may be NULL */
     English *english;     /* may be NULL */
 };
@@ -36,12 +37,13 @@ Normalizer *normalizer_new(const char *name, const char *model_folder, Error *er
         return normalizer->english ? TAKE(normalizer) : NULL;
     }
     normalizer->folds = !string_equal(name, "none");
-    if (normalizer->folds && !string_equal(name, "basic")) {
+    normalizer->unspaced = string_equal(name, "chinese") || string_equal(name, "japanese");
+    if (normalizer->folds && !normalizer->unspaced && !string_equal(name, "basic")) {
         /* Codes only: as a language's name, "English" would quietly mean "basic". */
         if (!language_name(name)) {
             error_set_usage(error,
-                            "unknown normalizer '%s': use none, basic, english or a language code "
-                            "such as fa",
+                            "unknown normalizer '%s': use none, basic, english, chinese, japanese "
+                            "or a language code such as fa",
                             name);
             return NULL;
         }
@@ -76,25 +78,19 @@ static char *drop_invisible(const char *text)
     return buffer_take(&visible);
 }
 
-static bool writes_han(const char *language)
-{
-    return string_equal(language, "zh") || string_equal(language, "yue") ||
-           string_equal(language, "ja");
-}
-
 /* Full-width Latin letters, digits and signs become ASCII. */
 static int32_t narrow(int32_t point)
 {
     return point >= WIDE_FIRST && point <= WIDE_LAST ? point - WIDE_FIRST + '!' : point;
 }
 
-static char *apply_letter_rules(const char *language, const char *text)
+static char *apply_letter_rules(const Normalizer *normalizer, const char *text)
 {
+    const char *language = normalizer->language;
     Buffer result = {0};
-    bool narrows = writes_han(language);
     while (*text) {
         int32_t point = unicode_next(&text);
-        point = narrows ? narrow(point) : point;
+        point = normalizer->unspaced ? narrow(point) : point;
         for (size_t i = 0; i < COUNT_OF(letter_rules); i++) {
             if (point == letter_rules[i].from && string_equal(language, letter_rules[i].language)) {
                 point = letter_rules[i].to;
@@ -158,8 +154,8 @@ char *normalize(const Normalizer *normalizer, const char *text)
     }
     AUTO_FREE char *visible = drop_invisible(text);
     AUTO_FREE char *composed = unicode_transform(visible, UTF8PROC_STABLE | UTF8PROC_COMPOSE);
-    AUTO_FREE char *local = apply_letter_rules(normalizer->language, composed);
+    AUTO_FREE char *local = apply_letter_rules(normalizer, composed);
     AUTO_FREE char *folded =
         unicode_transform(local, UTF8PROC_STABLE | UTF8PROC_COMPOSE | UTF8PROC_CASEFOLD);
-    return keep_words(folded, writes_han(normalizer->language));
+    return keep_words(folded, normalizer->unspaced);
 }

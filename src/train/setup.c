@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "base/path.h"
 #include "base/utf8.h"
 #include "formats/checksum.h"
@@ -227,14 +228,20 @@ static bool lacks_words(const Trainer *trainer, const Corpus *corpus)
     return score.han_or_kana > 0 && 10 * score.han_or_kana >= score.mixed.length;
 }
 
-/* A run that began under WER stays under it. */
 static const char *default_monitor(const Trainer *trainer)
 {
-    const char *saved = json_object_get_string(json_member(trainer->state.settings, "monitor"));
-    bool mixed = trainer->settings->val.count > 0 && !regimen_rules(trainer) &&
-                 !string_equal(saved, "wer") &&
-                 lacks_words(trainer, &trainer->validation[0].corpus);
-    return mixed ? "mer" : "wer";
+    if (trainer->settings->val.count == 0 ||
+        !lacks_words(trainer, &trainer->validation[0].corpus)) {
+        return "wer";
+    }
+    if (trainer->model->prefers_mer) {
+        return "mer";
+    }
+    if (!trainer->resumed) {
+        notice("warning: WER picks the best model, though the --val text is Chinese or Japanese; "
+               "--monitor mer counts its characters");
+    }
+    return "wer";
 }
 
 /* Last, since the language that the model finds may decide it. */

@@ -1,5 +1,6 @@
-"""FunASR's lists, and scores of Chinese, with models that are not FunASR's."""
+"""FunASR's lists, and scores of Chinese, whatever the model."""
 
+from end_to_end.archives import FIXTURES
 from end_to_end.program import column, events, json_lines, outcome
 from end_to_end.tones import write_manifest
 
@@ -46,18 +47,18 @@ def test_listing_the_rows_keeps_their_hints(stapes, tmp_path, english):
     assert stapes.run("check", "again.json", list=True).stdout == listed
 
 
-def test_chinese_is_judged_by_the_mixed_rate(nemo, tmp_path, run, english):
+def test_chinese_is_also_scored_by_the_mixed_rate(nemo, tmp_path, run, english):
     val = write_manifest(tmp_path / "zh.json", [english[0] | {"text": "你好，我用 iPhone 打字。"}])
     result = nemo.train(val=val, max_steps=1)
-    assert "monitor: mer" in (run / "config.yaml").read_text()
-    assert ", MER " in result.stderr and "MER" in result.stdout
+    assert "monitor: wer" in (run / "config.yaml").read_text() and "--monitor mer" in result.stderr
+    assert ", MER " in result.stderr
     scores = nemo.json("eval", model="run/last", data=val, threads=1)
     assert (scores["words"], scores["characters"], scores["mixed_tokens"]) == (4, 15, 7)
     assert scores["mer"] == events(run, "val")[-1]["mer"]
-    closed_up = nemo.json("eval", model="run/last", data=val, threads=1, normalizer="zh")
+    closed_up = nemo.json("eval", model="run/last", data=val, threads=1, normalizer="chinese")
     assert (closed_up["characters"], closed_up["mixed_tokens"]) == (12, 7)
     assert "\nMER " in nemo.run("eval", model="run/last", data=val, threads=1).stdout
 
-    nemo.train(val=val, max_steps=1, exp="by-words", monitor="wer")
-    nemo.train(val=val, max_steps=2, exp="by-words")
-    assert "monitor: wer" in (tmp_path / "by-words/config.yaml").read_text()
+    nano = FIXTURES.parent / "funasr/nano"
+    assert "MER" in nemo.train(base=nano, val=val, max_steps=1, max_tokens=2, exp="nano").stdout
+    assert "monitor: mer" in (tmp_path / "nano/config.yaml").read_text()

@@ -129,9 +129,12 @@ static void chinese_loses_its_spaces_and_wide_forms(void **state)
 {
     (void)state;
     const char *text = "你好，世界！　我 用 ＩＰｈｏｎｅ　１５ Pro “打” call。";
-    assert_gives("zh", text, "你好世界我用iphone 15 pro打call");
+    assert_gives("chinese", text, "你好世界我用iphone 15 pro打call");
     assert_gives("basic", text, "你好 世界 我 用 ｉｐｈｏｎｅ １５ pro 打 call");
-    assert_gives("ja", "はい、コーヒー・ゼリー です。", "はいコーヒーゼリーです");
+    /* The codes keep the words of a corpus that marks them. */
+    assert_gives("zh", "今天 天气，很好", "今天 天气 很好");
+    assert_gives("ja", "今日 は ＯＫ", "今日 は ｏｋ");
+    assert_gives("japanese", "はい、コーヒー・ゼリー です。", "はいコーヒーゼリーです");
 }
 
 int main(void)

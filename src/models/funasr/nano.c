@@ -179,7 +179,8 @@ static Model *open_model(const char *path, Settings *settings, Error *error)
                      .loss_count = NANO_LOSSES,
                      .heads = {"attention"},
                      .head_count = 1,
-                     .heeds_hints = true};
+                     .heeds_hints = true,
+                     .prefers_mer = true};
     if (!read_model(nano, path, settings, error)) {
         model_close(model);
         return NULL;

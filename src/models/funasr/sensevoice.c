@@ -122,7 +122,7 @@ static Model *open_model(const char *path, Settings *settings, Error *error)
 {
     SenseVoice *voice = allocate(1, sizeof *voice);
     Model *model = &voice->funasr.model;
-    *model = (Model){.family = &SENSEVOICE_FAMILY, .heeds_hints = true};
+    *model = (Model){.family = &SENSEVOICE_FAMILY, .heeds_hints = true, .prefers_mer = true};
     if (!read_model(voice, path, settings, error)) {
         model_close(model);
         return NULL;

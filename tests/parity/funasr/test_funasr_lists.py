@@ -131,13 +131,13 @@ def test_chinese_cer_has_the_same_counts(ask, sentences):
     rng = random.Random(0)
     texts = [text for text in sentences if not re.search("[A-Za-z]", text)]
     pairs = [(text, garbled(text, "的一是了我不。", rng)) for text in texts]
-    sides = [ask(side, "normalize", "zh") for side in zip(*pairs, strict=True)]
+    sides = [ask(side, "normalize", "chinese") for side in zip(*pairs, strict=True)]
     ours = [counts[1] for counts in ask(zip(*sides, strict=True), "score")]
     letters = [[list(unpunctuated(text).replace(" ", "")) for text in pair] for pair in pairs]
     assert_same_counts("CER", ours, letters)
 
 
-@pytest.mark.parametrize("normalizer", ["basic", "zh"])
+@pytest.mark.parametrize("normalizer", ["basic", "chinese"])
 def test_the_mixed_rate_has_the_same_counts(ask, sentences, normalizer):
     """Fun-ASR-Nano's scoreformat parts the Han characters, and leaves English words whole."""
     rng = random.Random(0)
