@@ -19,6 +19,11 @@ int ctc_least_frames(const int32_t *tokens, int count);
  * few frames fails the graph. */
 void ctc_loss(Graph *g, Tensor *logits, const Sequences *frames, Labels labels, Loss loss);
 
+/* The same from output(x), for a large vocabulary. The logits exist for as many utterances at a
+ * time as have at most `slice` frames, or for one. */
+void ctc_loss_of_outputs(Graph *g, const Linear *output, Tensor *x, int slice,
+                         const Sequences *frames, Labels labels, Loss loss);
+
 /* logits(t, u) = output(dropout(activation(encoded[t] + predicted[u]))) */
 typedef struct Joint {
     Activation activation;

@@ -10,9 +10,10 @@ int ctc_least_frames(const int32_t *tokens, int count)
     return frames;
 }
 
-void ctc_loss(Graph *g, Tensor *logits, const Sequences *frames, Labels labels, Loss loss)
+static void align(Graph *g, Matrix logits, Gradient dlogits, const Sequences *frames, Labels labels,
+                  Loss loss)
 {
-    Lattice *table = lattices_describe(g, frames, logits->rows, labels, logits->cols);
+    Lattice *table = lattices_describe(g, frames, logits.rows, labels, logits.cols);
     int64_t cells = 0;
     for (int i = 0; i < frames->count && !g->failed; i++) {
         Lattice *lattice = &table[i];
@@ -30,15 +31,71 @@ void ctc_loss(Graph *g, Tensor *logits, const Sequences *frames, Labels labels, 
         return;
     }
     Scope scope = scope_open(g);
-    CtcArgs args = {.logits = matrix_of(logits), .blank = labels.blank, .weight = loss.weight};
-    args.dlogits = g->recording ? gradient_target(g, logits) : (Gradient){0};
+    CtcArgs args = {
+        .logits = logits, .blank = labels.blank, .dlogits = dlogits, .weight = loss.weight};
     args.lattices = lattices_upload(g, table, frames->count, labels);
     args.losses = tensor_new(g, 1, frames->count)->data;
-    args.log_sums = graph_scratch(g, logits->rows * sizeof(double));
+    args.log_sums = graph_scratch(g, logits.rows * sizeof(double));
     args.workspace = graph_scratch(g, cells * sizeof(double));
     LAUNCH(g, ctc, &args);
     ReduceArgs sum = {
         .values = args.losses, .count = frames->count, .total = g->totals + loss.total};
     LAUNCH(g, reduce, &sum);
     scope_close(g, scope, NULL);
+}
+
+void ctc_loss(Graph *g, Tensor *logits, const Sequences *frames, Labels labels, Loss loss)
+{
+    Gradient dlogits = g->recording ? gradient_target(g, logits) : (Gradient){0};
+    align(g, matrix_of(logits), dlogits, frames, labels, loss);
+}
+
+static Matrix logits_new(Graph *g, int rows, int classes)
+{
+    Tensor *padded = tensor_new(g, rows, ROUND_UP(classes, LOGITS_ALIGNMENT));
+    return matrix_cols(matrix_of(padded), 0, classes);
+}
+
+static Labels labels_after(Labels labels, int utterances)
+{
+    for (int i = 0; i < utterances; i++) {
+        labels.tokens = labels.lengths[i] > 0 ? labels.tokens + labels.lengths[i] : labels.tokens;
+    }
+    labels.lengths += utterances;
+    labels.scales = labels.scales ? labels.scales + utterances : NULL;
+    return labels;
+}
+
+void ctc_loss_of_outputs(Graph *g, const Linear *output, Tensor *x, int slice,
+                         const Sequences *frames, Labels labels, Loss loss)
+{
+    Tensor *weight = output->weight;
+    REQUIRE(g, frames->packed && frames->rows == x->rows && x->cols == weight->cols);
+    bool differentiate = g->recording && (trains(x) || trains(weight) || trains(output->bias));
+    Gradient dx = differentiate ? gradient_target(g, x) : (Gradient){0};
+    for (int first = 0, end; first < frames->count && !g->failed; first = end) {
+        int start = frames->starts[first];
+        int rows = frames->lengths[first];
+        for (end = first + 1; end < frames->count && rows + frames->lengths[end] <= slice; end++) {
+            rows += frames->lengths[end];
+        }
+        const Sequences *group =
+            sequences_new(g, end - first, frames->lengths + first, frames->keys + first);
+        Scope scope = scope_open(g);
+        Matrix inputs = matrix_rows(matrix_of(x), start, rows);
+        Matrix logits = logits_new(g, rows, weight->rows);
+        Matrix dlogits = differentiate ? logits_new(g, rows, weight->rows) : (Matrix){0};
+        GemmArgs project = {.a = inputs,
+                            .b = matrix_of(weight),
+                            .transpose_b = true,
+                            .c = logits,
+                            .bias = data_of(output->bias)};
+        LAUNCH(g, gemm, &project);
+        align(g, logits, (Gradient){dlogits}, group, labels_after(labels, first), loss);
+        if (differentiate) {
+            differentiate_output(g, output, inputs, dlogits,
+                                 (Gradient){matrix_rows(dx.matrix, start, rows), dx.add});
+        }
+        scope_close(g, scope, NULL);
+    }
 }

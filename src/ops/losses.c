@@ -64,8 +64,12 @@ void add_to_total(Graph *g, float value, Loss loss)
     scope_close(g, scope, NULL);
 }
 
-static void differentiate_output(Graph *g, const Linear *output, Matrix inputs, Matrix dlogits)
+void differentiate_output(Graph *g, const Linear *output, Matrix inputs, Matrix dlogits,
+                          Gradient dx)
 {
+    if (dx.matrix.data) {
+        project_back(g, dlogits, matrix_of(output->weight), dx);
+    }
     if (trains(output->weight)) {
         Gradient dw = gradient_target(g, output->weight);
         GemmArgs args = {
@@ -131,12 +135,9 @@ void cross_entropy(Graph *g, const Linear *output, Tensor *x, Targets targets, L
                             .bias = data_of(output->bias)};
         LAUNCH(g, gemm, &project);
         LAUNCH(g, cross_entropy, &args);
-        if (dx.matrix.data) {
-            project_back(g, args.logits, matrix_of(weight),
-                         (Gradient){matrix_rows(dx.matrix, first, count), dx.add});
-        }
         if (differentiate) {
-            differentiate_output(g, output, inputs, args.logits);
+            differentiate_output(g, output, inputs, args.logits,
+                                 (Gradient){matrix_rows(dx.matrix, first, count), dx.add});
         }
     }
     sum_into_total(g, losses, x->rows, loss);

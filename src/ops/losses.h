@@ -41,3 +41,6 @@ int logits_per_slice(const Graph *g);
 
 /* dx = dlogits weight, without losing the many unlikely classes. */
 void project_back(Graph *g, Matrix dlogits, Matrix weight, Gradient dx);
+/* The same unless dx is absent, and the gradients of the layer's own parameters. */
+void differentiate_output(Graph *g, const Linear *output, Matrix inputs, Matrix dlogits,
+                          Gradient dx);

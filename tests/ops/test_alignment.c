@@ -1,8 +1,10 @@
 /* CTC and the transducer against every path in turn, finite differences, counting, and NeMo. */
 #include <math.h>
+#include <string.h>
 
 #include "checks.h"
 #include "ops/alignment.h"
+#include "tensor/tape.h"
 #include "tensor/workbench.h"
 
 enum { BLANK = 3, CLASSES = BLANK + 1, WIDTH = 2, OPERANDS = 4 };
@@ -203,6 +205,34 @@ static void ctc_sums_every_path(void **state)
     Graph *g = *state;
     const Sequences *frames = mixed_frames(g);
     check_against_every_path(g, &(Problem){{wave(g, frames->rows, CLASSES, 0), frames}, mixed});
+}
+
+static void ctc_of_outputs_is_that_of_their_logits_in_slices_of_any_size(void **state)
+{
+    Graph *g = *state;
+    const Sequences *frames = mixed_frames(g);
+    Tensor *whole[3];
+    double loss = 0;
+    for (int slice = 0; slice <= frames->rows; slice++) {
+        Tensor *own[] = {wave(g, frames->rows, WIDTH, 0), wave(g, CLASSES, WIDTH, 1),
+                         wave(g, 1, CLASSES, 2)};
+        Linear output = {own[1], own[2]};
+        if (slice == 0) {
+            ctc_loss(g, linear(g, &output, own[0]), frames, mixed, (Loss){0, 0.5f});
+            tape_backward(g, 0);
+            loss = collect(g);
+            memcpy(whole, own, sizeof own);
+            continue;
+        }
+        ctc_loss_of_outputs(g, &output, own[0], slice, frames, mixed, (Loss){0, 0.5f});
+        assert_near(collect(g), loss, 3e-6);
+        for (size_t which = 0; which < COUNT_OF(own); which++) {
+            for (size_t i = 0; i < tensor_elements(own[which]); i++) {
+                assert_near(((float *)own[which]->gradient)[i],
+                            ((float *)whole[which]->gradient)[i], 3e-6);
+            }
+        }
+    }
 }
 
 static const TransducerRules timed = {0, 3, {0, 1, 3}, 0.05f};
@@ -410,6 +440,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_GRAPH(ctc_sums_every_path),
         WITH_CPU_GRAPH(ctc_sums_every_path),
+        WITH_CPU_GRAPH(ctc_of_outputs_is_that_of_their_logits_in_slices_of_any_size),
         WITH_GRAPH(the_transducer_sums_every_path_in_slices_of_any_size),
         WITH_CPU_GRAPH(the_transducer_sums_every_path_in_slices_of_any_size),
         WITH_CPU_GRAPH(fast_emit_and_durations_are_nemos),

@@ -94,6 +94,11 @@ static void lesson_add(Lesson *lesson, const Example *example, int first_row)
     array_push(&lesson->keys, example->key);
 }
 
+static int frames_per_slice(const SenseVoice *voice, const Graph *g)
+{
+    return CEIL_DIV(logits_per_slice(g), voice->classes);
+}
+
 static void score_tags(const SenseVoice *voice, Graph *g, Tensor *x, const Share *tags,
                        const Loss *losses)
 {
@@ -115,7 +120,7 @@ static void score_text(const SenseVoice *voice, Graph *g, Tensor *x, const Lesso
     x = gather_rows(g, x, lesson->text.rows.items, sequences->rows);
     x = dropout(g, x, voice->output_dropout, sequences);
     Labels labels = {lesson->text.labels.items, lesson->label_counts.items, .blank = BLANK};
-    ctc_loss(g, linear(g, &voice->output, x), sequences, labels, loss);
+    ctc_loss_of_outputs(g, &voice->output, x, frames_per_slice(voice, g), sequences, labels, loss);
 }
 
 static void score(const SenseVoice *voice, Graph *g, Frames frames, const Example *const *examples,
@@ -193,7 +198,7 @@ static void transcribe_clips(const SenseVoice *voice, Graph *g, const Example *e
         score(voice, g, frames, heard, losses);
     }
     AUTO_FREE int32_t *best = allocate(frames.sequences->rows, sizeof *best);
-    best_outputs(g, &voice->output, frames.x, CEIL_DIV(logits_per_slice(g), voice->classes), best);
+    best_outputs(g, &voice->output, frames.x, frames_per_slice(voice, g), best);
     for (int i = 0; i < heard_count; i++) {
         write_transcript(voice, heard[i], best + frames.sequences->starts[i],
                          &transcripts[heard[i] - examples]);

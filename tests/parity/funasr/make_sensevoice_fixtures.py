@@ -1,4 +1,4 @@
-"""Writes tests/fixtures/funasr/sensevoice: a tiny model, its rows, and what FunASR makes of them."""
+"""Writes tests/fixtures/funasr/sensevoice: a tiny model, rows, and what FunASR makes of them."""
 
 import json
 import tempfile
