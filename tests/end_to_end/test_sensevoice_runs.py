@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 from end_to_end.program import Stapes, column, complaint, events, json_lines, outcome
+from end_to_end.teams import assert_same_steps, on_ranks
 from end_to_end.tones import write_csv, write_manifest, write_samples, write_speech
 
 ARCHITECTURE = """
@@ -100,6 +101,14 @@ def test_a_run_resumes_exactly(voice, tmp_path, english):
     for name in ("model.pt", "am.mvn", "config.yaml"):
         assert resumed["last"][name] == whole["last"][name]
     assert voice.json("info", "run")["itn"] is True
+
+
+def test_sharded_ranks_take_the_same_steps(voice, tmp_path, english):
+    """The second step has one row, so a rank is idle."""
+    train = write_csv(tmp_path / "seven.csv", english[:7])
+    for form in (on_ranks(1), on_ranks(2, shard=True)):
+        voice.train(train=train, tokenizer="char", max_steps=3, **form)
+    assert_same_steps(tmp_path / "2-sharded", tmp_path / "1")
 
 
 def test_rows_without_a_language_take_the_flags_or_their_scripts(voice, tmp_path, english):

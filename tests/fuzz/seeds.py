@@ -132,6 +132,14 @@ def whisper_seeds() -> Files:
     return {"whisper": bundle(files), "whisper-folder": bundle(within("a", files | weights))}
 
 
+def sensevoice_seeds() -> Files:
+    """An architecture, with its tokenizer and statistics."""
+    files: Files = {}
+    for name in ("config.yaml", "configuration.json", "pieces.bpe.model", "am.mvn"):
+        files |= fixtures(f"funasr/sensevoice/{name}")
+    return {"sensevoice": bundle(files)}
+
+
 def nano_seeds() -> Files:
     """An architecture: the fixture's weights are too large for an input."""
     llm = within("Qwen3-0.6B", fixtures("funasr/nano/Qwen3-0.6B/*"))
@@ -200,6 +208,7 @@ def from_fixtures() -> dict[str, Files]:
         "model": nemo_seeds()
         | whisper_seeds()
         | nano_seeds()
+        | sensevoice_seeds()
         | fixtures("nemo/ctc_conformer.nemo"),
         "corpus": fixtures("nemo/clips.json") | corpus_seeds(),
         "audio": fixtures("audio/*.wav") | ffmpeg_seeds(),
