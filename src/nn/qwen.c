@@ -3,7 +3,6 @@
 #include "ops/gates.h"
 #include "ops/movement.h"
 #include "ops/pointwise.h"
-#include "ops/rotary.h"
 #include "tensor/block.h"
 
 typedef struct LayerCall {
@@ -85,7 +84,7 @@ Tensor *qwen(Graph *g, const Qwen *stack, Tensor *x, const QwenInputs *inputs)
     Scope outer = scope_open(g);
     LayerCall call = {
         .pattern = {sequences, whole, .causal = true},
-        .rotations = rotations(g, sequences, whole, stack->head_size, stack->rotary_base),
+        .rotations = rotations(g, sequences, whole, stack->head_size, stack->rotary),
         .cache_rows = rows,
     };
     if (inputs->whole_rows) { /* the backward pass may run the layers again */

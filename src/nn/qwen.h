@@ -3,6 +3,7 @@
 #pragma once
 
 #include "nn/transformer.h"
+#include "ops/rotary.h"
 
 typedef struct QwenLayer {
     const Block *block;
@@ -22,7 +23,7 @@ typedef struct Qwen {
     QwenLayer *layers;
     int layer_count;
     int head_size;
-    double rotary_base;
+    Frequencies rotary;
     LayerNorm final_norm;
     Linear output; /* its weight may be the embedding */
 } Qwen;

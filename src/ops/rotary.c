@@ -4,13 +4,23 @@
 
 #include "tensor/tape.h"
 
+static float round_to_bits(float value, int bits)
+{
+    int exponent;
+    float fraction = frexpf(value, &exponent);
+    return bits ? ldexpf(rintf(ldexpf(fraction, bits)), exponent - bits) : value;
+}
+
 /* Each step is rounded to f32, as in transformers: a far position magnifies a frequency's last bit.
  */
-static void fill_angles(float *table, const int32_t *positions, int rows, int size, float base)
+static void fill_angles(float *table, const int32_t *positions, int rows, int size,
+                        Frequencies frequencies)
 {
+    float base = (float)frequencies.base;
     for (int col = 0; col < size / 2; col++) {
         float exponent = (float)(2 * col) / (float)size;
         float frequency = 1 / (float)pow((double)base, (double)exponent);
+        frequency = round_to_bits(frequency, frequencies.bits);
         for (int row = 0; row < rows; row++) {
             float angle = (float)positions[row] * frequency;
             table[(size_t)row * size + col] = cosf(angle);
@@ -20,11 +30,11 @@ static void fill_angles(float *table, const int32_t *positions, int rows, int si
 }
 
 Rotations rotations(Graph *g, const Sequences *sequences, const Sequences *whole, int head_size,
-                    double base)
+                    Frequencies frequencies)
 {
     whole = whole ? whole : sequences;
     REQUIRE(g, sequences->packed && whole->count == sequences->count);
-    REQUIRE(g, head_size > 0 && head_size % 2 == 0 && base > 0);
+    REQUIRE(g, head_size > 0 && head_size % 2 == 0 && frequencies.base > 0);
     if (g->failed) {
         return (Rotations){0};
     }
@@ -38,7 +48,7 @@ Rotations rotations(Graph *g, const Sequences *sequences, const Sequences *whole
     }
     size_t count = (size_t)rows * head_size;
     AUTO_FREE float *table = allocate(count, sizeof *table);
-    fill_angles(table, positions, rows, head_size, (float)base);
+    fill_angles(table, positions, rows, head_size, frequencies);
     void *copy = (void *)graph_constant(g, table, count * sizeof *table);
     return (Rotations){{copy, rows, head_size, head_size, DTYPE_F32}};
 }

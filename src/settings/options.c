@@ -60,7 +60,7 @@ const Option OPTIONS[] = {
      "Whether the text is what was said, or its English translation", .otherwise = "the model's",
      .family = "whisper", .on_change = CHANGE_REFUSED},
     {"hotwords", FIELD(hotwords), OPTION_WORDS, "WORD,...", RUN,
-     "Words that Fun-ASR-Nano is told to expect, where a row has no prompt of its own",
+     "Words that Fun-ASR-Nano is told to expect, where a row has none of its own",
      .family = "funasr", .on_change = CHANGE_REFUSED, .phrases = true},
     {"itn", FIELD(itn), OPTION_SWITCH, "on|off", RUN,
      "Whether the text has digits and punctuation, where a row does not say", .otherwise = FAMILY,

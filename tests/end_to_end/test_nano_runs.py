@@ -84,6 +84,24 @@ def test_a_model_that_freezes_everything_trains_its_language_model(nano, run, tm
     assert column(tmp_path / "all", "grad_norm")[0] > column(run, "grad_norm")[0]
 
 
+def test_a_trained_language_model_is_not_left_for_funasr_to_round(nano, run, tmp_path):
+    base = edited(tmp_path, ("llm_dtype: fp32", "llm_dtype: bf16"))
+    assert "--dropout does nothing" in nano.train(base=base, dropout=0.1, max_steps=1).stderr
+    assert "llm_dtype: fp32" in (run / "last/config.yaml").read_text()
+    nano.train(base=base, exp="frozen", freeze="audio_encoder,llm", max_steps=1)
+    assert "llm_dtype: bf16" in (tmp_path / "frozen/last/config.yaml").read_text()
+    exact, rounded = (column(folder, "loss")[0] for folder in (run, tmp_path / "frozen"))
+    assert exact != rounded and exact == pytest.approx(rounded, rel=0.05)
+
+
+def test_what_funasrs_trainer_froze_matters_only_in_training(nano, run, tmp_path):
+    base = edited(tmp_path, ("dataset: FunASR", "freeze_param: llm\nlora_only: false"))
+    assert nano.json("info", base)["class"] == "FunASRNano"
+    assert "give --freeze" in complaint(nano.train(status=1, base=base))
+    nano.train(base=base, freeze="llm", max_steps=1)
+    assert "freeze_param" not in (run / "last/config.yaml").read_text()
+
+
 def test_long_chats_are_left_out_and_other_instructions_noticed(nano, run, tmp_path):
     base = edited(tmp_path, ("max_token_length: 3500", "max_token_length: 100"))
     rows = [chat("Write:"), chat("Write:", "the " * 40), chat("字" * 40), chat("Write:", "q" * 90)]

@@ -130,6 +130,8 @@ def test_each_row_that_cannot_be_learned_has_its_cause(voice, learned, tmp_path,
         ({"text_language": "<|de|>"}, 'no tag for its language "<|de|>"'),
         ({"emo_target": "<|BORED|>"}, 'its emo_target is "<|BORED|>"'),
         ({"event_target": "rain"}, 'its event_target is "rain"'),
+        ({"emo_target": "<|BGM|>"}, "a tag of another kind"),
+        ({"text_language": "<|SAD|>"}, 'no tag for its language "<|SAD|>"'),
         ({"with_or_wo_itn": "<|SAD|>"}, "and not <|withitn|> or <|woitn|>"),
         ({"target": "a a a a a"}, "its 5 tokens need 9 frames"),
     ]
@@ -150,6 +152,8 @@ def test_a_vocabulary_grows_or_is_replaced(voice, learned, tmp_path, english, fl
     result = voice.train(base=learned, tokenizer=None, extend_vocab=True, train=train, lr=0)
     assert "42 tokens are kept with all that was learned, and 2 are new" in result.stderr
     assert voice.json("eval", model="run", data=flags["train"])["wer"] == 0
+    told = voice.run("transcribe", english[0]["audio_filepath"], model="run", language="de")
+    assert "detects any other language" in told.stderr
     result = voice.train(base=learned, tokenizer="char", train=train, exp="new")
     fresh = re.findall(r"^  (\w+\.\S+)$", result.stderr, re.M)
     assert fresh == ["ctc.ctc_lo.weight", "ctc.ctc_lo.bias"]

@@ -44,7 +44,7 @@ static bool bare_open(Bare *bare, const char *path)
     }
     ConfigReader reader = {.training = true};
     Section top = {&reader, funasr->config};
-    funasr_pass_trainer_keys(&top);
+    funasr_pass_trainer_keys(&top, &bare->settings);
     section_pass(&top, "tokenizer_conf");
     funasr_read_features(funasr, &top, &bare->settings);
     funasr_declare_encoder(funasr, &top, "encoder", &bare->settings);

@@ -36,10 +36,11 @@ static void rms_norm_gives_transformers_values(void **state)
 static void rotary_gives_transformers_values(void **state)
 {
     Graph *g = *state;
-    Rotations first = rotations(g, one_sequence(g, 2), NULL, 4, BASE);
+    Rotations first = rotations(g, one_sequence(g, 2), NULL, 4, (Frequencies){BASE});
     assert_floats(rotary(g, wave(g, 2, 4, 1), first)->data, 0.8414710f, -0.7568025f, 0.4121185f,
                   -0.2879033f, 0.7310452f, -0.9926984f, -0.6266849f, 0.9190339f);
-    Rotations far = rotations(g, one_sequence(g, 1), one_sequence(g, 4001), 10, BASE);
+    Rotations far =
+        rotations(g, one_sequence(g, 1), one_sequence(g, 4001), 10, (Frequencies){BASE});
     assert_floats(rotary(g, wave(g, 1, 10, 1), far)->data, -1.2921138f, 0.4569831f, -0.2050396f,
                   0.3772432f, -0.1000060f, 0.1487974f, -1.1285213f, -0.9870402f, -0.5808053f,
                   -0.5137334f);
@@ -95,7 +96,7 @@ static Tensor *self_attention(Graph *g, const void *operands)
 {
     const Operands *o = operands;
     Scope scope = scope_open(g);
-    Rotations turns = rotations(g, o->sequences, NULL, SIZE, 10);
+    Rotations turns = rotations(g, o->sequences, NULL, SIZE, (Frequencies){10});
     Tensor *q = rotary(g, layer_norm(g, &o->norm, o->q), turns);
     KeyValues kv = {rotary(g, o->kv.keys, turns), o->kv.values};
     AttentionPattern pattern = {o->sequences, o->sequences, .causal = true};
@@ -116,13 +117,14 @@ static void the_last_rows_continue_a_cache(void **state)
     g->recording = false;
     Operands o = operands_of(g, one_sequence(g, 9));
     Tensor *whole = self_attention(g, &o);
-    KeyValues cache = {rotary(g, o.kv.keys, rotations(g, o.sequences, NULL, SIZE, 10)),
-                       o.kv.values};
+    KeyValues cache = {
+        rotary(g, o.kv.keys, rotations(g, o.sequences, NULL, SIZE, (Frequencies){10})),
+        o.kv.values};
     const int32_t last[] = {6, 7, 8};
     for (int count = 1; count <= 3; count++) {
         AttentionPattern pattern = {one_sequence(g, count), o.sequences, .causal = true};
         Tensor *q = layer_norm(g, &o.norm, gather_rows(g, o.q, last + 3 - count, count));
-        q = rotary(g, q, rotations(g, pattern.queries, pattern.keys, SIZE, 10));
+        q = rotary(g, q, rotations(g, pattern.queries, pattern.keys, SIZE, (Frequencies){10}));
         check_floats(attention(g, q, cache, HEADS, pattern, 0)->data,
                      gather_rows(g, whole, last + 3 - count, count)->data, tensor_elements(q),
                      __FILE__, __LINE__);
@@ -156,7 +158,7 @@ static void outputs_are_not_kept(void **state)
     Operands o = operands_of(g, one_sequence(g, 3));
     Scope scope = scope_open(g);
     Tensor *normal = layer_norm(g, &o.norm, o.kv.keys);
-    Tensor *turned = rotary(g, normal, rotations(g, o.sequences, NULL, SIZE, BASE));
+    Tensor *turned = rotary(g, normal, rotations(g, o.sequences, NULL, SIZE, (Frequencies){BASE}));
     Tensor *gated = swiglu(g, turned, o.kv.values);
     scope_close(g, scope, activate(g, gated, ACTIVATION_TANH, 0, NULL));
     assert_true(normal->saves > 0 && turned->saves > 0 && gated->saves > 0);
@@ -172,13 +174,13 @@ static void operands_that_do_not_fit_name_the_op(void **state)
     assert_refused(g, "layer_norm");
     layer_norm(g, &o.norm, wave(g, 3, SIZE - 1, 1));
     assert_refused(g, "layer_norm");
-    rotations(g, three, NULL, 5, BASE);
+    rotations(g, three, NULL, 5, (Frequencies){BASE});
     assert_refused(g, "head_size");
-    rotations(g, three, one_sequence(g, 2), SIZE, BASE);
+    rotations(g, three, one_sequence(g, 2), SIZE, (Frequencies){BASE});
     assert_refused(g, "lengths");
-    rotary(g, o.q, rotations(g, three, NULL, 10, BASE));
+    rotary(g, o.q, rotations(g, three, NULL, 10, (Frequencies){BASE}));
     assert_refused(g, "rotary");
-    rotary(g, o.q, rotations(g, one_sequence(g, 2), NULL, SIZE, BASE));
+    rotary(g, o.q, rotations(g, one_sequence(g, 2), NULL, SIZE, (Frequencies){BASE}));
     assert_refused(g, "rotary");
     swiglu(g, o.q, o.kv.keys);
     assert_refused(g, "swiglu");

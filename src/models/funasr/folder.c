@@ -13,8 +13,9 @@
 enum { MOST_CONFIG_BYTES = 16 << 20, MOST_CARRIED_BYTES = 64 << 20 };
 
 /* What FunASR's trainer adds about its own run when it saves a configuration. */
-#define RUN_KEYS \
-    "init_param|config|model_path|output_dir|train_data_set_list|valid_data_set_list|device"
+#define RUN_KEYS                                                                              \
+    "init_param|config|model_path|output_dir|train_data_set_list|valid_data_set_list|device|" \
+    "freeze_param|lora_only|lora_bias"
 
 /* A key that a saved folder points at one of its own files. */
 typedef struct KeptPath {
@@ -301,8 +302,13 @@ char *funasr_path(const Funasr *funasr, const Section *section, const char *key)
     return path_join(folder, moved ? name : value);
 }
 
-void funasr_pass_trainer_keys(const Section *top)
+void funasr_pass_trainer_keys(const Section *top, const Settings *settings)
 {
+    if (top->reader->training && section_get(top, "freeze_param") &&
+        !settings_given(settings, &settings->freeze)) {
+        section_fail(top, "freeze_param",
+                     "is not applied; give --freeze with those prefixes, or none");
+    }
     section_pass(top, RUN_KEYS);
     section_pass(top, "model|dataset|dataset_conf|train_conf|optim|optim_conf|scheduler|"
                       "scheduler_conf|seed|debug|enable_tf32|cudnn_enabled|cudnn_benchmark|"

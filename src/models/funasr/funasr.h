@@ -36,7 +36,7 @@ void funasr_close(Funasr *funasr);
  * caller frees it. */
 char *funasr_path(const Funasr *funasr, const Section *section, const char *key);
 /* Accepts the keys at the top that only FunASR's own trainer reads. */
-void funasr_pass_trainer_keys(const Section *top);
+void funasr_pass_trainer_keys(const Section *top, const Settings *settings);
 /* Makes a saved folder's configuration point a key, such as "tokenizer_conf.bpemodel", at a file or
  * folder of its own, or at nothing if the name is NULL. The model's `save` writes that. */
 void funasr_keep_path(Funasr *funasr, const char *key, const char *name);

@@ -219,7 +219,7 @@ static bool read_config(Llm *llm, Design *design, Error *error)
     Qwen *network = &llm->network;
     network->layer_count = section_int(&top, "num_hidden_layers", REQUIRED, 1, MAX_LAYERS);
     network->head_size = design->head_size;
-    network->rotary_base = read_rotary_base(&top);
+    network->rotary.base = read_rotary_base(&top);
     network->padding = section_int(&top, "pad_token_id", -1, -1, llm->vocabulary - 1);
     refuse_windows(&top, network->layer_count);
     refuse_the_rest(&top);

@@ -32,8 +32,11 @@ static bool open_llm(Nano *nano, const Section *top, Error *error)
     Section conf = section_within(top, "llm_conf");
     section_only(&conf, "use_lora", "false");
     section_only(&conf, "load_kwargs", "{}");
-    /* The arithmetic's type is --precision's, and --recompute saves the memory. */
-    section_pass(&conf, "hub|freeze|lora_conf|llm_dtype|activation_checkpoint");
+    /* FunASR casts the whole network to this type, and with it the rotary frequencies. The type of
+     * the arithmetic is --precision's, and --recompute saves the memory. */
+    static const int significant_bits[] = {0, 11, 8};
+    int dtype = section_choice(&conf, "llm_dtype", 0, "fp32|fp16|bf16");
+    section_pass(&conf, "hub|freeze|lora_conf|activation_checkpoint");
     section_pass(top, "llm|llm_dtype");
     AUTO_FREE char *folder = named_folder(nano, &conf);
     section_close(&conf);
@@ -50,7 +53,9 @@ static bool open_llm(Nano *nano, const Section *top, Error *error)
     nano->llm_name = string_copy(name[0] && name[0] != '.' ? name : "llm");
     funasr_keep_path(&nano->funasr, "llm_conf." FOLDER_KEY, nano->llm_name);
     Module module = funasr_module(&nano->funasr, "llm");
-    return llm_declare(&nano->llm, folder, &module, error);
+    bool ok = llm_declare(&nano->llm, folder, &module, error);
+    nano->llm.network.rotary.bits = significant_bits[dtype];
+    return ok;
 }
 
 static bool check_tokenizer(Nano *nano, Error *error)
@@ -128,7 +133,7 @@ static void pass_loss_keys(const Section *top)
 /* The adaptor comes after the language model, whose width it takes. */
 static bool read_parts(Nano *nano, const Section *top, Settings *settings, Error *error)
 {
-    funasr_pass_trainer_keys(top);
+    funasr_pass_trainer_keys(top, settings);
     pass_loss_keys(top);
     funasr_read_features(&nano->funasr, top, settings);
     Section encoder = section_within(top, "audio_encoder_conf");

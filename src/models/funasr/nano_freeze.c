@@ -53,6 +53,13 @@ static void end_dropout(Nano *nano, const bool learns[PARTS])
     }
 }
 
+/* FunASR would round the saved weights to `llm_dtype`, and most of them back to the base's. */
+static void keep_llm_in_fp32(Nano *nano)
+{
+    json_set_string(json_member(nano->funasr.config, "llm_conf"), "llm_dtype", "fp32");
+    nano->llm.network.rotary.bits = 0;
+}
+
 void nano_freeze(Nano *nano, const Section *top, Settings *settings)
 {
     Model *model = &nano->funasr.model;
@@ -77,4 +84,11 @@ void nano_freeze(Nano *nano, const Section *top, Settings *settings)
     }
     nano->encoder_frozen = !learns[ENCODER];
     end_dropout(nano, learns);
+    if (settings->dropout > 0 && !learns[ENCODER] && !learns[ADAPTOR]) {
+        notice("warning: --dropout does nothing, since it is for the encoder and the adaptor, and "
+               "both are frozen");
+    }
+    if (learns[LLM]) {
+        keep_llm_in_fp32(nano);
+    }
 }

@@ -1,6 +1,7 @@
 /* Opening, saving and describing SenseVoiceSmall. */
 #include "models/funasr/sensevoice.h"
 
+#include "base/log.h"
 #include "models/funasr/family.h"
 #include "nn/sanm.h"
 
@@ -59,6 +60,11 @@ static void read_queries(SenseVoice *voice, const Section *top, Settings *settin
         /* "English" and "en" are the same setting. */
         free(settings->language);
         settings->language = string_copy(voice->language->name);
+        if (!top->reader->training && sensevoice_language_query(settings->language) == QUERY_AUTO) {
+            notice("--language %s: SenseVoice can be told only zh, en, yue, ja or ko, and detects "
+                   "any other language",
+                   settings->language);
+        }
     }
     voice->language_query =
         sensevoice_language_query(settings->language ? settings->language : language);
@@ -86,7 +92,7 @@ static bool read_config(SenseVoice *voice, Settings *settings, Error *error)
 {
     ConfigReader reader = {.training = settings->command == COMMAND_TRAIN};
     Section top = {&reader, voice->funasr.config};
-    funasr_pass_trainer_keys(&top);
+    funasr_pass_trainer_keys(&top, settings);
     funasr_read_features(&voice->funasr, &top, settings);
     read_losses(voice, &top, settings);
     bool ok = sensevoice_open_vocabulary(voice, &top, settings, error);

@@ -77,6 +77,8 @@ const Tag *sensevoice_tag_at(const SenseVoice *voice, int32_t token);
  * if the vocabulary has no such tag. */
 const Tag *sensevoice_find_tag(const SenseVoice *voice, const char *written);
 const Tag *sensevoice_find_language(const SenseVoice *voice, const char *written);
+/* False if it is known to answer another query. */
+bool sensevoice_tag_suits(const Tag *tag, Slot slot);
 /* QUERY_AUTO for a language that has no query of its own. */
 int sensevoice_language_query(const char *code);
 /* "ja", "ko", "zh" or "en", for a row that names no language. */

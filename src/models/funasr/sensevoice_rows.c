@@ -77,6 +77,10 @@ static bool find_tags(const SenseVoice *voice, const Utterance *utterance, int32
             return FAIL(cause, "its %s is \"%s\", and the vocabulary has no such tag", keys[slot],
                         written[slot]);
         }
+        if (!sensevoice_tag_suits(tag, slot)) {
+            return FAIL(cause, "its %s is \"%s\", which is a tag of another kind", keys[slot],
+                        written[slot]);
+        }
         tokens[slot] = tag->token;
     }
     return true;

@@ -34,6 +34,7 @@ static const char *const ANSWERS[] = {
     "EMO_UNKNOWN", "Speech", "BGM",   "Laughter",     "Applause", "Cry",       "Sneeze",
     "Breath",      "Cough",  "Sing",  "Speech_Noise", "GBG",      "Event_UNK",
 };
+enum { EMOTION_COUNT = 8 }; /* they come first */
 
 /* The NAME of <|NAME|>, or else all of the text. */
 typedef struct Name {
@@ -81,11 +82,29 @@ const Tag *sensevoice_find_tag(const SenseVoice *voice, const char *written)
     return NULL;
 }
 
+bool sensevoice_tag_suits(const Tag *tag, Slot slot)
+{
+    for (size_t i = 0; i < COUNT_OF(ASKING); i++) {
+        if (string_equal(tag->name, ASKING[i].name)) {
+            return slot == (ASKING[i].query < QUERY_WITH_ITN ? SLOT_LANGUAGE : SLOT_FORM);
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(ANSWERS); i++) {
+        if (string_equal(tag->name, ANSWERS[i])) {
+            return slot == (i < EMOTION_COUNT ? SLOT_EMOTION : SLOT_EVENT);
+        }
+    }
+    return true;
+}
+
 const Tag *sensevoice_find_language(const SenseVoice *voice, const char *written)
 {
     const Tag *tag = sensevoice_find_tag(voice, written);
-    const char *code = tag ? NULL : language_code(written);
-    return code ? sensevoice_find_tag(voice, code) : tag;
+    if (tag && sensevoice_tag_suits(tag, SLOT_LANGUAGE)) {
+        return tag;
+    }
+    const char *code = language_code(written);
+    return code ? sensevoice_find_tag(voice, code) : NULL;
 }
 
 int sensevoice_language_query(const char *code)

@@ -129,6 +129,18 @@ def test_other_adaptors(probe, tmp_path, chinese, texts, adaptor):
     assert_same_pass(probe("pass", folder, chinese[1:2]), theirs)
 
 
+@pytest.mark.parametrize("dtype", ["bf16", "fp16"])
+def test_rotary_frequencies_are_rounded_to_llm_dtype(probe, tmp_path, chinese, texts, dtype):
+    """FunASR's inference casts the network back to fp32, as is done here."""
+    flags = {"llm_conf": {"llm_dtype": dtype, "freeze": True}}
+    flags["audio_adaptor_conf"] = {"freeze": False}
+    folder = write_nano(tmp_path / "model", texts, UNTIED, **flags)
+    peer = load(folder)
+    peer.model.float().llm_dtype = "fp32"
+    theirs = training_pass(peer.model, inference_batch(peer, chinese[1]))
+    assert_same_pass(probe("pass", folder, chinese[1:2]), theirs)
+
+
 def test_greedy_transcripts(stapes, tmp_path, nano, chinese):
     folder, peer = nano
     rows, heard = chinese[:6], []
@@ -146,13 +158,14 @@ def test_greedy_transcripts(stapes, tmp_path, nano, chinese):
 
 def test_funasr_decodes_what_we_trained_with_its_prompt(stapes, tmp_path, chinese, texts):
     """From scratch. The saved folder alone tells FunASR the language and the hot words."""
-    base = write_nano(tmp_path / "model", texts) / "config.yaml"
+    base = write_nano(tmp_path / "model", texts, llm_conf={"llm_dtype": "bf16"}) / "config.yaml"
     rows = [row | {"text": f"{row['text'][:4]}/sil \n{row['text'][4:6]}"} for row in chinese[:4]]
     options = "--freeze none --language zh --itn off --hotwords 网民 --batch-size 4 --lr 0.005"
     options += " --max-steps 150 --save-interval 150 --threads 1"
     stapes.train(base, rows, tmp_path / "run", options)
     saved = tmp_path / "run" / "last"
     peer = load(saved)
+    assert peer.model.llm.dtype == torch.float32
     kept = {key: peer.kwargs[key] for key in ("language", "itn", "hotwords")}
     assert kept == {"language": "中文", "itn": False, "hotwords": ["网民"]}
     learned = [row["text"].replace("/sil \n", " ") for row in rows]
