@@ -67,9 +67,10 @@ def pass_withholding(peer: Any, batch: dict[str, Any], withheld: list[bool]) -> 
 
 
 def heard(peer: Any, row: Row, **options: Any) -> Row:
-    """FunASR's transcript, with the tags that begin it apart from the text."""
+    """FunASR's transcript, with the tags that begin it apart from the text. If it has skipped
+    one, nothing tells which is which, and none are given."""
     written = peer.generate(input=row["source"], cache={}, fs=RATE, **options)[0]["text"]
-    tags = re.match(r"<\|(\w+)\|><\|(\w+)\|><\|(\w+)\|>", written)
+    tags = re.match(r"<\|(\w+)\|><\|(\w+)\|><\|(\w+)\|><\|w\w+itn\|>", written)
     named = dict(zip(("language", "emotion", "event"), tags.groups(), strict=True)) if tags else {}
     return named | {"text": re.sub(r"<\|\w+\|>", "", written).strip()}
 

@@ -57,7 +57,7 @@ def transcribed(stapes, folder, rows, *options):
 def assert_same_transcripts(ours, theirs, tagged=True):
     assert [{key: a[key] for key in b} for a, b in zip(ours, theirs, strict=True)] == theirs
     assert any(line["text"] for line in theirs)
-    assert not tagged or all("event" in line for line in theirs)
+    assert not tagged or sum("event" in line for line in theirs) > len(theirs) / 2
 
 
 @pytest.mark.parametrize(
