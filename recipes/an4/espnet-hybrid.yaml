@@ -3,7 +3,7 @@
 #
 #   stapes asr_train --config recipes/an4/espnet-hybrid.yaml \
 #     --train-json train.json --valid-json dev.json --outdir run
-#   stapes eval --model run/model.acc.best --data test.json --beam-size 20 --decoder ctc
+#   stapes eval --model run/model.acc.best --data test.json --beam-size 20 --decode-ctc-weight 0.5
 mtlalpha: 0.5
 
 etype: blstmp

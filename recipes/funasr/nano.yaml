@@ -4,6 +4,8 @@
 #   stapes train --config recipes/funasr/nano.yaml --train train.jsonl --val dev.jsonl --exp run
 base: FunAudioLLM/Fun-ASR-Nano-2512
 freeze: [audio_encoder, audio_adaptor]
+# As the example does. FunASR's inference lacks this header, so turn it off to decode there with the
+# prompt of training.
 context-header: on
 augment: off
 seed: 0
