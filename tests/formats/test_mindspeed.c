@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "base/path.h"
+#include "counting.h"
 #include "formats/tensor_file.h"
 #include "support/support.h"
 
@@ -26,20 +27,7 @@ static TensorFile *open_folder(const char *folder)
 
 static bool read_all(const char *folder, bool counting)
 {
-    TensorFile *file = open_folder(folder);
-    bool ok = file;
-    for (size_t i = 0; ok && i < tensor_file_count(file); i++) {
-        const StoredTensor *tensor = tensor_file_at(file, i);
-        size_t count = shape_elements(&tensor->shape);
-        AUTO_FREE float *values = allocate(count, sizeof *values);
-        ok = tensor_file_read(file, tensor, values, &error);
-        for (size_t j = 0; ok && counting && j < count; j++) {
-            assert_near(values[j], j, 0);
-        }
-    }
-    assert_true(!ok || !counting || tensor_file_count(file) == FIXTURE_TENSORS);
-    tensor_file_close(file);
-    return ok;
+    return read_and_close(open_folder(folder), counting ? FIXTURE_TENSORS : 0, &error);
 }
 
 static void pieces_are_joined_and_the_optimizer_is_left_out(void **state)

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "counting.h"
 #include "damage.h"
 #include "formats/omegaconf.h"
 #include "support/support.h"
@@ -19,20 +20,7 @@ static Error error;
 /* Whether the file can be read. With `counting`, each of its tensors must then count up. */
 static bool read_all(const char *path, bool counting)
 {
-    TensorFile *file = tensor_file_open(path, &error);
-    bool ok = file;
-    for (size_t i = 0; ok && i < tensor_file_count(file); i++) {
-        const StoredTensor *tensor = tensor_file_at(file, i);
-        size_t count = shape_elements(&tensor->shape);
-        AUTO_FREE float *values = allocate(count, sizeof *values);
-        ok = tensor_file_read(file, tensor, values, &error);
-        for (size_t j = 0; ok && counting && j < count; j++) {
-            assert_near(values[j], j, 0);
-        }
-    }
-    assert_true(!ok || !counting || tensor_file_count(file) == FIXTURE_TENSORS);
-    tensor_file_close(file);
-    return ok;
+    return read_and_close(tensor_file_open(path, &error), counting ? FIXTURE_TENSORS : 0, &error);
 }
 
 static void every_type_and_view_is_read_in_both_forms(void **state)

@@ -140,6 +140,36 @@ StepResult rig_step(StepJob job)
     return result;
 }
 
+static void validate(Rig *rig, const Example *examples, int count, double *sums)
+{
+    const Model *model = rig->model;
+    Loss losses[MAX_LOSSES];
+    for (int i = 0; i < model->loss_count; i++) {
+        losses[i] = (Loss){i};
+    }
+    Transcript transcripts[CLIPS * MAX_HEADS] = {0};
+    Error error;
+    assert_ok(
+        model->family->transcribe(model, rig->g, examples, count, losses, transcripts, &error),
+        &error);
+    graph_collect(rig->g, sums);
+    for (int i = 0; i < count * model->head_count; i++) {
+        assert_true(transcripts[i].segments.count > 0);
+        transcript_free(&transcripts[i]);
+    }
+}
+
+void rig_assert_labels_are_optional(Rig *rig)
+{
+    double without[GRAPH_TOTALS];
+    double with[GRAPH_TOTALS];
+    tokens_free(&rig->examples[0].labels);
+    validate(rig, rig->examples + 1, rig->count - 1, without);
+    validate(rig, rig->examples, rig->count, with);
+    assert_true(without[0] > 0);
+    assert_memory_equal(with, without, sizeof with);
+}
+
 const char *rig_save_gradients(const Rig *rig, const char *name)
 {
     Error error;

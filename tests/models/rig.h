@@ -47,6 +47,9 @@ void rig_close(Rig *rig);
 /* A step on all the clips, at a rate of zero and without clipping. */
 StepJob rig_job(Rig *rig);
 StepResult rig_step(StepJob job);
+/* Takes away the first clip's labels. Validation must still transcribe it, and add no loss for it.
+ */
+void rig_assert_labels_are_optional(Rig *rig);
 
 /* Saves the last step's gradients under a scratch name, and returns the path. They are the first
  * moments, because a rig's first beta is 0 unless its options say otherwise. */

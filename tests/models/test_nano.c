@@ -151,31 +151,11 @@ static void only_trained_parts_have_dropout(void **state)
     assert_true(loss_with("dropout=0.3 freeze=audio_adaptor") != plain);
 }
 
-static void validate(Rig *rig, const Example *examples, int count, double *sums)
-{
-    Loss losses[NANO_LOSSES] = {{NANO_CROSS_ENTROPY}, {NANO_ACCURACY}};
-    Transcript transcripts[CLIPS] = {0};
-    Error error;
-    assert_ok(nano_transcribe(rig->model, rig->g, examples, count, losses, transcripts, &error),
-              &error);
-    graph_collect(rig->g, sums);
-    for (int i = 0; i < count; i++) {
-        assert_true(transcripts[i].segments.count > 0);
-        transcript_free(&transcripts[i]);
-    }
-}
-
 static void a_row_without_labels_is_transcribed_and_adds_no_loss(void **state)
 {
     Rig rig;
     open_rig(&rig, *state, "");
-    double without[GRAPH_TOTALS];
-    double with[GRAPH_TOTALS];
-    tokens_free(&rig.examples[0].labels);
-    validate(&rig, rig.examples + 1, rig.count - 1, without);
-    validate(&rig, rig.examples, rig.count, with);
-    assert_true(without[NANO_CROSS_ENTROPY] > 0);
-    assert_memory_equal(with, without, sizeof with);
+    rig_assert_labels_are_optional(&rig);
     rig_close(&rig);
 }
 

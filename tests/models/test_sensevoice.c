@@ -112,32 +112,11 @@ static void transcripts_and_tags_are_funasrs(void **state)
     rig_close(&rig);
 }
 
-static void validate(Rig *rig, const Example *examples, int count, double *sums)
-{
-    Loss losses[LOSS_KINDS] = {{LOSS_CTC}, {LOSS_RICH}, {GAUGE_RICH_ACCURACY}};
-    Transcript transcripts[CLIPS] = {0};
-    Error error;
-    assert_ok(
-        sensevoice_transcribe(rig->model, rig->g, examples, count, losses, transcripts, &error),
-        &error);
-    graph_collect(rig->g, sums);
-    for (int i = 0; i < count; i++) {
-        assert_true(transcripts[i].segments.count > 0);
-        transcript_free(&transcripts[i]);
-    }
-}
-
 static void a_row_without_labels_is_transcribed_and_adds_no_loss(void **state)
 {
     Rig rig;
     open_rig(&rig, *state, "");
-    double without[GRAPH_TOTALS];
-    double with[GRAPH_TOTALS];
-    tokens_free(&rig.examples[0].labels);
-    validate(&rig, rig.examples + 1, rig.count - 1, without);
-    validate(&rig, rig.examples, rig.count, with);
-    assert_true(without[LOSS_CTC] > 0);
-    assert_memory_equal(with, without, sizeof with);
+    rig_assert_labels_are_optional(&rig);
     rig_close(&rig);
 }
 
