@@ -13,7 +13,7 @@ import nano_peer
 import sensevoice_peer
 import torch
 from clips import Row, read_rows
-from funasr import AutoModel
+from funasr.auto.auto_model import AutoModel
 from funasr_peer import QUIETLY
 
 WRITERS = {"sensevoice": sensevoice_peer.write_full_size, "nano": nano_peer.write_full_nano}

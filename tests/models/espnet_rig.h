@@ -1,4 +1,4 @@
-/* The small ESPnet models that tests/parity/espnet/make_model_fixtures.py describes. */
+/* The small ESPnet models that tests/parity/espnet/make_network_fixtures.py describes. */
 #pragma once
 
 #include "models/rig.h"

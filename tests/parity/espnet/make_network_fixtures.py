@@ -1,4 +1,4 @@
-"""make_model_fixtures.py [GROUP...]: writes tests/fixtures/espnet/networks.
+"""make_network_fixtures.py [GROUP...]: writes tests/fixtures/espnet/networks.
 
 GROUP.cases holds the arguments and ESPnet's figures for each stored case of cases_GROUP.py. A
 gradient is kept as its norm and a few projections on noise, whose errors estimate its own.
