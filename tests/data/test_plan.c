@@ -27,7 +27,7 @@ static PlanRules bucket_rules(size_t rows, double budget, size_t buckets)
     for (size_t i = 0; i < CLIPS; i++) {
         seconds[i] = round(500 * exp(0.6 * random_normal(&random))) / 100;
     }
-    return (PlanRules){rows, 0, 1, true, 7, budget, 15, buckets, seconds};
+    return (PlanRules){rows, 0, 1, true, 7, budget, .quadratic = 15, buckets, seconds};
 }
 
 static void check_batch_counts(const PlanRules *rules, const Plan *plan)
