@@ -81,6 +81,13 @@ static size_t kept_by_pass(Graph *g, const Llm *llm, int32_t rows)
     return kept;
 }
 
+/* What so many more rows add, which leaves out a sanitizer's guard on each tensor. */
+static size_t kept_for_rows(Graph *g, const Llm *llm, int32_t rows)
+{
+    size_t before = kept_by_pass(g, llm, rows);
+    return kept_by_pass(g, llm, 2 * rows) - before;
+}
+
 static void a_layer_keeps_only_its_products(void **state)
 {
     enum { ROWS = 64, WIDTH = 12, HIDDEN = 20, HEADS = 4, SIZE = 8, KEYS = 2 * SIZE, LAYERS = 2 };
@@ -91,10 +98,10 @@ static void a_layer_keeps_only_its_products(void **state)
     size_t products = 2 * WIDTH + 2 * HEADS * SIZE + 2 * KEYS + 2 * HIDDEN;
     size_t statistics = 2 * (2 + HEADS + KEYS / SIZE) + HEADS; /* of the norms and the softmax */
     size_t row_bytes = (LAYERS * (products + statistics) + SIZE + 2) * sizeof(float);
-    assert_in_range(kept_by_pass(g, &lone.llm, ROWS), 1, ROWS * row_bytes);
+    assert_in_range(kept_for_rows(g, &lone.llm, ROWS), 1, ROWS * row_bytes);
     g->recompute = true;
     row_bytes = (LAYERS * WIDTH + SIZE + 2) * sizeof(float);
-    assert_in_range(kept_by_pass(g, &lone.llm, ROWS), 1, ROWS * row_bytes);
+    assert_in_range(kept_for_rows(g, &lone.llm, ROWS), 1, ROWS * row_bytes);
 }
 
 /* A scratch copy of a fixture, with changes to its config.json. */
