@@ -69,7 +69,7 @@ static void a_batch_gives_the_bytes_of_each_utterance_alone(void **state)
     features->trains = false;
     Encoded all = built.encoder->run(built.encoder, g, features, batch, NULL);
     assert_int_equal(built.encoder->length(built.encoder, 6), 0);
-    for (int i = 0; i < batch->count; i++) {
+    for (size_t i = 0; i < COUNT_OF(lengths); i++) {
         assert_int_equal(built.encoder->length(built.encoder, lengths[i]), frames[i]);
         Tensor *own =
             encode(&built, g, slice_rows(g, features, batch->starts[i], lengths[i]), NULL).frames;
