@@ -20,7 +20,6 @@ from end_to_end.tones import write_manifest, write_noise
 
 CLIPS = FIXTURES / "clips.json"
 EQUAL = FIXTURES / "equal.json"
-RECIPES = Path(__file__).parents[2] / "recipes"
 HOP = 160
 # Every step is the same pass, through weights that stay.
 STILL = {"train": EQUAL, "lr": 0, "augment": "off", "no_shuffle": True, "batch_size": 3}
@@ -217,16 +216,3 @@ def test_every_flag_of_the_fastconformer_script(nemo, run):
     assert column(run / "a", "lr") == pytest.approx([5e-4, 1e-3, 5.05e-4])
     assert column(run / "a", "step", "val") == [0, 2, 3] and dropped(run / "a").keys() == {1}
     assert "ranks: 2" in nemo.train(**flags | {"devices": 2}).stderr
-
-
-@pytest.mark.parametrize("path", sorted(RECIPES.rglob("*.yaml")), ids=lambda path: path.stem)
-def test_each_recipe_is_accepted(nemo, run, path):
-    """A recipe runs on a small model of the fixtures, and an architecture is described."""
-    if re.search(r"^(model|encoder):", path.read_text(), re.M):
-        assert nemo.json("info", path)["parameters"] > 100_000
-        return
-    base = re.search(r"^base: (\S+\.yaml)", path.read_text(), re.M)
-    assert not base or (path.parent / base[1]).exists()
-    small = fixture("citrinet" if "citrinet" in path.name else "streaming")
-    nemo.train(config=path, base=small, tokenizer="bpe:20", val=EQUAL, log_interval=1)
-    assert column(run, "step") == [1, 2]

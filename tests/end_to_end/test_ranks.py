@@ -6,7 +6,7 @@ import tarfile
 from collections import Counter
 
 import pytest
-from end_to_end.archives import edited_config, fixture
+from end_to_end.archives import edited, edited_config
 from end_to_end.program import checkpoints, column, digests, events, outcome, tensors
 from end_to_end.teams import (
     assert_same_steps,
@@ -42,8 +42,10 @@ def hybrid(nemo, tmp_path):
 
 
 @pytest.fixture
-def citrinet(hybrid):
-    hybrid.training["base"] = fixture("citrinet")
+def citrinet(hybrid, tmp_path):
+    """With swish: where rounding moves one input of a ReLU across zero, the gradient jumps."""
+    swish = {"activation: relu": "activation: swish"}
+    hybrid.training["base"] = edited(tmp_path / "swish.nemo", "citrinet", swish)
     return hybrid
 
 
