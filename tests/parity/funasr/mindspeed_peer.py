@@ -47,7 +47,9 @@ def save_on_rank(rank: int, meeting: str, weights: Weights, jobs: list[Any]) -> 
         dcp.save({"model": model} if release else state, storage_writer=writer)
         if rank == 0:
             Path(TRACKER).write_text(str(iteration))
+    dist.barrier()
     dist.destroy_process_group()
+    os._exit(0)  # torch's threads sometimes abort a process that ends in the usual way
 
 
 def save(weights: Weights, jobs: list[tuple[Path, int | str, Axes, int]]) -> None:
