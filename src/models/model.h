@@ -124,6 +124,9 @@ typedef struct Family {
     /* Optional. Turns the sums of the examples' counts into the denominators. */
     void (*settle_counts)(const Model *model, double *counts);
 
+    /* Optional. For --pack. */
+    const struct Packer *packer;
+
     /* Runs the forward pass and the losses, one for each of the model's kinds. */
     void (*add_losses)(const Model *model, Graph *g, const Example *examples, int count,
                        const Loss *losses);

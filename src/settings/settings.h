@@ -13,12 +13,13 @@ typedef enum Command {
     COMMAND_SELFTEST = 16,
     COMMAND_TOKENIZER = 32,
     COMMAND_CHECK = 64,
+    COMMAND_EXPORT = 128,
 } Command;
 
 /* Where a value came from. A later source wins. */
 typedef enum Source { SOURCE_NONE, SOURCE_DEFAULT, SOURCE_FILE, SOURCE_FLAG } Source;
 
-enum { EVERY_EPOCH = -1, MAX_OPTIONS = 128 };
+enum { EVERY_EPOCH = -1, MAX_OPTIONS = 160 };
 
 /* An option without a value is 0, NULL or empty. */
 typedef struct Settings {
@@ -44,6 +45,7 @@ typedef struct Settings {
     double mindur;
     double max_bad_share;
     char *language;
+    Strings borrow_language;
     char *task;
     Strings hotwords;
     bool itn;
@@ -54,6 +56,7 @@ typedef struct Settings {
     bool speed_perturb;
     bool trim_silence;
 
+    bool pack;
     int64_t batch_size;
     double bd;
     int64_t max_batch_size;
@@ -78,6 +81,8 @@ typedef struct Settings {
     int64_t epochs;
 
     Strings freeze;
+    int64_t lora;
+    double lora_alpha;
     double dropout;
     int64_t max_tokens;
     char *tokenizer;
@@ -95,10 +100,17 @@ typedef struct Settings {
     char *lm;
     char *lm_conf;
     double lm_weight;
+    bool fallback;
+    bool previous_text;
+    double no_speech;
+    bool timestamps;
 
     char *type;
     int64_t vocab_size;
     char *out;
+    char *to;
+    int64_t average;
+    char *dtype;
 
     int64_t seed;
     int64_t val_interval; /* steps, or EVERY_EPOCH */
@@ -118,6 +130,8 @@ typedef struct Settings {
     bool profile;
 
     char *hyps;
+    char *report;
+    char *baseline;
     char *format;
     bool json;
     bool list;

@@ -173,7 +173,8 @@ static bool apply_settings(Whisper *whisper, Settings *settings, Error *error)
                           config->decoder.positions);
     }
     whisper->max_tokens = (int)MIN(settings->max_tokens, room);
-    return apply_language_and_task(whisper, settings, error);
+    return policy_read(&whisper->policy, settings, error) &&
+           apply_language_and_task(whisper, settings, error);
 }
 
 static bool read_folder(Whisper *whisper, const char *path, Settings *settings, Error *error)

@@ -181,11 +181,22 @@ static bool read_limits(Prompt *prompt, const WhisperConfig *config, Error *erro
            FAIL(error, "max_length or max_target_positions leaves no room for text");
 }
 
+static int32_t find_optional(const Files *files, const char *text)
+{
+    int32_t token = bpe_find(files->tokenizer, text);
+    return token >= 0 && token < files->config->vocabulary ? token : NO_TOKEN;
+}
+
 bool prompt_read(Prompt *prompt, const WhisperConfig *config, const Bpe *tokenizer, Error *error)
 {
     *prompt = (Prompt){.language = NO_LANGUAGE};
     Files files = {config, tokenizer};
     name_unused_settings(config->generation_json);
+    prompt->previous = find_optional(&files, "<|startofprev|>");
+    prompt->no_speech = find_optional(&files, "<|nospeech|>");
+    if (prompt->no_speech == NO_TOKEN) { /* its name before large-v3 */
+        prompt->no_speech = find_optional(&files, "<|nocaptions|>");
+    }
     const char *start = "decoder_start_token_id";
     const char *end = "eos_token_id";
     return read_token(&files, holder_of(config, start), start, "<|startoftranscript|>",

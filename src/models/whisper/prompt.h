@@ -5,7 +5,7 @@
 #include "models/whisper/config.h"
 #include "text/bpe.h"
 
-enum { NO_LANGUAGE = -1 };
+enum { NO_LANGUAGE = -1, NO_TOKEN = -1 };
 
 typedef struct Language {
     char code[8];
@@ -16,6 +16,8 @@ typedef struct Prompt {
     int32_t start;
     int32_t end;
     int32_t no_timestamps; /* the timestamps follow it */
+    int32_t previous;      /* opens the text that came before; these two may be NO_TOKEN */
+    int32_t no_speech;     /* follows the start token where nobody speaks */
     int32_t transcribe;
     int32_t translate;
     ARRAY(Language) languages; /* empty for an English-only model, which has no task token either */

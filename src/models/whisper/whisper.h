@@ -4,6 +4,7 @@
 #include "audio/log_mel.h"
 #include "models/model.h"
 #include "models/whisper/network.h"
+#include "models/whisper/policy.h"
 #include "models/whisper/prompt.h"
 
 /* What the admitted training rows hold. */
@@ -26,6 +27,7 @@ typedef struct Whisper {
     LogMel *log_mel;
     bool language_given; /* by the user, so that it overrides the rows' */
     int max_tokens;
+    DecodingPolicy policy;
     Survey survey;
 } Whisper;
 
