@@ -73,6 +73,7 @@ static void take_transcripts(const EvaluationJob *job, const Utterance *utteranc
         AUTO_FREE char *text = transcript_text(&transcripts[head]);
         AUTO_FREE char *hypothesis = normalize(job->normalizer, text);
         score_add(&result->scores[head], reference, hypothesis);
+        result->empty[head] += text[0] == '\0';
         if (head == 0 && job->with_letters) {
             Edits letters = edits_without_spaces(reference, hypothesis);
             edits_join(&result->letters, &letters);
@@ -190,6 +191,7 @@ void evaluation_add(Evaluation *total, const Evaluation *part)
 {
     for (int head = 0; head < MAX_HEADS; head++) {
         score_join(&total->scores[head], &part->scores[head]);
+        total->empty[head] += part->empty[head];
     }
     for (int kind = 0; kind < MAX_LOSSES; kind++) {
         total->loss_sums[kind] += part->loss_sums[kind];

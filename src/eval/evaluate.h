@@ -33,7 +33,8 @@ typedef struct EvaluationJob {
 
 typedef struct Evaluation {
     Score scores[MAX_HEADS];
-    Edits letters; /* if asked for: the first head's characters, without spaces */
+    size_t empty[MAX_HEADS]; /* of the scored transcripts, those without any text */
+    Edits letters;           /* if asked for: the first head's characters, without spaces */
     /* For each kind of loss, over the utterances whose audio and labels fit the model. */
     double loss_sums[MAX_LOSSES];
     double loss_counts[MAX_LOSSES];

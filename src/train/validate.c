@@ -192,6 +192,11 @@ static bool validate_set(const Trainer *trainer, size_t set, Evaluation *result,
     return ok;
 }
 
+static double empty_share(const Evaluation *result, int head)
+{
+    return (double)result->empty[head] / (double)MAX(result->scores[head].utterances, 1);
+}
+
 static json_object *line_of(const Trainer *trainer, size_t set, const Scores *scores,
                             const Evaluation *result)
 {
@@ -199,11 +204,14 @@ static json_object *line_of(const Trainer *trainer, size_t set, const Scores *sc
     json_object *line = metrics_line("val", trainer->state.step);
     json_set_string(line, "set", trainer->state.sets.items[set]);
     scores_add_to_json(scores, line);
+    json_set_real(line, "empty", empty_share(result, 0));
     for (int head = 0; model->head_count > 1 && head < model->head_count; head++) {
         Scores own = head_scores(model, result, head);
         for (Measure measure = 0; measure < MEASURE_COUNT; measure++) {
             metrics_add_part(line, model->heads[head], measure, own.of[measure]);
         }
+        AUTO_FREE char *key = string_format("%s_empty", model->heads[head]);
+        json_set_real(line, key, empty_share(result, head));
     }
     if (model->head_count == 1) {
         double means[MAX_LOSSES];
