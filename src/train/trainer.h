@@ -80,6 +80,7 @@ typedef struct Trainer {
     bool resumed;
     Metrics *metrics;
     Profiler *profiler;
+    struct Reporter *reporter;
 
     Graph *graph;
     Model *model;
