@@ -43,9 +43,10 @@ static Effect effect_of(int32_t point)
     return embeds || isolates ? EFFECT_DIRECTION : EFFECT_NONE;
 }
 
-static void write_text(FILE *out, const char *text, bool keep_direction)
+char *terminal_line(const char *text, bool keep_direction)
 {
     AUTO_FREE char *valid = utf8_repair(text, strlen(text));
+    Buffer line = {0};
     for (const char *next = valid; *next;) {
         int32_t point = unicode_next(&next);
         Effect effect = effect_of(point);
@@ -54,18 +55,28 @@ static void write_text(FILE *out, const char *text, bool keep_direction)
         } else if (effect == EFFECT_COMMAND || (effect == EFFECT_DIRECTION && !keep_direction)) {
             point = REPLACEMENT_CHARACTER;
         }
-        fputs(unicode_character(point).text, out);
+        unicode_append(&line, point);
     }
+    return buffer_take(&line);
 }
 
 void terminal_write(FILE *out, const char *text)
 {
-    write_text(out, text, false);
+    AUTO_FREE char *line = terminal_line(text, false);
+    fputs(line, out);
+}
+
+void terminal_print(const char *safe)
+{
+    if (fputs(safe, stdout) == EOF && !screen.failure) {
+        screen.failure = errno;
+    }
 }
 
 void terminal_write_transcript(const char *text)
 {
-    write_text(stdout, text, !isatty(STDOUT_FILENO));
+    AUTO_FREE char *line = terminal_line(text, !isatty(STDOUT_FILENO));
+    terminal_print(line);
 }
 
 char *terminal_json(json_object *value)
@@ -87,9 +98,7 @@ char *terminal_json(json_object *value)
 void terminal_print_json(json_object *value)
 {
     AUTO_FREE char *line = terminal_json(value);
-    if (fputs(line, stdout) == EOF && !screen.failure) {
-        screen.failure = errno;
-    }
+    terminal_print(line);
 }
 
 bool terminal_flush(Error *error)

@@ -17,6 +17,11 @@ void terminal_write(FILE *out, const char *text);
 /* The same on standard output, but a file or a pipe gets the text's own changes of direction. */
 void terminal_write_transcript(const char *text);
 
+/* What those two write. The caller frees it. */
+char *terminal_line(const char *text, bool keep_direction);
+/* Writes to standard output what has been made safe already. */
+void terminal_print(const char *safe);
+
 /* A line of JSON with its newline, in which all such characters are escapes, so that a parser gets
  * the text as it was. The caller frees it. */
 char *terminal_json(json_object *value);
