@@ -14,6 +14,16 @@ BeamCache beam_cache_new(Graph *g, const Transformer *stack, Tensor *memory,
     return (BeamCache){layers, stack->layer_count, memory_sequences};
 }
 
+BeamCache beam_cache_after(const Transformer *stack, CachedPrefixes prefixes,
+                           const Sequences *memory_sequences)
+{
+    LayerCache *layers = allocate(stack->layer_count, sizeof *layers);
+    for (int i = 0; i < stack->layer_count; i++) {
+        layers[i].cross = prefixes.layers[i].cross;
+    }
+    return (BeamCache){layers, stack->layer_count, memory_sequences, prefixes};
+}
+
 void beam_cache_free(Graph *g, BeamCache *cache)
 {
     for (int i = 0; i < cache->layer_count; i++) {
@@ -52,11 +62,11 @@ typedef struct Moves {
     int new_rows;
 } Moves;
 
-static void move_rows(Graph *g, Tensor **store, int width, const Moves *moves)
+static void move_rows(Graph *g, Tensor *source, Tensor **store, int width, const Moves *moves)
 {
     Scope scope = scope_open(g);
     int count = (int)moves->from.count;
-    Tensor *moved = count > 0 ? gather_rows(g, *store, moves->from.items, count) : NULL;
+    Tensor *moved = count > 0 ? gather_rows(g, source, moves->from.items, count) : NULL;
     if (moves->new_rows > 0) {
         tensor_release(g, *store);
         *store = tensor_hold(g, moves->new_rows, width);
@@ -67,12 +77,21 @@ static void move_rows(Graph *g, Tensor **store, int width, const Moves *moves)
     scope_close(g, scope, NULL);
 }
 
+static int rows_before(const BeamCache *cache, Lineage hypothesis, int position)
+{
+    return position + (cache->prefixes.layers ? cache->prefixes.lengths[hypothesis.source] : 0);
+}
+
 /* Gives each hypothesis a slot that holds its parent's rows, and has room for one more. */
 static void follow_parents(Graph *g, BeamCache *cache, const Lineage *hypotheses, int count,
                            int position)
 {
-    bool fits = position > 0 && position < cache->slot_rows && count <= cache->slot_count;
-    int slot_rows = fits ? cache->slot_rows : position + MAX(position / 2, LEAST_SPARE_ROWS);
+    int longest = 0;
+    for (int i = 0; i < count; i++) {
+        longest = MAX(longest, rows_before(cache, hypotheses[i], position));
+    }
+    bool fits = position > 0 && longest < cache->slot_rows && count <= cache->slot_count;
+    int slot_rows = fits ? cache->slot_rows : longest + MAX(position / 2, LEAST_SPARE_ROWS);
     int32_t *slots = allocate(count, sizeof *slots);
     for (int i = 0; i < count; i++) {
         slots[i] = i;
@@ -81,16 +100,21 @@ static void follow_parents(Graph *g, BeamCache *cache, const Lineage *hypotheses
         inherit_slots(cache, hypotheses, count, slots);
     }
     Moves moves = {.new_rows = fits ? 0 : count * slot_rows};
-    for (int i = 0; i < count && position > 0; i++) {
-        int parent = cache->slots[hypotheses[i].parent];
-        for (int row = 0; row < position && !(fits && parent == slots[i]); row++) {
-            array_push(&moves.from, parent * cache->slot_rows + row);
+    bool from_prefixes = position == 0 && longest > 0;
+    for (int i = 0; i < count && longest > 0; i++) {
+        int from = from_prefixes ? cache->prefixes.starts[hypotheses[i].source]
+                                 : cache->slots[hypotheses[i].parent] * cache->slot_rows;
+        bool in_place = fits && from == slots[i] * slot_rows;
+        for (int row = 0; row < rows_before(cache, hypotheses[i], position) && !in_place; row++) {
+            array_push(&moves.from, from + row);
             array_push(&moves.to, slots[i] * slot_rows + row);
         }
     }
-    for (LayerCache *layer = cache->layers; layer < cache->layers + cache->layer_count; layer++) {
-        move_rows(g, &layer->self.keys, layer->cross.keys->cols, &moves);
-        move_rows(g, &layer->self.values, layer->cross.values->cols, &moves);
+    for (int i = 0; i < cache->layer_count; i++) {
+        LayerCache *layer = &cache->layers[i];
+        KeyValues source = from_prefixes ? cache->prefixes.layers[i].self : layer->self;
+        move_rows(g, source.keys, &layer->self.keys, layer->cross.keys->cols, &moves);
+        move_rows(g, source.values, &layer->self.values, layer->cross.values->cols, &moves);
     }
     free(moves.from.items);
     free(moves.to.items);
@@ -131,8 +155,8 @@ TransformerInputs beam_cache_advance(Graph *g, BeamCache *cache, const Lineage *
     for (int i = 0; i < count; i++) {
         ones[i] = 1;
         starts[i] = cache->slots[i] * cache->slot_rows;
-        lengths[i] = position + 1;
-        rows[i] = starts[i] + position;
+        lengths[i] = rows_before(cache, hypotheses[i], position) + 1;
+        rows[i] = starts[i] + lengths[i] - 1;
     }
     TransformerInputs inputs = {.causal = true, .cache = cache->layers, .cache_rows = rows};
     inputs.sequences = sequences_new(g, count, ones, NULL);

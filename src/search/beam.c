@@ -16,6 +16,7 @@ typedef struct Switches {
     bool ends_beside_beam;
     bool minimum_counts_marks; /* the start and end tokens */
     bool minimum_from_limit;
+    bool by_means; /* all that is particular to HUGGING_FACE */
 } Switches;
 
 static const Switches STYLES[] = {
@@ -26,6 +27,7 @@ static const Switches STYLES[] = {
                      .minimum_counts_marks = true,
                      .minimum_from_limit = true},
     [BEAM_V1_RNN_BATCH] = {.ends_beside_beam = true},
+    [BEAM_HUGGING_FACE] = {.by_means = true},
 };
 
 /* A live hypothesis. Its score lacks the penalty, which is the same for all its rivals. */
@@ -66,6 +68,7 @@ typedef struct Search {
     int length;      /* of the live paths */
     Extension *best; /* of one beam in this step, best first */
     int kept;
+    int room; /* for so many */
 } Search;
 
 static void paths_free(Paths *paths)
@@ -102,13 +105,12 @@ static Extension ending_of(const Search *search, Beam *beam, int index)
 /* Among equals the earlier stays ahead. */
 static void consider(Search *search, Extension next)
 {
-    int size = search->rules->size;
     int place = search->kept;
     while (place > 0 && next.score > search->best[place - 1].score) {
         place--;
     }
-    if (place < size && isfinite(next.score)) {
-        search->kept = MIN(search->kept + 1, size);
+    if (place < search->room && isfinite(next.score)) {
+        search->kept = MIN(search->kept + 1, search->room);
         memmove(search->best + place + 1, search->best + place,
                 (search->kept - 1 - place) * sizeof next);
         search->best[place] = next;
@@ -144,9 +146,7 @@ static BeamHypothesis spell_out(const Search *search, const Beam *beam, Extensio
                             .ctc = next.ctc,
                             .language = next.language};
     const Tokens *before = &beam->live.items[next.path].so_far.tokens;
-    for (size_t i = 0; i < before->count; i++) {
-        array_push(&whole.tokens, before->items[i]);
-    }
+    tokens_append(&whole.tokens, before->items, before->count);
     if (!whole.ended) {
         array_push(&whole.tokens, next.token);
     }
@@ -165,6 +165,7 @@ static void finish(const Search *search, Beam *beam, Extension last)
     int marks = search->switches.minimum_counts_marks ? 1 + is_last_step(search, beam) : 0;
     if (search->length + marks >= beam->minimum && isfinite(last.score)) {
         last.score += (search->length + 1) * search->rules->penalty;
+        last.score /= search->switches.by_means ? search->length + 1 : 1;
         array_push(beam->ended, spell_out(search, beam, last));
     }
 }
@@ -190,8 +191,23 @@ static void finish_beside_beam(const Search *search, Beam *beam)
     }
 }
 
+static bool is_settled(const Search *search, Beam *beam)
+{
+    if (search->switches.by_means) {
+        size_t size = search->rules->size;
+        nbest_keep(beam->ended, size);
+        return beam->ended->count == size && beam->live.count > 0 &&
+               beam->live.items[0].so_far.score / (search->length + 1) <=
+                   beam->ended->items[size - 1].score;
+    }
+    /* ESPnet's lengths count the start and end tokens, so it looks two steps back. */
+    bool detects = search->rules->max_length_ratio == 0 || search->switches.ends_beside_beam;
+    return detects && nbest_is_hopeless(beam->ended, search->length - 2);
+}
+
 static void advance(Search *search, Beam *beam)
 {
+    int size = search->rules->size;
     search->kept = 0;
     for (size_t i = 0; i < beam->live.count; i++) {
         consider_offers(search, beam, (int)i);
@@ -200,14 +216,14 @@ static void advance(Search *search, Beam *beam)
         finish_beside_beam(search, beam);
     }
     Paths longer = {0};
-    for (int i = 0; i < search->kept; i++) {
+    for (int i = 0; i < search->kept && longer.count < (size_t)size; i++) {
         Extension next = search->best[i];
         if (next.token != search->scorer->end_token && !is_last_step(search, beam)) {
             const CtcPrefix *prefix = beam->live.items[next.path].prefix;
             array_push(&longer,
                        (Path){spell_out(search, beam, next), beam->first_row + next.path,
                               prefix ? ctc_prefix_extend(&beam->ctc, prefix, next.token) : NULL});
-        } else if (!search->switches.ends_beside_beam) {
+        } else if (!search->switches.ends_beside_beam && i < size) {
             finish(search, beam, next);
         }
     }
@@ -217,9 +233,7 @@ static void advance(Search *search, Beam *beam)
     }
     paths_free(&beam->live);
     beam->live = longer;
-    /* ESPnet's lengths count the start and end tokens, so it looks two steps back. */
-    bool detects = search->rules->max_length_ratio == 0 || search->switches.ends_beside_beam;
-    if (detects && nbest_is_hopeless(beam->ended, search->length - 2)) {
+    if (is_settled(search, beam)) {
         paths_free(&beam->live);
     }
 }
@@ -317,7 +331,9 @@ static Search search_for(const BeamRules *rules, const BeamScorer *scorer)
                     : joint              ? PRE_BEAM_RATIO * rules->size
                                          : rules->size;
     /* One more makes up for the blank, or without CTC for the end token. */
-    step->width = (int)fmin(wanted + search.switches.ends_beside_beam, scorer->vocabulary);
+    bool spare = search.switches.ends_beside_beam || search.switches.by_means;
+    step->width = (int)fmin(wanted + spare, scorer->vocabulary);
+    search.room = (search.switches.by_means ? 2 : 1) * rules->size; /* each path may end */
     search.tried = joint ? (int)fmin(wanted, step->width) : step->width;
     return search;
 }
@@ -351,9 +367,9 @@ bool beam_search(const BeamRules *rules, const BeamScorer *scorer, const BeamUtt
     if (!check(rules, scorer->vocabulary, utterances, count, error)) {
         return false;
     }
-    AUTO_FREE Extension *best = allocate(rules->size, sizeof *best);
-    AUTO_FREE Beam *beams = allocate(count, sizeof *beams);
     Search search = search_for(rules, scorer);
+    AUTO_FREE Extension *best = allocate(search.room, sizeof *best);
+    AUTO_FREE Beam *beams = allocate(count, sizeof *beams);
     search.best = best;
     for (int i = 0; i < count; i++) {
         CtcScorer ctc = {utterances[i].ctc, utterances[i].frames, scorer->vocabulary,

@@ -21,13 +21,19 @@
  *   which a later step can bring it back with a false score (V1_RNN_BATCH does at a beam of 1);
  * - all styles search again with a lower minimum if nothing ends, and take negative ratios;
  * - if nothing has ended and nothing can go on, the last hypotheses end where they are.
- * For a Transformer with a CTC weight of 1, --api v1 does not search: that is ctc_walk. */
+ * For a Transformer with a CTC weight of 1, --api v1 does not search: that is ctc_walk.
+ *
+ * HUGGING_FACE is transformers' search at its defaults, for a decoder alone. An ending is kept if
+ * it is among a beam's worth of the best extensions, but takes no place in the beam. Its score is
+ * the mean over its steps. The search stops once a beam's worth of endings have a better mean than
+ * any live hypothesis has so far. */
 typedef enum BeamStyle {
     BEAM_V2,             /* --api v2 for RNN models, or with --batchsize 0 */
     BEAM_V2_BATCH,       /* --api v2 for Transformers and Conformers */
     BEAM_V1_TRANSFORMER, /* --api v1 for those, which needs --batchsize 0 */
     BEAM_V1_RNN,         /* --api v1 --batchsize 0 */
     BEAM_V1_RNN_BATCH,   /* asr_recog.py's default, and --report-cer */
+    BEAM_HUGGING_FACE,
 } BeamStyle;
 
 typedef struct BeamRules {
@@ -91,7 +97,7 @@ void beam_offer(const BeamScorer *scorer, const BeamStep *step, int row, const f
                 const float *language);
 
 typedef struct BeamUtterance {
-    int frames;       /* of the encoder's output */
+    int frames;       /* of the encoder's output, or whatever else the length ratios multiply */
     const float *ctc; /* [frames, vocabulary] log probabilities on the host, if CTC has weight */
 } BeamUtterance;
 

@@ -32,6 +32,28 @@ void nbest_keep(NBest *list, size_t most)
     }
 }
 
+void nbest_extend(NBest *whole, const NBest *part, size_t most)
+{
+    if (whole->count == 0) {
+        array_push(whole, (BeamHypothesis){0});
+    }
+    NBest longer = {0};
+    for (size_t i = 0; i < whole->count; i++) {
+        /* A pair ranks below all that take neither half from further down. */
+        for (size_t j = 0; j < part->count && (i + 1) * (j + 1) <= most; j++) {
+            const BeamHypothesis *first = &whole->items[i];
+            const BeamHypothesis *second = &part->items[j];
+            BeamHypothesis both = {.ended = second->ended, .score = first->score + second->score};
+            tokens_append(&both.tokens, first->tokens.items, first->tokens.count);
+            tokens_append(&both.tokens, second->tokens.items, second->tokens.count);
+            array_push(&longer, both);
+        }
+    }
+    nbest_keep(&longer, most);
+    nbest_free(whole);
+    *whole = longer;
+}
+
 bool nbest_is_hopeless(const NBest *list, int length)
 {
     double best = -INFINITY;

@@ -21,6 +21,10 @@ void nbest_free(NBest *list);
 /* Keeps the `most` best, best first. Among equals the earlier stays ahead. */
 void nbest_keep(NBest *list, size_t most);
 
+/* Replaces `whole` by the `most` best ways to follow one of its hypotheses with one of `part`,
+ * their scores added. Both are best first. An empty `whole` counts as one hypothesis of nothing. */
+void nbest_extend(NBest *whole, const NBest *part, size_t most);
+
 /* End detection: whether each of the three lengths up to `length` has hypotheses, and all of those
  * score far below the best. */
 bool nbest_is_hopeless(const NBest *list, int length);
