@@ -1,13 +1,13 @@
 /* Whisper's searches and transcripts against transformers'. */
 #include "models/rig.h"
-#include "models/whisper/decode.h"
+#include "models/whisper/search.h"
 
 /* Searches `count` of the clips from `first`, and compares the prefix and all that follows it. */
 static void assert_search(Rig *rig, int first, int count, bool timestamps, const char *key)
 {
     const float *windows[CLIPS];
     int32_t languages[CLIPS];
-    Hypothesis hypotheses[CLIPS] = {0};
+    WindowSearch searches[CLIPS] = {0};
     for (int i = 0; i < count; i++) {
         windows[i] = rig->examples[first + i].features;
         languages[i] = rig->whisper->prompt.language;
@@ -15,7 +15,10 @@ static void assert_search(Rig *rig, int first, int count, bool timestamps, const
     EncodedWindows encoded = whisper_encode(rig->g, &rig->whisper->network, windows, NULL, count);
     Decoder decoder = decoder_start(rig->whisper, rig->g, &encoded);
     decoder_detect_languages(&decoder, languages);
-    decoder_search(&decoder, languages, timestamps, hypotheses);
+    for (int i = 0; i < count; i++) {
+        searches[i].language = languages[i];
+    }
+    search_windows(&decoder, searches, timestamps);
     graph_reset(rig->g);
     Error error;
     assert_ok(graph_check(rig->g, &error), &error);
@@ -23,10 +26,9 @@ static void assert_search(Rig *rig, int first, int count, bool timestamps, const
     for (int i = 0; i < count; i++) {
         AUTO(tokens_free) Tokens ours = {0};
         prompt_append(&rig->whisper->prompt, languages[i], timestamps, &ours);
-        for (size_t t = 0; t < hypotheses[i].tokens.count; t++) {
-            array_push(&ours, hypotheses[i].tokens.items[t]);
-        }
-        tokens_free(&hypotheses[i].tokens);
+        const Tokens *found = &searches[i].found.items[0].tokens;
+        tokens_append(&ours, found->items, found->count);
+        nbest_free(&searches[i].found);
         json_object *theirs = json_object_array_get_idx(json_member(rig->expected, key), first + i);
         assert_int_equal(ours.count, json_object_array_length(theirs));
         for (size_t t = 0; t < ours.count; t++) {

@@ -1,26 +1,40 @@
-/* From audio to transcripts. A clip that fits the window is decoded in one piece, without
- * timestamps. A longer recording is read a window at a time, and each window starts where the last
- * whole segment of the one before ended. */
+/* From audio to transcripts. A clip that fits the window is decoded in one piece, unless its
+ * timestamps are wanted. Any other recording is read a window at a time, and each window starts
+ * where the last whole segment of the one before ended. */
 #include <string.h>
 
-#include "models/whisper/decode.h"
-#include "text/languages.h"
+#include "base/log.h"
+#include "models/whisper/search.h"
+#include "models/whisper/segments.h"
 
 /* One example on its way through. */
 typedef struct Recording {
     const Example *example;
     Transcript *transcript;
     int32_t language;
-    /* These are for a long one. */
+    NBest alternatives; /* of all that has been heard, scored by the sum over the windows */
+    int windows;        /* with speech */
+    double skipped;     /* the seconds of the others */
+    /* These are for one with timestamps. */
     AudioReader *reader;
     Samples samples; /* from the start of its window */
     size_t position; /* of that start */
     float *features;
+    Tokens previous;
 } Recording;
 
-/* Decodes one window of each recording. */
+static WindowSearch search_for(const Whisper *whisper, const Recording *recording, int32_t language)
+{
+    const DecodingPolicy *policy = &whisper->policy;
+    bool whole = recording->example->features && recording->position == 0;
+    /* Draws depend on the place in the recording, and not on its name or on the batch. */
+    return (WindowSearch){language, policy->previous_text ? &recording->previous : NULL,
+                          whole ? policy->whole : policy->part, .key = recording->position};
+}
+
+/* Searches one window of each recording. */
 static void decode_windows(const Whisper *whisper, Graph *g, Recording *recordings, int count,
-                           bool timestamps, const Loss *losses, Hypothesis *hypotheses)
+                           bool timestamps, const Loss *losses, WindowSearch *searches)
 {
     AUTO_FREE const float **windows = allocate(count, sizeof *windows);
     AUTO_FREE const Example **examples = allocate(count, sizeof *examples);
@@ -33,87 +47,144 @@ static void decode_windows(const Whisper *whisper, Graph *g, Recording *recordin
     EncodedWindows encoded = whisper_encode(g, &whisper->network, windows, NULL, count);
     Decoder decoder = decoder_start(whisper, g, &encoded);
     decoder_detect_languages(&decoder, languages);
-    decoder_search(&decoder, languages, timestamps, hypotheses);
+    for (int i = 0; i < count; i++) {
+        searches[i] = search_for(whisper, &recordings[i], languages[i]);
+    }
+    search_windows(&decoder, searches, timestamps);
     if (losses) {
         whisper_score(whisper, g, &encoded, examples, languages, losses[0]);
     }
     graph_reset(g);
     for (int i = 0; i < count; i++) {
-        recordings[i].language = languages[i];
         recordings[i].transcript->language = prompt_language_code(&whisper->prompt, languages[i]);
+        if (searches[i].found.count > 0) { /* the language of silence is no guide to the rest */
+            recordings[i].language = languages[i];
+            recordings[i].windows++;
+        }
+    }
+}
+
+static void list_alternatives(const Whisper *whisper, const Recording *recording, bool timestamps)
+{
+    Transcript *transcript = recording->transcript;
+    for (size_t i = 0; i < recording->alternatives.count; i++) {
+        const BeamHypothesis *alternative = &recording->alternatives.items[i];
+        const Tokens *tokens = &alternative->tokens;
+        AUTO_FREE char *text =
+            timestamps ? segments_text(whisper, transcript->language, tokens->items, tokens->count)
+                       : bpe_decode(whisper->tokenizer, tokens->items, tokens->count);
+        transcript_add_alternative(transcript, text, tokens,
+                                   alternative->score / recording->windows);
+    }
+}
+
+static void end_recording(const Whisper *whisper, Recording *recording, bool timestamps)
+{
+    list_alternatives(whisper, recording, timestamps);
+    if (recording->skipped > 0) {
+        AUTO_FREE char *name = audio_name(&recording->example->utterance->audio);
+        notice("%s: skipped %.1f s in which the model hears no speech; --no-speech 1 keeps them",
+               name, recording->skipped);
+    }
+    if (recording->reader) {
+        audio_close(recording->reader);
+    }
+    nbest_free(&recording->alternatives);
+    samples_free(&recording->samples);
+    free(recording->features);
+    tokens_free(&recording->previous);
+}
+
+static void take_clip(const Whisper *whisper, Recording *clip, const NBest *found)
+{
+    if (found->count == 0) {
+        clip->skipped = clip->example->seconds;
+        return;
+    }
+    const Tokens *tokens = &found->items[0].tokens;
+    AUTO_FREE char *text = bpe_decode(whisper->tokenizer, tokens->items, tokens->count);
+    transcript_add(clip->transcript, 0, clip->example->seconds, text);
+    clip->transcript->cut = !found->items[0].ended;
+    if (clip->transcript->ranked) {
+        nbest_extend(&clip->alternatives, found, whisper->policy.nbest);
     }
 }
 
 static void transcribe_clips(const Whisper *whisper, Graph *g, Recording *clips, int count,
                              const Loss *losses)
 {
-    AUTO_FREE Hypothesis *hypotheses = allocate(count, sizeof *hypotheses);
-    decode_windows(whisper, g, clips, count, false, losses, hypotheses);
+    AUTO_FREE WindowSearch *searches = allocate(count, sizeof *searches);
+    decode_windows(whisper, g, clips, count, false, losses, searches);
     for (int i = 0; i < count; i++) {
-        Tokens *tokens = &hypotheses[i].tokens;
-        AUTO_FREE char *text = bpe_decode(whisper->tokenizer, tokens->items, tokens->count);
-        transcript_add(clips[i].transcript, 0, clips[i].example->seconds, text);
-        clips[i].transcript->cut = !hypotheses[i].ended;
-        tokens_free(tokens);
+        if (!g->failed) {
+            take_clip(whisper, &clips[i], &searches[i].found);
+        }
+        nbest_free(&searches[i].found);
+        end_recording(whisper, &clips[i], false);
     }
 }
 
-/* The sample of the window that a timestamp stands for. */
-static size_t sample_at(const Whisper *whisper, const Recording *recording, int32_t timestamp)
+static bool is_listed(const NBest *list, const Tokens *tokens)
 {
-    size_t sample = (size_t)(timestamp - first_timestamp(whisper)) * 2 * whisper->config.hop;
-    return MIN(sample, recording->samples.count);
+    for (size_t i = 0; i < list->count; i++) {
+        const Tokens *other = &list->items[i].tokens;
+        if (other->count == tokens->count &&
+            (tokens->count == 0 ||
+             memcmp(other->items, tokens->items, tokens->count * sizeof *tokens->items) == 0)) {
+            return true;
+        }
+    }
+    return false;
 }
 
-static void add_segment(const Whisper *whisper, Recording *recording, size_t start, size_t end,
-                        const int32_t *tokens, size_t count)
+/* Only a hypothesis that accounts for the same `samples` as the best can stand in its place. */
+static void extend_alternatives(const Whisper *whisper, Recording *recording, const NBest *found,
+                                size_t samples)
 {
-    double rate = whisper->model.sample_rate;
-    AUTO_FREE char *text = bpe_decode(whisper->tokenizer, tokens, count);
-    /* A model that was fine-tuned on bare clips begins a segment without a space. */
-    const char *code = recording->transcript->language;
-    bool spaced =
-        !code || whisper->prompt.task == whisper->prompt.translate || language_has_spaces(code);
-    AUTO_FREE char *joined =
-        string_format("%s%s", spaced && text[0] && text[0] != ' ' ? " " : "", text);
-    transcript_add(recording->transcript, (double)(recording->position + start) / rate,
-                   (double)(recording->position + end) / rate, joined);
+    AUTO(nbest_free) NBest fitting = {0};
+    for (size_t i = 0; i < found->count; i++) {
+        const BeamHypothesis *hypothesis = &found->items[i];
+        AUTO(segments_free)
+        WindowSegments segments = segments_find(whisper, hypothesis, recording->samples.count);
+        AUTO(tokens_free) Tokens taken = {0};
+        tokens_append(&taken, hypothesis->tokens.items, segments.tokens);
+        if (segments.samples == samples && !is_listed(&fitting, &taken)) {
+            array_push(&fitting, (BeamHypothesis){taken, .score = hypothesis->score});
+            taken = (Tokens){0};
+        }
+    }
+    nbest_extend(&recording->alternatives, &fitting, whisper->policy.nbest);
 }
 
 /* Takes a window's whole segments, and returns how many samples they account for. */
-static size_t take_segments(const Whisper *whisper, Recording *recording,
-                            const Hypothesis *hypothesis)
+static size_t take_window(const Whisper *whisper, Recording *recording, const WindowSearch *search)
 {
-    const int32_t *tokens = hypothesis->tokens.items;
-    size_t count = hypothesis->tokens.count;
+    Transcript *transcript = recording->transcript;
+    double rate = whisper->model.sample_rate;
     size_t all = recording->samples.count;
-    size_t opened = 0; /* where the segment in hand begins */
-    size_t reached = 0;
-    for (size_t i = 1; i < count; i++) {
-        if (tokens[i] >= first_timestamp(whisper) && tokens[i - 1] < first_timestamp(whisper)) {
-            bool timed = tokens[opened] >= first_timestamp(whisper);
-            size_t start = timed ? sample_at(whisper, recording, tokens[opened]) : reached;
-            reached = sample_at(whisper, recording, tokens[i]);
-            add_segment(whisper, recording, start, reached, tokens + opened, i - opened);
-            opened = i + 1;
-        }
+    if (search->found.count == 0) {
+        recording->skipped += (double)all / rate;
+        return all;
     }
-    if (opened == 0 && count > 0) { /* no segment was closed, so the text fills the window */
-        add_segment(whisper, recording, 0, all, tokens, count);
-        recording->transcript->cut |= !hypothesis->ended;
+    AUTO(segments_free) WindowSegments segments = segments_find(whisper, search->found.items, all);
+    for (size_t i = 0; i < segments.whole.count; i++) {
+        const TimedTokens *segment = &segments.whole.items[i];
+        AUTO_FREE char *text =
+            segments_text(whisper, transcript->language, segment->tokens, segment->count);
+        transcript_add(transcript, (double)(recording->position + segment->start) / rate,
+                       (double)(recording->position + segment->end) / rate, text);
     }
-    /* A lone last timestamp says that the rest is silence. After a pair, speech goes on. */
-    bool speech_goes_on = opened > 0 && (opened < count || !hypothesis->ended);
-    return speech_goes_on ? reached : all;
-}
-
-static void end_recording(Recording *recording)
-{
-    if (recording->reader) {
-        audio_close(recording->reader);
+    if (whisper->policy.previous_text) {
+        tokens_append(&recording->previous, search->found.items[0].tokens.items, segments.tokens);
     }
-    samples_free(&recording->samples);
-    free(recording->features);
+    transcript->cut |= segments.cut;
+    if (search->troubled) {
+        recording->previous.count = 0;
+    }
+    if (transcript->ranked) {
+        extend_alternatives(whisper, recording, &search->found, segments.samples);
+    }
+    return segments.samples;
 }
 
 /* Tops the window up and makes its features. It is empty at the end of the recording. */
@@ -143,8 +214,8 @@ static void move_on(Recording *recording, size_t count)
     recording->position += count;
 }
 
-static bool transcribe_long(const Whisper *whisper, Graph *g, Recording *recordings, int count,
-                            Error *error)
+static bool transcribe_timed(const Whisper *whisper, Graph *g, Recording *recordings, int count,
+                             Error *error)
 {
     bool ok =
         count == 0 || first_timestamp(whisper) < whisper->config.vocabulary ||
@@ -157,39 +228,59 @@ static bool transcribe_long(const Whisper *whisper, Graph *g, Recording *recordi
             if (ok && recordings[i].samples.count >= 2 * (size_t)whisper->config.hop) {
                 recordings[live++] = recordings[i];
             } else {
-                end_recording(&recordings[i]);
+                end_recording(whisper, &recordings[i], true);
             }
         }
         count = live;
         if (ok && count > 0) {
-            AUTO_FREE Hypothesis *hypotheses = allocate(count, sizeof *hypotheses);
-            decode_windows(whisper, g, recordings, count, true, NULL, hypotheses);
+            AUTO_FREE WindowSearch *searches = allocate(count, sizeof *searches);
+            decode_windows(whisper, g, recordings, count, true, NULL, searches);
             ok = graph_check(g, error);
             for (int i = 0; i < count; i++) {
-                move_on(&recordings[i], take_segments(whisper, &recordings[i], &hypotheses[i]));
-                tokens_free(&hypotheses[i].tokens);
+                if (ok) {
+                    move_on(&recordings[i], take_window(whisper, &recordings[i], &searches[i]));
+                }
+                nbest_free(&searches[i].found);
             }
         }
     }
     return ok;
 }
 
+/* Whether the model has the tokens that the options call for. */
+static bool check_policy(const Whisper *whisper, Error *error)
+{
+    const DecodingPolicy *policy = &whisper->policy;
+    if (policy->timestamps && first_timestamp(whisper) >= whisper->config.vocabulary) {
+        return FAIL_USAGE(error, "the model has no timestamp tokens, so it needs --timestamps off");
+    }
+    if (policy->previous_text && whisper->prompt.previous == NO_TOKEN) {
+        return FAIL_USAGE(error, "--previous-text: the model has no <|startofprev|> token");
+    }
+    return !policy->whole.skips_silence || whisper->prompt.no_speech != NO_TOKEN ||
+           FAIL_USAGE(error, "--no-speech: the model has no <|nospeech|> token");
+}
+
 bool whisper_transcribe(const Model *model, Graph *g, const Example *examples, int count,
                         const Loss *losses, Transcript *transcripts, Error *error)
 {
     const Whisper *whisper = (const Whisper *)model;
-    /* Clips fill the list from the front, and long recordings from the back. */
+    if (!check_policy(whisper, error)) {
+        return false;
+    }
+    /* Clips fill the list from the front, and recordings with timestamps from the back. */
     AUTO_FREE Recording *recordings = allocate(count, sizeof *recordings);
     int clips = 0;
-    int first_long = count;
+    int first_timed = count;
     for (int i = 0; i < count; i++) {
-        int place = examples[i].features ? clips++ : --first_long;
+        int place = examples[i].features && !whisper->policy.timestamps ? clips++ : --first_timed;
         recordings[place] = (Recording){&examples[i], &transcripts[i],
                                         whisper_row_language(whisper, examples[i].utterance)};
+        transcripts[i].ranked = whisper->policy.nbest > 1;
     }
     if (clips > 0) {
         transcribe_clips(whisper, g, recordings, clips, losses);
     }
     return graph_check(g, error) &&
-           transcribe_long(whisper, g, recordings + clips, count - clips, error);
+           transcribe_timed(whisper, g, recordings + clips, count - clips, error);
 }
