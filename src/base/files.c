@@ -75,6 +75,7 @@ struct Output {
     char *path;
     char *temporary; /* NULL when the path is written in place */
     int failure;     /* the first errno */
+    char *cause;     /* or its writer's own message */
     FilePiece *watcher;
     void *watcher_context;
 };
@@ -83,6 +84,7 @@ static void output_free(Output *output)
 {
     free(output->path);
     free(output->temporary);
+    free(output->cause);
     free(output);
 }
 
@@ -127,6 +129,14 @@ void output_write(Output *output, const void *bytes, size_t size)
     }
 }
 
+void output_fail(Output *output, const Error *cause)
+{
+    if (!output->failure) {
+        output->failure = EIO;
+        output->cause = string_copy(cause->message);
+    }
+}
+
 bool output_has_failed(const Output *output)
 {
     return output->failure != 0;
@@ -145,7 +155,9 @@ bool output_commit(Output *output, Error *error)
         keep_failure(output, !output->failure && !sync_parent(output->path));
     }
     errno = output->failure;
-    bool ok = !output->failure || FAIL_ERRNO(error, "cannot write %s", output->path);
+    bool ok = output->cause
+                  ? FAIL(error, "cannot write %s: %s", output->path, output->cause)
+                  : !output->failure || FAIL_ERRNO(error, "cannot write %s", output->path);
     output_free(output);
     return ok;
 }

@@ -12,6 +12,8 @@ typedef struct Output Output;
 
 Output *output_open(const char *path, Error *error);
 void output_write(Output *output, const void *bytes, size_t size);
+/* For a writer that cannot get at what it should write. */
+void output_fail(Output *output, const Error *cause);
 /* Lets long work stop early; output_commit gives the cause. */
 bool output_has_failed(const Output *output);
 bool output_commit(Output *output, Error *error);

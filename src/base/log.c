@@ -6,6 +6,12 @@
 
 static LogSink current;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local bool is_muted;
+
+void log_mute(bool muted)
+{
+    is_muted = muted;
+}
 
 void log_set_sink(LogSink sink)
 {
@@ -14,7 +20,7 @@ void log_set_sink(LogSink sink)
 
 void notice(const char *format, ...)
 {
-    if (!current.notice) {
+    if (!current.notice || is_muted) {
         return;
     }
     char line[4096];

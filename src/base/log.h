@@ -23,6 +23,9 @@ void log_set_sink(LogSink sink);
 /* One line, without its newline. It may hold users' text, which the sink makes safe. */
 PRINTF_LIKE(1) void notice(const char *format, ...);
 
+/* Drops this thread's notices, for work that would only repeat them. */
+void log_mute(bool muted);
+
 /* Cheap enough to call for every item; the sink decides how often to show it. */
 void progress_update(const Progress *progress);
 void progress_end(void);

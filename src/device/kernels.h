@@ -30,6 +30,7 @@ typedef struct Kernels {
     void (*rotate)(Stream *stream, const RotateArgs *args);
     void (*sum_rows)(Stream *stream, const SumRowsArgs *args);
     void (*gather_rows)(Stream *stream, const GatherRowsArgs *args);
+    void (*widen)(Stream *stream, const WidenArgs *args);
     void (*max_rows)(Stream *stream, const MaxRowsArgs *args);
     void (*max_rows_backward)(Stream *stream, const MaxRowsBackwardArgs *args);
     void (*layer_norm)(Stream *stream, const LayerNormArgs *args);

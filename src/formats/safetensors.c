@@ -11,6 +11,8 @@
 enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 100000000 };
 
 static const char METADATA[] = "__metadata__";
+static const char *const TYPE_NAMES[] = {
+    [DTYPE_F32] = "F32", [DTYPE_BF16] = "BF16", [DTYPE_F16] = "F16"};
 
 /* Says what a file is instead, judging by its first bytes. */
 static const char *describe_stranger(const char *start)
@@ -78,16 +80,12 @@ static bool read_dtype(json_object *description, DType *dtype, Error *error)
     if (!json_get_string(description, "dtype", &name, error)) {
         return false;
     }
-    if (string_equal(name, "F32")) {
-        *dtype = DTYPE_F32;
-    } else if (string_equal(name, "F16")) {
-        *dtype = DTYPE_F16;
-    } else if (string_equal(name, "BF16")) {
-        *dtype = DTYPE_BF16;
-    } else {
-        return FAIL(error, "its dtype is %s; only F32, F16 and BF16 can be read", name);
+    for (*dtype = DTYPE_F32; *dtype < COUNT_OF(TYPE_NAMES); ++*dtype) {
+        if (string_equal(name, TYPE_NAMES[*dtype])) {
+            return true;
+        }
     }
-    return true;
+    return FAIL(error, "its dtype is %s; only F32, F16 and BF16 can be read", name);
 }
 
 static bool read_description(json_object *description, Extent data, TensorEntry *entry,
@@ -201,9 +199,9 @@ static bool compose_header(const StoredTensor *tensors, size_t count, Buffer *te
             return FAIL(error, "the name %s is used twice", tensors[i].name);
         }
         range[0] = range[1];
-        range[1] += (int64_t)(shape_elements(shape) * sizeof(float));
+        range[1] += (int64_t)(shape_elements(shape) * dtype_size(tensors[i].dtype));
         json_object *description = json_object_new_object();
-        json_set_string(description, "dtype", "F32");
+        json_set_string(description, "dtype", TYPE_NAMES[tensors[i].dtype]);
         json_object_object_add(description, "shape", new_sizes(shape->sizes, shape->rank));
         json_object_object_add(description, "data_offsets", new_sizes(range, 2));
         json_object_object_add(header, tensors[i].name, description);

@@ -18,6 +18,7 @@ extern const KernelCases add_cases;
 extern const KernelCases rotate_cases;
 extern const KernelCases sum_rows_cases;
 extern const KernelCases gather_rows_cases;
+extern const KernelCases widen_cases;
 extern const KernelCases max_rows_cases;
 extern const KernelCases max_rows_backward_cases;
 extern const KernelCases layer_norm_cases;

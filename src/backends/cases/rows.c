@@ -58,6 +58,33 @@ static void gather_rows_case(Trial *trial, int number)
 
 const KernelCases gather_rows_cases = {"gather_rows", gather_rows_case, COUNT_OF(shapes) * 8};
 
+/* Between them, the larger cases have zeros, denormals, infinities and NaN. */
+static void widen_case(Trial *trial, int number)
+{
+    DType dtype = pick(&number, 2) ? DTYPE_F16 : DTYPE_BF16;
+    bool gathered = pick(&number, 2);
+    int rows = shapes[number][0];
+    int cols = shapes[number][1];
+    int stride = cols + (gathered ? 3 : 0);
+    describe(trial, "%dx%d of %s%s", rows, cols, dtype_name(dtype), gathered ? ", sources" : "");
+    size_t count = (size_t)rows * stride;
+    AUTO_FREE uint16_t *halves = allocate(count, sizeof *halves);
+    for (size_t i = 0; i < count; i++) {
+        halves[i] = (uint16_t)(i * 40503);
+    }
+    AUTO_FREE int32_t *sources = allocate(rows, sizeof *sources);
+    for (int i = 0; i < rows; i++) {
+        sources[i] = (int)random_below(&trial->random, rows + 1) - 1;
+    }
+    void *x = (void *)constant(trial, halves, count * sizeof *halves);
+    WidenArgs args = {{x, rows, cols, stride, dtype}};
+    args.y = output(trial, "y", rows, cols, (Tolerance){FLT_MIN});
+    args.sources = gathered ? constant(trial, sources, rows * sizeof *sources) : NULL;
+    trial->kernels->widen(trial->stream, &args);
+}
+
+const KernelCases widen_cases = {"widen", widen_case, COUNT_OF(shapes) * 4};
+
 enum { WINDOW = 3 };
 
 /* Windows of three rows, from the last to the first; every other one lacks its middle. x has few

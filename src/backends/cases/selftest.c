@@ -13,6 +13,7 @@ const KernelCases *const all_kernel_cases[] = {
     &rotate_cases,
     &sum_rows_cases,
     &gather_rows_cases,
+    &widen_cases,
     &max_rows_cases,
     &max_rows_backward_cases,
     &layer_norm_cases,

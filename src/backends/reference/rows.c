@@ -156,12 +156,29 @@ static void max_rows_backward(Stream *stream, const MaxRowsBackwardArgs *args)
     }
 }
 
+static void widen(Stream *stream, const WidenArgs *args)
+{
+    (void)stream;
+    for (int row = 0; row < args->y.rows; row++) {
+        ptrdiff_t source = args->sources ? args->sources[row] : row;
+        for (int col = 0; col < args->y.cols; col++) {
+            float value = 0;
+            if (source >= 0) {
+                const uint16_t *from = (const uint16_t *)args->x.data + source * args->x.stride;
+                dtype_to_f32(args->x.dtype, from + col, &value, 1);
+            }
+            set(args->y, row, col, value);
+        }
+    }
+}
+
 void reference_install_rows(Kernels *kernels)
 {
     kernels->add = add;
     kernels->rotate = rotate;
     kernels->sum_rows = sum_rows;
     kernels->gather_rows = gather_rows;
+    kernels->widen = widen;
     kernels->max_rows = max_rows;
     kernels->max_rows_backward = max_rows_backward;
     kernels->layer_norm = layer_norm;

@@ -83,6 +83,14 @@ typedef struct GatherRowsArgs {
     const int32_t *sources;
 } GatherRowsArgs;
 
+/* Row i of y = row sources[i] of x, or zeros where that is negative. x is f16 or bf16, on any back
+ * end, and this is the only kernel that reads f16. */
+typedef struct WidenArgs {
+    Matrix x;
+    Matrix y;
+    const int32_t *sources; /* optional: without it, row i */
+} WidenArgs;
+
 /* Row i of y = the largest, in each column, of x's rows sources[i * taps] to
  * sources[(i + 1) * taps - 1]. Any of these but the first may be negative, and is then left out. */
 typedef struct MaxRowsArgs {

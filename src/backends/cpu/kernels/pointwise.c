@@ -1,4 +1,6 @@
-/* Activations, dropout, sums and rotations, element by element. */
+/* Activations, dropout, sums, rotations and widening, element by element. */
+#include <string.h>
+
 #include "backends/cpu/kernels/places.h"
 #include "backends/cpu/vector/dropout.h"
 
@@ -107,10 +109,57 @@ static void rotate(Stream *stream, const RotateArgs *args)
     run_ranges(stream, args->y.rows, args->y.cols / 2.0, rotate_rows, args);
 }
 
+typedef uint16_t Halves __attribute__((vector_size(LANES * sizeof(uint16_t))));
+typedef int32_t Integers __attribute__((vector_size(sizeof(Vector))));
+
+/* An f16's denormals go by way of integers, since an f32's may count as zero. */
+INLINE Vector widened(DType dtype, const uint16_t *from, int count)
+{
+    Halves halves = {0};
+    memcpy(&halves, from, count * sizeof *from);
+    Bits bits = __builtin_convertvector(halves, Bits);
+    if (dtype == DTYPE_BF16) {
+        return (Vector)(bits << 16);
+    }
+    Integers magnitude = (Integers)(bits & 0x7FFF);
+    Vector normal = (Vector)((magnitude << 13) + (112 << 23));
+    Vector denormal = __builtin_convertvector(magnitude, Vector) * 0x1p-24f;
+    Vector value = choose(magnitude < 0x400, denormal, normal);
+    return (Vector)((Bits)value | ((Bits)(magnitude >= 0x7C00) & 0x7F800000) | (bits >> 15 << 31));
+}
+
+static void widen_rows(const void *context, int begin, int end)
+{
+    const WidenArgs args = *(const WidenArgs *)context;
+    int whole = args.y.cols / LANES * LANES;
+    for (int row = begin; row < end; row++) {
+        ptrdiff_t source = args.sources ? args.sources[row] : row;
+        float *y = row_of(args.y, row);
+        if (source < 0) {
+            memset(y, 0, args.y.cols * sizeof *y);
+            continue;
+        }
+        const uint16_t *x = (const uint16_t *)args.x.data + source * args.x.stride;
+        for (int col = 0; col < whole; col += LANES) {
+            store(y + col, widened(args.x.dtype, x + col, LANES));
+        }
+        int left = args.y.cols - whole;
+        if (left > 0) {
+            store_partial(y + whole, widened(args.x.dtype, x + whole, left), left);
+        }
+    }
+}
+
+static void widen(Stream *stream, const WidenArgs *args)
+{
+    run_ranges(stream, args->y.rows, args->y.cols / 2.0, widen_rows, args);
+}
+
 void LEVELED(install_pointwise)(Kernels *kernels)
 {
     kernels->activate = activate;
     kernels->activate_backward = activate_backward;
     kernels->add = add;
     kernels->rotate = rotate;
+    kernels->widen = widen;
 }

@@ -1,4 +1,6 @@
 /* Kernels in which each element, or pair of them, stands alone. */
+#include <string.h>
+
 #include "backends/cuda/kernels/functions.cuh"
 
 KERNEL activate_kernel(const __grid_constant__ ActivateArgs args)
@@ -46,6 +48,36 @@ KERNEL gather_rows_kernel(const __grid_constant__ GatherRowsArgs args)
         }
     }
     put(args.y, in_row(place, args.targets ? args.targets[i] : i), sum);
+}
+
+DEVICE float from_f16(uint32_t half)
+{
+    uint32_t magnitude = half & 0x7FFF;
+    uint32_t bias = magnitude < 0x7C00 ? 112 : 224;
+    float value = magnitude < 0x400 ? (float)magnitude * 0x1p-24f
+                                    : __uint_as_float((magnitude << 13) + (bias << 23));
+    return half & 0x8000 ? -value : value;
+}
+
+KERNEL widen_kernel(const __grid_constant__ WidenArgs args)
+{
+    Place place;
+    if (!my_place(args.y.rows, args.y.cols, place)) {
+        return;
+    }
+    /* Read as bf16, the sixteen bits of either type come to lie in the upper half of a float. */
+    Matrix bits = args.x;
+    bits.dtype = DTYPE_BF16;
+    int source = args.sources ? args.sources[place.row] : place.row;
+    Pack pack = source >= 0 ? load(bits, in_row(place, source)) : splat(0);
+    if (args.x.dtype == DTYPE_F16) {
+        EACH (i) {
+            uint32_t upper;
+            memcpy(&upper, &pack[i], sizeof upper);
+            pack[i] = from_f16(upper >> 16);
+        }
+    }
+    store(args.y, place, pack);
 }
 
 /* A thread has a pack of a head's first half, and its partner in the second. The launch has a row
@@ -107,6 +139,9 @@ void install_pointwise(Kernels *kernels)
     };
     kernels->gather_rows = [](Stream *stream, const GatherRowsArgs *args) {
         launch(stream, gather_rows_kernel, over_packs(args->count, args->y.matrix.cols), *args);
+    };
+    kernels->widen = [](Stream *stream, const WidenArgs *args) {
+        launch(stream, widen_kernel, over_packs(args->y.rows, args->y.cols), *args);
     };
     kernels->rotate = [](Stream *stream, const RotateArgs *args) {
         int heads = args->y.cols / args->table.cols;
