@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "formats/checksum.h"
 #include "formats/mindspeed.h"
+#include "models/changes.h"
 #include "models/espnet/family.h"
 #include "models/funasr/family.h"
 #include "models/locate.h"
@@ -76,6 +77,9 @@ static Model *open_as(const Family *family, const char *path, Settings *settings
         return NULL;
     }
     model->trim_silence = settings->trim_silence;
+    if (model->weights && settings->command == COMMAND_EXPORT) {
+        weights_keep_types(model);
+    }
     return model;
 }
 
@@ -137,6 +141,25 @@ static Model *open_mindspeed(const char *checkpoint, Settings *settings, Error *
     return model;
 }
 
+static Model *open_with_changes(const char *checkpoint, Settings *settings, Error *error)
+{
+    AUTO_FREE char *base = path_join(checkpoint, CHANGES_BASE);
+    const Family *family = family_of(base);
+    if (!family) {
+        error_set(error, "%s is a checkpoint of LoRA's, but %s holds no model", checkpoint, base);
+        return NULL;
+    }
+    Model *model = open_as(family, base, settings, error);
+    if (!model || !changes_open(model, checkpoint, error)) {
+        model_close(model);
+        return NULL;
+    }
+    free(model->path);
+    model->path = string_copy(checkpoint);
+    model->changes.resumed = settings->resuming;
+    return model;
+}
+
 Model *model_open(const char *name, Settings *settings, Error *error)
 {
     if (settings->regimen.arguments) {
@@ -145,6 +168,9 @@ Model *model_open(const char *name, Settings *settings, Error *error)
     AUTO_FREE char *path = model_locate(name, error);
     if (!path) {
         return NULL;
+    }
+    if (changes_in_folder(path)) {
+        return open_with_changes(path, settings, error);
     }
     const Family *family = family_of(path);
     if (mindspeed_recognises(path) && (!family || is_funasr(family))) {
@@ -177,6 +203,9 @@ void model_close(Model *model)
     if (model->weights) {
         tensor_file_close(model->weights);
     }
+    if (model->changes.tensors) {
+        tensor_file_close(model->changes.tensors);
+    }
     for (size_t i = 0; i < model->companions.count; i++) {
         free((char *)model->companions.items[i].stored.name);
         free(model->companions.items[i].values);
@@ -197,8 +226,11 @@ bool model_began_untrained(const Model *model, const Settings *settings)
 
 bool model_check_size(const Model *model, const Device *device, Error *error)
 {
-    double needed = (double)parameters_count(&model->parameters, false) * sizeof(float) /
-                    MAX(model->parameters.shards, 1);
+    const Parameters *set = &model->parameters;
+    double needed = 0;
+    for (size_t i = 0; i < set->list.count; i++) {
+        needed += (double)tensor_bytes(&set->list.items[i]->tensor) / MAX(set->shards, 1);
+    }
     double present = (double)device->backend.memory_bytes;
     return needed <= present ||
            FAIL(error, "%s: its weights alone take %.1f GB, and %s has %.1f GB of memory",
@@ -229,7 +261,8 @@ bool model_checksum(const Model *model, uint32_t *checksum, Error *error)
     for (size_t i = 0; ok && i < paths->count; i++) {
         ok = checksum_file(paths->items[i], checksum, error);
     }
-    return ok;
+    const TensorFile *changes = model->changes.tensors;
+    return ok && (!changes || checksum_file(tensor_file_paths(changes)->items[0], checksum, error));
 }
 
 static Verdict admit(void *context, const Utterance *utterance, Admission *admission, Error *cause)

@@ -34,6 +34,14 @@ typedef struct Growth {
     int count;
 } Growth;
 
+/* What LoRA trained, from a checkpoint that keeps it apart from the weights. */
+typedef struct Changes {
+    TensorFile *tensors; /* NULL if the model has none */
+    int rank;
+    double alpha;
+    bool resumed; /* they go on training; otherwise they are merged as the weights are read */
+} Changes;
+
 /* A family's own struct begins with this one. */
 typedef struct Model {
     const struct Family *family;
@@ -44,6 +52,9 @@ typedef struct Model {
     const char *optional_prefix; /* a start that the tensors' names in the file may lack */
     ARRAY(Companion) companions;
     Growth growth;
+    Changes changes;
+    bool
+        saves_apart; /* under LoRA: `save` writes zeros for what trains, and lora_save the values */
 
     int sample_rate;
     size_t window_samples; /* the most that one pass hears */
@@ -97,7 +108,8 @@ typedef struct Family {
     Model *(*open)(const char *path, Settings *settings, Error *error);
     /* Frees what the family added to the Model. */
     void (*close)(Model *model);
-    /* Writes the family's own format into an empty folder. */
+    /* Writes the family's own format into an empty folder. A model that is not loaded passes its
+     * weights from file to file. */
     bool (*save)(const Model *model, const char *folder, Error *error);
     void (*describe)(const Model *model, json_object *facts);
 

@@ -6,6 +6,7 @@
 #include "base/string_map.h"
 #include "formats/safetensors.h"
 #include "formats/torch_file.h"
+#include "models/changes.h"
 #include "tensor/exchange.h"
 
 enum { VALUES_PER_PIECE = 1 << 18 };
@@ -160,24 +161,88 @@ static float *grow(float *values, const Parameter *parameter, Growth growth)
     return values;
 }
 
+static DType own_type(const StoredTensor *stored)
+{
+    return stored && dtype_size(stored->dtype) == sizeof(uint16_t) ? stored->dtype : DTYPE_F32;
+}
+
+static void round_to(DType dtype, float *values, size_t count)
+{
+    uint16_t halves[1024];
+    for (size_t first = 0; dtype != DTYPE_F32 && first < count; first += COUNT_OF(halves)) {
+        size_t some = MIN(count - first, COUNT_OF(halves));
+        dtype_dither(dtype, values + first, halves, some, first);
+        dtype_to_f32(dtype, halves, values + first, some);
+    }
+}
+
+static bool is_changed(const Model *model, const Parameter *parameter)
+{
+    return changes_replace(&model->changes, parameter) || changes_adapt(&model->changes, parameter);
+}
+
+/* The caller frees the values. */
+static float *read_changed(const Model *model, const Parameter *parameter, Error *error)
+{
+    const Changes *changes = &model->changes;
+    Shape shape = stored_shape(model, parameter);
+    if (changes_replace(changes, parameter) || parameter->in_adapter) {
+        return changes_read(changes, parameter->name, shape, error);
+    }
+    AUTO_FREE float *values = weights_read(model->weights, find(model, parameter), error);
+    bool ok = values && check_ties(model, parameter, values, error) &&
+              (changes->resumed || !changes_adapt(changes, parameter) ||
+               changes_merge(changes, parameter, shape, values, error));
+    return ok ? TAKE(values) : NULL;
+}
+
+float *weights_fetch(const Model *model, const Parameter *parameter, Error *error)
+{
+    float *values = read_changed(model, parameter, error);
+    /* A checkpoint must give the very model that was published from it. */
+    if (values && !model->changes.resumed && is_changed(model, parameter)) {
+        Shape shape = stored_shape(model, parameter);
+        round_to(own_type(find(model, parameter)), values, shape_elements(&shape));
+    }
+    bool grows = values && parameter->spec.per_token && model->growth.count > 0;
+    return grows ? grow(values, parameter, model->growth) : values;
+}
+
 bool weights_load(Model *model, Error *error)
 {
     const Parameters *set = &model->parameters;
     for (size_t i = 0; i < set->list.count; i++) {
         const Parameter *parameter = set->list.items[i];
-        if (parameter->block->fresh || parameter_own(parameter).count == 0) {
+        bool fresh = parameter->block->fresh || (parameter->in_adapter && !model->changes.resumed);
+        if (fresh || parameter_own(parameter).count == 0) {
             continue;
         }
-        AUTO_FREE float *values = weights_read(model->weights, find(model, parameter), error);
-        if (!values || !check_ties(model, parameter, values, error)) {
+        AUTO_FREE float *values = weights_fetch(model, parameter, error);
+        if (!values) {
             return false;
-        }
-        if (parameter->spec.per_token && model->growth.count > 0) {
-            values = grow(values, parameter, model->growth);
         }
         parameter_store(parameter, NULL, values);
     }
     return true;
+}
+
+void weights_keep_types(Model *model)
+{
+    for (size_t i = 0; i < model->parameters.list.count; i++) {
+        Parameter *parameter = model->parameters.list.items[i];
+        parameter->saved_as = own_type(find(model, parameter));
+    }
+}
+
+DType weights_saved_type(const Model *model)
+{
+    const Parameters *set = &model->parameters;
+    DType dtype = set->list.items[0]->saved_as;
+    for (size_t i = 1; i < set->list.count; i++) {
+        const Parameter *parameter = set->list.items[i];
+        dtype = parameter->in_adapter || parameter->saved_as == dtype ? dtype : DTYPE_F32;
+    }
+    return dtype;
 }
 
 static void *read_companion(const TensorFile *file, const StoredTensor *wanted, Error *error)
@@ -237,43 +302,107 @@ void weights_add_twin(Model *model, const char *name, const Parameter *parameter
     array_push(&model->companions, (Companion){stored, .twin = parameter});
 }
 
-/* In pieces, because a run saves when its memory is at the peak. */
-void weights_write_values(const Parameter *parameter, const float *from, Output *output)
+/* `first` is the place of the values in their tensor. */
+static void write_as(DType dtype, const float *values, size_t count, size_t first, Output *output)
+{
+    if (dtype == DTYPE_F32) {
+        output_write(output, values, count * sizeof *values);
+        return;
+    }
+    uint16_t halves[8192];
+    for (size_t done = 0; done < count; done += COUNT_OF(halves)) {
+        size_t some = MIN(count - done, COUNT_OF(halves));
+        dtype_dither(dtype, values + done, halves, some, first + done);
+        output_write(output, halves, some * sizeof *halves);
+    }
+}
+
+/* In pieces, because a run saves when its memory is at the peak. Without `from`, it writes zeros.
+ */
+static void write_from_device(const Parameter *parameter, const void *from, DType dtype,
+                              Output *output)
 {
     const Tensor *tensor = &parameter->tensor;
-    int piece_rows = CEIL_DIV(VALUES_PER_PIECE, tensor->cols);
-    AUTO_FREE float *values = reallocate(NULL, (size_t)piece_rows * tensor->cols, sizeof *values);
+    Device *device = parameter->block->set->device;
+    int piece_rows = MIN(CEIL_DIV(VALUES_PER_PIECE, tensor->cols), tensor->rows);
+    AUTO_FREE float *values = allocate((size_t)piece_rows * tensor->cols, sizeof *values);
+    Matrix all = {(void *)from, tensor->rows, tensor->cols, tensor->cols, tensor->dtype};
     for (int first = 0; first < tensor->rows; first += piece_rows) {
-        int rows = MIN(piece_rows, tensor->rows - first);
-        parameter_download(parameter->block->set->device, parameter, values,
-                           from + (size_t)first * tensor->cols, rows);
-        output_write(output, values, (size_t)rows * tensor->cols * sizeof *values);
+        Matrix piece = matrix_rows(all, first, MIN(piece_rows, tensor->rows - first));
+        size_t count = (size_t)piece.rows * piece.cols;
+        if (piece.dtype != DTYPE_F32) {
+            device_download(device, values, piece.data, count * dtype_size(piece.dtype));
+            output_write(output, values, count * dtype_size(piece.dtype));
+            continue;
+        }
+        if (from) {
+            parameter_download(device, parameter, values, piece.data, piece.rows);
+        }
+        write_as(dtype, values, count, (size_t)first * piece.cols, output);
     }
+}
+
+void weights_write_values(const Parameter *parameter, const float *from, Output *output)
+{
+    write_from_device(parameter, from, DTYPE_F32, output);
 }
 
 /* A block that could not be gathered has failed the graph. */
-static void write_parameter(const Parameter *parameter, Output *output)
+static void write_loaded(const Parameter *parameter, DType dtype, Output *output)
 {
     exchange_borrow(parameter->block->set->exchange, parameter->block);
     if (parameter->tensor.data) {
-        weights_write_values(parameter, parameter->tensor.data, output);
+        write_from_device(parameter, parameter->tensor.data, dtype, output);
     }
 }
 
-static void write_listed(void *parameters, size_t index, Output *output)
+static bool write_from_file(const Model *model, const Parameter *parameter, Output *output,
+                            Error *error)
 {
-    write_parameter(((const Parameters *)parameters)->list.items[index], output);
+    const StoredTensor *stored = find(model, parameter);
+    size_t count = tensor_elements(&parameter->tensor);
+    if (stored->dtype == parameter->saved_as && !is_changed(model, parameter)) {
+        AUTO_FREE void *bytes = allocate(count, dtype_size(stored->dtype));
+        if (!tensor_file_read_raw(model->weights, stored, bytes, error)) {
+            return false;
+        }
+        output_write(output, bytes, count * dtype_size(stored->dtype));
+        return true;
+    }
+    AUTO_FREE float *values = read_changed(model, parameter, error);
+    if (values) {
+        write_as(parameter->saved_as, values, count, 0, output);
+    }
+    return values != NULL;
 }
 
-bool weights_save(const Parameters *parameters, const char *path, Error *error)
+static void write_parameter(const Model *model, const Parameter *parameter, Output *output)
 {
-    size_t count = parameters->list.count;
-    AUTO_FREE StoredTensor *tensors = allocate(count, sizeof *tensors);
-    for (size_t i = 0; i < count; i++) {
-        const Parameter *parameter = parameters->list.items[i];
-        tensors[i] = (StoredTensor){parameter->name, weights_shape(parameter), DTYPE_F32};
+    const Parameters *set = &model->parameters;
+    Error cause;
+    if (set->supply) {
+        AUTO_FREE float *values = set->supply(set->supplier, parameter);
+        size_t count = values ? tensor_elements(&parameter->tensor) : 0;
+        write_as(parameter->saved_as, values, count, 0, output);
+    } else if (!set->device) {
+        if (!output_has_failed(output) && !write_from_file(model, parameter, output, &cause)) {
+            output_fail(output, &cause);
+        }
+    } else if (model->saves_apart && parameter->tensor.trains) {
+        write_from_device(parameter, NULL, parameter->saved_as, output);
+    } else {
+        write_loaded(parameter, parameter->saved_as, output);
     }
-    return safetensors_write(path, tensors, count, write_listed, (void *)parameters, error);
+}
+
+/* Counts past the adapters. */
+static const Parameter *listed_parameter(const Parameters *set, size_t index)
+{
+    size_t place = 0;
+    for (; index > 0; index--) {
+        place += set->list.items[place]->adapter.up ? 3 : 1;
+    }
+    return set->list.items[place];
 }
 
 ModelTensors weights_list(const Model *model)
@@ -283,16 +412,23 @@ ModelTensors weights_list(const Model *model)
         model, allocate(2 * set->list.count + model->companions.count, sizeof(StoredTensor))};
     for (size_t i = 0; i < set->list.count; i++) {
         const Parameter *parameter = set->list.items[i];
-        tensors.list[tensors.count++] =
-            (StoredTensor){parameter->name, weights_shape(parameter), DTYPE_F32};
+        if (!parameter->in_adapter) {
+            tensors.list[tensors.count++] =
+                (StoredTensor){parameter->name, weights_shape(parameter), parameter->saved_as};
+        }
     }
+    tensors.parameter_count = tensors.count;
     for (size_t i = 0; i < model->companions.count; i++) {
-        tensors.list[tensors.count++] = model->companions.items[i].stored;
+        const Companion *companion = &model->companions.items[i];
+        StoredTensor stored = companion->stored;
+        stored.dtype = companion->twin ? companion->twin->saved_as : stored.dtype;
+        tensors.list[tensors.count++] = stored;
     }
-    for (size_t i = 0; i < set->list.count; i++) {
-        if (set->list.items[i]->spec.alias) {
-            tensors.list[tensors.count++] = (StoredTensor){
-                set->list.items[i]->spec.alias, tensors.list[i].shape, DTYPE_F32, &tensors.list[i]};
+    for (size_t i = 0; i < tensors.parameter_count; i++) {
+        const StoredTensor *own = &tensors.list[i];
+        const char *alias = listed_parameter(set, i)->spec.alias;
+        if (alias) {
+            tensors.list[tensors.count++] = (StoredTensor){alias, own->shape, own->dtype, own};
         }
     }
     return tensors;
@@ -300,14 +436,16 @@ ModelTensors weights_list(const Model *model)
 
 void weights_write(void *tensors, size_t index, Output *output)
 {
-    const Model *model = ((const ModelTensors *)tensors)->model;
-    const Parameters *set = &model->parameters;
-    const StoredTensor *list = ((const ModelTensors *)tensors)->list;
-    index = list[index].tied_to ? (size_t)(list[index].tied_to - list) : index;
-    const Companion *companion =
-        index < set->list.count ? NULL : &model->companions.items[index - set->list.count];
-    if (!companion || companion->twin) {
-        write_parameter(companion ? companion->twin : set->list.items[index], output);
+    const ModelTensors *all = tensors;
+    const Model *model = all->model;
+    index = all->list[index].tied_to ? (size_t)(all->list[index].tied_to - all->list) : index;
+    if (index < all->parameter_count) {
+        write_parameter(model, listed_parameter(&model->parameters, index), output);
+        return;
+    }
+    const Companion *companion = &model->companions.items[index - all->parameter_count];
+    if (companion->twin) {
+        write_parameter(model, companion->twin, output);
     } else if (trains(companion->counted)) {
         int64_t passes = *(const int64_t *)companion->values + model->passes;
         output_write(output, &passes, sizeof passes);
@@ -316,6 +454,33 @@ void weights_write(void *tensors, size_t index, Output *output)
         output_write(output, companion->values,
                      shape_elements(&stored->shape) * dtype_size(stored->dtype));
     }
+}
+
+bool weights_save(const Model *model, const char *path, Error *error)
+{
+    ModelTensors tensors = weights_list(model);
+    AUTO_FREE StoredTensor *list = tensors.list;
+    return safetensors_write(path, list, tensors.parameter_count, weights_write, &tensors, error);
+}
+
+static void write_trained(void *parameters, size_t index, Output *output)
+{
+    write_loaded(((const Parameter **)parameters)[index], DTYPE_F32, output);
+}
+
+bool weights_save_trained(const Parameters *parameters, const char *path, Error *error)
+{
+    AUTO_FREE const Parameter **trained = allocate(parameters->list.count, sizeof(Parameter *));
+    AUTO_FREE StoredTensor *tensors = allocate(parameters->list.count, sizeof *tensors);
+    size_t count = 0;
+    for (size_t i = 0; i < parameters->list.count; i++) {
+        const Parameter *parameter = parameters->list.items[i];
+        if (parameter->tensor.trains) {
+            trained[count] = parameter;
+            tensors[count++] = (StoredTensor){parameter->name, weights_shape(parameter), DTYPE_F32};
+        }
+    }
+    return safetensors_write(path, tensors, count, write_trained, (void *)trained, error);
 }
 
 bool weights_save_for_torch(const Model *model, const char *path, Error *error)

@@ -7,9 +7,21 @@
 /* Fails if the model's file lacks a parameter, has one in another shape, or has a tensor that is
  * none of them. */
 bool weights_check(const Model *model, Error *error);
+/* The values that the model's files give a parameter, with any changes, in the peer's layout. It
+ * need not be allocated. The caller frees them. */
+float *weights_fetch(const Model *model, const Parameter *parameter, Error *error);
 /* Into parameters that are allocated, but for those of fresh blocks. */
 bool weights_load(Model *model, Error *error);
-bool weights_save(const Parameters *parameters, const char *path, Error *error);
+
+/* Has each parameter saved in the type that the model's file has it in, and not as f32. */
+void weights_keep_types(Model *model);
+/* The type that all parameters are saved in, or f32 if they differ. */
+DType weights_saved_type(const Model *model);
+
+/* As safetensors, without the companions. */
+bool weights_save(const Model *model, const char *path, Error *error);
+/* Only those that train, adapters included, as f32. */
+bool weights_save_trained(const Parameters *parameters, const char *path, Error *error);
 /* As torch.save writes a state dict, with the companions. It appears whole or not at all. */
 bool weights_save_for_torch(const Model *model, const char *path, Error *error);
 
@@ -22,11 +34,12 @@ bool weights_add_counters(Model *model, Error *error);
 /* Adds another name for a parameter. */
 void weights_add_twin(Model *model, const char *name, const Parameter *parameter);
 
-/* The parameters, their companions and their aliases, for a format's writer. */
+/* The peer's parameters, their companions and their aliases, for a format's writer. */
 typedef struct ModelTensors {
     const Model *model;
     StoredTensor *list; /* the caller frees it */
     size_t count;
+    size_t parameter_count; /* they come first */
 } ModelTensors;
 
 ModelTensors weights_list(const Model *model);
@@ -41,5 +54,5 @@ bool weights_check_shape(const StoredTensor *stored, const char *name, Shape exp
                          Error *error);
 /* Fails on NaN or infinity. The caller frees the values. */
 float *weights_read(const TensorFile *file, const StoredTensor *stored, Error *error);
-/* From device memory, in the peer's layout. */
+/* From device memory, as f32 in the peer's layout. */
 void weights_write_values(const Parameter *parameter, const float *from, Output *output);

@@ -75,12 +75,13 @@ static Linear declare_affine(const Module *parent, const char *name, ParameterSp
 
 Linear declare_linear(const Module *module, const char *name, int inputs, int outputs, bool bias)
 {
-    return declare_affine(module, name, (ParameterSpec){{outputs, inputs}}, bias);
+    return declare_affine(module, name, (ParameterSpec){{outputs, inputs}, .linear = true}, bias);
 }
 
 Linear declare_pointwise(const Module *module, const char *name, int inputs, int outputs, bool bias)
 {
-    return declare_affine(module, name, (ParameterSpec){{outputs, inputs, 1}}, bias);
+    return declare_affine(module, name, (ParameterSpec){{outputs, inputs, 1}, .linear = true},
+                          bias);
 }
 
 Axis axis_centred(int taps, int stride, int dilation)
@@ -95,6 +96,7 @@ Conv declare_conv(const Module *module, const char *name, Conv form, int inputs,
     ParameterSpec spec = {{outputs, form.depthwise ? 1 : inputs, form.time.taps, form.band.taps}};
     bool reordered = spec.shape[1] > 1 && (form.time.taps > 1 || form.band.taps > 1);
     spec.layout = reordered ? LAYOUT_CHANNELS_LAST : LAYOUT_PLAIN;
+    spec.linear = spec.shape[1] > 1 && !reordered;
     form.linear = declare_affine(module, name, spec, bias);
     return form;
 }

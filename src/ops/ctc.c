@@ -1,4 +1,5 @@
 #include "ops/lattices.h"
+#include "ops/narrow.h"
 #include "tensor/tape.h"
 
 int ctc_least_frames(const int32_t *tokens, int count)
@@ -69,7 +70,8 @@ static Labels labels_after(Labels labels, int utterances)
 void ctc_loss_of_outputs(Graph *g, const Linear *output, Tensor *x, int slice,
                          const Sequences *frames, Labels labels, Loss loss)
 {
-    Tensor *weight = output->weight;
+    Linear merged = linear_merged(g, output);
+    Tensor *weight = merged.weight;
     REQUIRE(g, frames->packed && frames->rows == x->rows && x->cols == weight->cols);
     bool differentiate = g->recording && (trains(x) || trains(weight) || trains(output->bias));
     Gradient dx = differentiate ? gradient_target(g, x) : (Gradient){0};
@@ -90,10 +92,10 @@ void ctc_loss_of_outputs(Graph *g, const Linear *output, Tensor *x, int slice,
                             .transpose_b = true,
                             .c = logits,
                             .bias = data_of(output->bias)};
-        LAUNCH(g, gemm, &project);
+        MULTIPLY(g, &project);
         align(g, logits, (Gradient){dlogits}, group, labels_after(labels, first), loss);
         if (differentiate) {
-            differentiate_output(g, output, inputs, dlogits,
+            differentiate_output(g, &merged, inputs, dlogits,
                                  (Gradient){matrix_rows(dx.matrix, start, rows), dx.add});
         }
         scope_close(g, scope, NULL);

@@ -1,4 +1,4 @@
-/* Linear layers. */
+/* Linear layers. Their weights may be narrowed, and may have adapters. */
 #pragma once
 
 #include "tensor/sequences.h"
@@ -25,3 +25,7 @@ Tensor *linear_on_bands(Graph *g, const Linear *layer, Tensor *x, int bands, Epi
 /* Several layers whose weights lie one below another, as for queries, keys and values. Fills
  * `parts` with their results, which are equally wide. All of them must reach the loss. */
 void linear_split(Graph *g, const Linear *layer, Tensor *x, Tensor **parts, int count);
+
+/* For ops that read a layer's weight themselves: the layer with its adapter, if it has one, added
+ * into a new weight, which passes its gradient on. */
+Linear linear_merged(Graph *g, const Linear *layer);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "ops/narrow.h"
 #include "tensor/tape.h"
 
 /* A product may sum in one chain of floats, where a vocabulary's many tiny probabilities would be
@@ -28,7 +29,7 @@ void project_back(Graph *g, Matrix dlogits, Matrix weight, Gradient dx)
 {
     if (branch_type(g) == DTYPE_BF16) { /* whose own rounding is far coarser */
         GemmArgs product = {.a = dlogits, .b = weight, .c = dx.matrix, .add = dx.add};
-        LAUNCH(g, gemm, &product);
+        MULTIPLY(g, &product);
         return;
     }
     Scope scope = scope_open(g);
@@ -42,7 +43,7 @@ void project_back(Graph *g, Matrix dlogits, Matrix weight, Gradient dx)
         GemmArgs product = {.a = matrix_cols(dlogits, first, count),
                             .b = matrix_rows(weight, first, count),
                             .c = adds ? run : dx.matrix};
-        LAUNCH(g, gemm, &product);
+        MULTIPLY(g, &product);
         if (adds) {
             AddArgs sum = {.a = dx.matrix, .b = run, .y = dx.matrix, .scale = 1};
             LAUNCH(g, add, &sum);
@@ -95,7 +96,8 @@ void smooth_evenly(Targets *targets, double smoothing, float *spread, int classe
 
 void cross_entropy(Graph *g, const Linear *output, Tensor *x, Targets targets, Loss loss)
 {
-    Tensor *weight = output->weight;
+    Linear merged = linear_merged(g, output);
+    Tensor *weight = merged.weight;
     int classes = weight->rows;
     REQUIRE(g,
             x->rows > 0 && x->cols == weight->cols && all_within(targets.tokens, x->rows, classes));
@@ -133,10 +135,10 @@ void cross_entropy(Graph *g, const Linear *output, Tensor *x, Targets targets, L
                             .transpose_b = true,
                             .c = args.logits,
                             .bias = data_of(output->bias)};
-        LAUNCH(g, gemm, &project);
+        MULTIPLY(g, &project);
         LAUNCH(g, cross_entropy, &args);
         if (differentiate) {
-            differentiate_output(g, output, inputs, args.logits,
+            differentiate_output(g, &merged, inputs, args.logits,
                                  (Gradient){matrix_rows(dx.matrix, first, count), dx.add});
         }
     }

@@ -108,7 +108,15 @@ Tensor *gather_patches(Graph *g, Tensor *x, int bands, const int32_t *sources, i
 
 Tensor *gather_rows(Graph *g, Tensor *x, const int32_t *sources, int count)
 {
-    return gather_patches(g, x, 1, sources, count, 1);
+    if (!x->parameter || x->dtype == DTYPE_F32) {
+        return gather_patches(g, x, 1, sources, count, 1);
+    }
+    REQUIRE(g, !trains(x) && all_below(sources, count, x->rows));
+    Tensor *y = tensor_new(g, count, x->cols);
+    WidenArgs args = {matrix_of(x), matrix_of(y),
+                      graph_constant(g, sources, count * sizeof *sources)};
+    LAUNCH(g, widen, &args);
+    return y;
 }
 
 void store_rows(Graph *g, Tensor *store, const int32_t *targets, const Tensor *x)

@@ -18,8 +18,8 @@ static void add_backward(Graph *g, const void *state)
 
 Tensor *add_scaled(Graph *g, Tensor *a, Tensor *b, float scale)
 {
-    REQUIRE(g, a->rows == b->rows && a->cols == b->cols);
-    AddOp op = {a, b, scale, tensor_new(g, a->rows, a->cols)};
+    REQUIRE(g, !a || (a->rows == b->rows && a->cols == b->cols));
+    AddOp op = {a, b, scale, tensor_new(g, b->rows, b->cols)};
     AddArgs args = {.a = matrix_of(a), .b = matrix_of(b), .y = matrix_of(op.y), .scale = scale};
     LAUNCH(g, add, &args);
     if (g->recording && (trains(a) || trains(b))) {

@@ -4,7 +4,7 @@
 #include "tensor/sequences.h"
 
 Tensor *add(Graph *g, Tensor *a, Tensor *b);
-/* a + scale * b */
+/* a + scale * b, where a may be NULL. */
 Tensor *add_scaled(Graph *g, Tensor *a, Tensor *b, float scale);
 
 /* x itself unless dropout is live and the rate is above 0. */

@@ -5,6 +5,7 @@
 #include <limits.h>
 
 #include "ops/lattices.h"
+#include "ops/narrow.h"
 #include "ops/pointwise.h"
 #include "tensor/tape.h"
 
@@ -96,7 +97,7 @@ static void compute_logits(Graph *g, const Transducer *op, int first, int count)
                         .transpose_b = true,
                         .c = matrix_rows(op->logits, 0, count),
                         .bias = op->bias};
-    LAUNCH(g, gemm, &project);
+    MULTIPLY(g, &project);
 }
 
 /* The slice's logits and activations are each replaced by their gradient. */
@@ -184,16 +185,17 @@ static Matrix running_gradient(Graph *g, Tensor *operand)
 static Transducer prepare(Graph *g, const Joint *joint, const TransducerRules *rules,
                           TransducerInputs inputs, int outputs)
 {
+    Tensor *weight = linear_merged(g, &joint->output).weight;
     Transducer op = {.activate = {.encoded = matrix_of(inputs.encoded),
                                   .predicted = matrix_of(inputs.predicted),
                                   .activation = joint->activation,
                                   .dropout = next_dropout(g, joint->dropout)},
-                     .weight = matrix_rows(matrix_of(joint->output.weight), 0, outputs),
+                     .weight = matrix_rows(matrix_of(weight), 0, outputs),
                      .bias = data_of(joint->output.bias),
                      .paths = paths_under(rules)};
     op.dencoded = running_gradient(g, inputs.encoded);
     op.dpredicted = running_gradient(g, inputs.predicted);
-    op.dweight = matrix_rows(running_gradient(g, joint->output.weight), 0, outputs);
+    op.dweight = matrix_rows(running_gradient(g, weight), 0, outputs);
     op.dbias = matrix_cols(running_gradient(g, joint->output.bias), 0, outputs);
     op.paths.differentiate =
         op.dencoded.data || op.dpredicted.data || op.dweight.data || op.dbias.data;

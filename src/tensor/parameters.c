@@ -60,6 +60,37 @@ Block *layer_declare(Parameters *set)
     return block;
 }
 
+/* Takes the name over. */
+static Parameter *add_parameter(Block *block, size_t place, ParameterSpec spec, char *name)
+{
+    int rows = spec.shape[1] ? spec.shape[0] : 1;
+    int cols = spec.shape[1] ? 1 : MAX(spec.shape[0], 1);
+    for (int axis = 1; axis < PARAMETER_MAX_RANK && spec.shape[axis]; axis++) {
+        cols *= spec.shape[axis];
+    }
+    Parameter *parameter = allocate(1, sizeof *parameter);
+    parameter->name = name;
+    parameter->spec = spec;
+    parameter->block = block;
+    parameter->tensor = (Tensor){.rows = rows,
+                                 .cols = cols,
+                                 .stride = cols,
+                                 .dtype = DTYPE_F32,
+                                 .trains = !spec.fixed,
+                                 .parameter = parameter};
+    Parameters *set = block->set;
+    array_push(&set->list, parameter);
+    for (size_t i = set->list.count - 1; i > place; i--) {
+        set->list.items[i] = set->list.items[i - 1];
+    }
+    set->list.items[place] = parameter;
+    block->count++;
+    for (size_t i = block->index + 1; i < set->blocks.count; i++) {
+        set->blocks.items[i]->first++;
+    }
+    return parameter;
+}
+
 Tensor *parameter_declare(Parameters *set, ParameterSpec spec, const char *name, ...)
 {
     char text[256];
@@ -67,25 +98,49 @@ Tensor *parameter_declare(Parameters *set, ParameterSpec spec, const char *name,
     va_start(arguments, name);
     vsnprintf(text, sizeof text, name, arguments);
     va_end(arguments);
+    Block *block = set->blocks.items[set->blocks.count - 1];
+    return &add_parameter(block, set->list.count, spec, string_copy(text))->tensor;
+}
 
-    int rows = spec.shape[1] ? spec.shape[0] : 1;
-    int cols = spec.shape[1] ? 1 : MAX(spec.shape[0], 1);
-    for (int axis = 1; axis < PARAMETER_MAX_RANK && spec.shape[axis]; axis++) {
-        cols *= spec.shape[axis];
+char *adapter_name(const Parameter *weight, bool up)
+{
+    int module = (int)(strlen(weight->name) - strlen("weight"));
+    return string_format("%.*slora_%c.weight", module, weight->name, up ? 'B' : 'A');
+}
+
+void parameter_adapt(Parameter *weight, int rank, float scale)
+{
+    Block *block = weight->block;
+    size_t place = block->first;
+    while (block->set->list.items[place] != weight) {
+        place++;
     }
-    Parameter *parameter = allocate(1, sizeof *parameter);
-    parameter->name = string_copy(text);
-    parameter->spec = spec;
-    parameter->block = set->blocks.items[set->blocks.count - 1];
-    parameter->block->count++;
-    parameter->tensor = (Tensor){.rows = rows,
-                                 .cols = cols,
-                                 .stride = cols,
-                                 .dtype = DTYPE_F32,
-                                 .trains = !spec.fixed,
-                                 .parameter = parameter};
-    array_push(&set->list, parameter);
-    return &parameter->tensor;
+    int inputs = weight->tensor.cols;
+    ParameterSpec down_spec = {{rank, inputs},
+                               weight->spec.layout,
+                               weight->spec.channels,
+                               FILL_UNIFORM,
+                               (float)sqrt(1.0 / inputs)};
+    ParameterSpec up_spec = {{weight->tensor.rows, rank}, .fill = FILL_ZEROS};
+    Parameter *down = add_parameter(block, place + 1, down_spec, adapter_name(weight, false));
+    Parameter *up = add_parameter(block, place + 2, up_spec, adapter_name(weight, true));
+    down->in_adapter = up->in_adapter = true;
+    weight->adapter = (Adapter){&down->tensor, &up->tensor, scale};
+    weight->tensor.trains = false;
+}
+
+void parameter_narrow(Parameter *parameter, DType dtype)
+{
+    const ParameterSpec *spec = &parameter->spec;
+    if ((spec->linear || spec->table) && spec->layout == LAYOUT_PLAIN) {
+        parameter->tensor.dtype = dtype;
+    }
+}
+
+/* Its room in a flat buffer. */
+static size_t floats_of(const Parameter *parameter)
+{
+    return CEIL_DIV(tensor_bytes(&parameter->tensor), sizeof(float));
 }
 
 static bool starts_with_parts(const char *name, const char *prefix)
@@ -120,7 +175,7 @@ static void lay_out(Block *block)
                                                       : ROLE_FROZEN;
         Flat *flat = &block->weights[parameter->role];
         parameter->offset = flat->count;
-        flat->count += ALIGNED(tensor_elements(&parameter->tensor));
+        flat->count += ALIGNED(floats_of(parameter));
         block->trains |= parameter->tensor.trains;
     }
     size_t ranks = ranks_count(set->ranks);
@@ -177,7 +232,7 @@ Portion parameter_share(const Parameter *parameter)
     size_t each = flat->count / ranks_count(ranks);
     size_t start = each * ranks_own(ranks);
     size_t begin = MAX(start, parameter->offset);
-    size_t end = MIN(start + each, parameter->offset + tensor_elements(&parameter->tensor));
+    size_t end = MIN(start + each, parameter->offset + floats_of(parameter));
     if (begin >= end) {
         return (Portion){0};
     }
@@ -188,7 +243,7 @@ Portion parameter_own(const Parameter *parameter)
 {
     return parameter->block->weights[parameter->role].sharded
                ? parameter_share(parameter)
-               : (Portion){0, tensor_elements(&parameter->tensor), parameter->offset};
+               : (Portion){0, floats_of(parameter), parameter->offset};
 }
 
 static float sinusoid(int position, int channel, int width)
@@ -228,7 +283,8 @@ void parameters_initialise(Parameters *set, uint64_t seed, bool only_fresh)
 {
     for (size_t p = 0; p < set->list.count; p++) {
         const Parameter *parameter = set->list.items[p];
-        if ((only_fresh && !parameter->block->fresh) || parameter_own(parameter).count == 0) {
+        bool fresh = parameter->block->fresh || parameter->in_adapter;
+        if ((only_fresh && !fresh) || parameter_own(parameter).count == 0) {
             continue;
         }
         const Tensor *tensor = &parameter->tensor;
@@ -246,7 +302,8 @@ size_t parameters_count(const Parameters *set, bool only_trained)
     size_t count = 0;
     for (size_t i = 0; i < set->list.count; i++) {
         const Parameter *parameter = set->list.items[i];
-        if (parameter->tensor.trains || (!only_trained && !parameter->spec.statistic)) {
+        if (only_trained ? parameter->tensor.trains
+                         : !parameter->spec.statistic && !parameter->in_adapter) {
             count += tensor_elements(&parameter->tensor);
         }
     }
@@ -277,6 +334,9 @@ static void upload_portion(Device *device, const Parameter *parameter, Portion p
     if (parameter->spec.layout == LAYOUT_CHANNELS_LAST) {
         ours = allocate(tensor_elements(tensor), sizeof *ours);
         transpose_within_rows(tensor->rows, tensor->cols, input_channels(parameter), values, ours);
+    } else if (tensor->dtype != DTYPE_F32) {
+        ours = allocate(floats_of(parameter), sizeof *ours);
+        dtype_dither(tensor->dtype, values, (uint16_t *)ours, tensor_elements(tensor), 0);
     }
     device_upload(device, buffer + portion.offset, (ours ? ours : values) + portion.first,
                   portion.count * sizeof *values);

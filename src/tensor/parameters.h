@@ -31,6 +31,8 @@ typedef struct ParameterSpec {
     bool no_decay;     /* exempt from weight decay */
     bool fixed;        /* never trained */
     bool statistic;    /* fixed, but a training pass moves it */
+    bool linear;       /* the weight of a Linear that only linear ops and losses read */
+    bool table;        /* only gather_rows reads it, or those as well */
     const char *alias; /* a tied weight's second name in files */
 } ParameterSpec;
 
@@ -59,6 +61,13 @@ typedef struct Block {
     float *own_gradients; /* if sharded: the sum over the ranks of this rank's share */
 } Block;
 
+/* LoRA (Hu et al., 2021): a frozen weight acts as if it were weight + scale * up down. */
+typedef struct Adapter {
+    Tensor *down; /* [rank, inputs] */
+    Tensor *up;   /* [outputs, rank] */
+    float scale;
+} Adapter;
+
 typedef struct Parameter {
     Tensor tensor; /* the handle that layers hold. A vector is one row */
     char *name;
@@ -67,6 +76,9 @@ typedef struct Parameter {
     Role role;
     size_t offset; /* in the block's weights of that role */
     bool reached;  /* by a backward pass since the gradients were dropped */
+    DType saved_as;
+    Adapter adapter; /* all zeros unless it has one */
+    bool in_adapter; /* it is `down` or `up`, and so no tensor of the peer's */
 } Parameter;
 
 /* All zeros is an empty set. It must not move once it has a block. */
@@ -75,6 +87,11 @@ typedef struct Parameters {
     ARRAY(Block *) blocks;
     float deviation;
     int shards; /* set it to the number of ranks, before allocating, to split the set over them */
+
+    /* Optional. With this a set is saved without being allocated, a parameter at a time. It gives
+     * values in the peer's layout, which the caller frees; or NULL, and keeps the cause. */
+    float *(*supply)(void *supplier, const Parameter *parameter);
+    void *supplier;
 
     /* Once allocated: */
     Device *device;
@@ -95,17 +112,25 @@ Tensor *parameter_declare(Parameters *set, ParameterSpec spec, const char *name,
  * "model." may be left out. Returns how many there are. */
 int parameters_freeze(Parameters *set, const char *prefix);
 
+/* Freezes a linear weight, and declares its adapter after it in the list. That starts as no change.
+ */
+void parameter_adapt(Parameter *weight, int rank, float scale);
+/* The names of those two, as PEFT has them. The caller frees it. */
+char *adapter_name(const Parameter *weight, bool up);
+/* Has a frozen parameter take no more memory than its f16 or bf16 file, if its readers allow it. */
+void parameter_narrow(Parameter *parameter, DType dtype);
+
 /* Makes room on the graph's device, after all declaring and freezing. */
 void parameters_allocate(Parameters *set, Graph *g);
 /* Undoes that. */
 void parameters_release(Parameters *set);
-/* Gives every parameter its fill, or only those of fresh blocks. */
+/* Gives every parameter its fill, or only adapters and those of fresh blocks. */
 void parameters_initialise(Parameters *set, uint64_t seed, bool only_fresh);
 
-/* Running statistics do not count. */
+/* Running statistics do not count, and adapters only among the trained. */
 size_t parameters_count(const Parameters *set, bool only_trained);
 
-/* A run of a parameter's elements, in our layout. */
+/* A run of a parameter's elements, in our layout; of their pairs, if it has been narrowed. */
 typedef struct Portion {
     size_t first;
     size_t count;
@@ -128,7 +153,8 @@ void block_point_tensors(const Block *block);
 void parameter_store(const Parameter *parameter, float *buffer, const float *values);
 
 /* Copy between the host, in the peer's layout, and device memory that is laid out like the
- * parameter: its data, its gradient or one of its moments. A download takes any run of rows. */
+ * parameter: its data, its gradient or one of its moments. A download takes any run of rows.
+ * Neither suits a narrowed parameter. */
 void parameter_upload(Device *device, const Parameter *parameter, void *to, const float *values);
 void parameter_download(Device *device, const Parameter *parameter, float *values, const void *from,
                         int rows);

@@ -3,15 +3,19 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/files.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "formats/checksum.h"
+#include "models/changes.h"
+#include "models/lora.h"
 #include "tensor/exchange.h"
 #include "train/moments.h"
 
-enum { FORMAT_VERSION = 1 };
+/* A checkpoint states the oldest format that describes it. */
+enum { FORMAT_PLAIN = 1, FORMAT_LORA = 2, FORMAT_VERSION = FORMAT_LORA };
 
 #define MANIFEST "checkpoint.json"
 #define MOMENTS "optimizer"
@@ -31,10 +35,14 @@ static json_object *read_json(const char *folder, const char *name, Error *error
 }
 
 /* What a saved model says about itself. Its scores are those of the newest validation. */
-static json_object *model_record(const RunState *state)
+static json_object *model_record(const RunState *state, const Settings *settings)
 {
     json_object *record = json_object_new_object();
     json_set_int(record, "step", state->step);
+    if (settings->lora) {
+        json_set_int(record, "lora_rank", settings->lora);
+        json_set_real(record, "lora_alpha", settings->lora_alpha);
+    }
     if (state->validations.count > 0) {
         const Validation *newest = &state->validations.items[state->validations.count - 1];
         AUTO_JSON json_object *validation = validation_to_json(state, newest);
@@ -76,7 +84,7 @@ static const char *inner_name(const char *key)
 static bool write_manifest(const char *folder, json_object *checksums, Error *error)
 {
     json_object *manifest = json_object_new_object();
-    json_set_int(manifest, "format", FORMAT_VERSION);
+    json_set_int(manifest, "format", changes_in_folder(folder) ? FORMAT_LORA : FORMAT_PLAIN);
     json_object_object_add(manifest, "crc32", json_object_get(checksums));
     return write_json(folder, MANIFEST, manifest, error);
 }
@@ -143,17 +151,60 @@ static bool take_shares(const char *partial, const RunState *state, int ranks,
 
 /* `sound` is false if rank 0 is not to write, but it must still dismiss the others. */
 static bool write_model(const char *partial, bool sound, const Model *model, const RunState *state,
-                        Error *error)
+                        const Settings *settings, Error *error)
 {
     if (!ranks_leads(model->parameters.ranks)) {
         exchange_serve(model->parameters.exchange);
         return sound;
     }
-    sound = sound && begin_folder(partial, error) && model->family->save(model, partial, error) &&
-            write_json(partial, MODEL_RECORD, model_record(state), error) &&
+    sound = sound && begin_folder(partial, error) &&
+            (model->saves_apart ? lora_save(model, settings, partial, error)
+                                : model->family->save(model, partial, error)) &&
+            write_json(partial, MODEL_RECORD, model_record(state, settings), error) &&
             write_json(partial, CHECKPOINT_STATE, state_to_json(state), error);
     exchange_dismiss(model->parameters.exchange);
     return sound;
+}
+
+static bool is_frozen(const char *name)
+{
+    return string_starts_with(name, CHANGES_BASE "/");
+}
+
+/* Where that fails, as on a file system without links, the file just stays a copy. */
+static bool link_to_twin(const char *path, uint32_t checksum, const char *twin)
+{
+    Error ignored;
+    uint32_t other = 0;
+    if (!checksum_file(twin, &other, &ignored) || other != checksum) {
+        return false;
+    }
+    AUTO_FREE char *beside = string_format("%s.link", path);
+    if (link(twin, beside) == 0 && rename(beside, path) != 0) {
+        unlink(beside);
+    }
+    return true;
+}
+
+/* The twins are read again, so that damage to one does not pass into later checkpoints. */
+static void share_frozen_files(const char *partial, json_object *checksums)
+{
+    AUTO_FREE char *parent = path_parent(partial);
+    AUTO(strings_free) Strings others = {0};
+    Error ignored;
+    if (!changes_in_folder(partial) || !folder_list(parent, &others, &ignored)) {
+        return;
+    }
+    struct json_object_iter file;
+    json_object_object_foreachC (checksums, file) {
+        AUTO_FREE char *path = path_join(partial, file.key);
+        bool done = !is_frozen(file.key);
+        for (size_t i = 0; !done && i < others.count; i++) {
+            AUTO_FREE char *twin = string_format("%s/%s/%s", parent, others.items[i], file.key);
+            done = !string_starts_with(others.items[i], PARTIAL_FOLDER) &&
+                   link_to_twin(path, (uint32_t)json_object_get_int64(file.val), twin);
+        }
+    }
 }
 
 static bool complete(const char *partial, Ranks *ranks, const RunState *state, uint32_t checksum,
@@ -162,11 +213,16 @@ static bool complete(const char *partial, Ranks *ranks, const RunState *state, u
     AUTO_FREE uint32_t *shares = allocate(ranks_count(ranks), sizeof *shares);
     ranks_gather(ranks, &checksum, sizeof checksum, shares);
     AUTO_JSON json_object *checksums = json_object_new_object();
-    return !ranks_leads(ranks) ||
-           (add_checksums(partial, "", checksums, error) &&
-            (!has_moments(state) ||
-             take_shares(partial, state, ranks_count(ranks), shares, checksums, error)) &&
-            write_manifest(partial, checksums, error));
+    if (!ranks_leads(ranks)) {
+        return true;
+    }
+    if (!add_checksums(partial, "", checksums, error)) {
+        return false;
+    }
+    share_frozen_files(partial, checksums);
+    return (!has_moments(state) ||
+            take_shares(partial, state, ranks_count(ranks), shares, checksums, error)) &&
+           write_manifest(partial, checksums, error);
 }
 
 bool checkpoint_save(const char *folder, Graph *g, const Model *model, const Optimizer *optimizer,
@@ -176,7 +232,7 @@ bool checkpoint_save(const char *folder, Graph *g, const Model *model, const Opt
     AUTO_FREE char *partial = partial_beside(folder);
     uint32_t checksum = 0;
     bool whole = !has_moments(state) || write_share(partial, optimizer, state, &checksum, error);
-    whole = write_model(partial, whole, model, state, error);
+    whole = write_model(partial, whole, model, state, optimizer->settings, error);
     bool written = graph_check(g, error) && ranks_agree(ranks, whole, error);
     whole = written && complete(partial, ranks, state, checksum, error);
     whole = ranks_leads(ranks) ? end_folder(partial, whole, folder, error) : whole;
@@ -285,12 +341,50 @@ bool checkpoint_load_moments(const char *folder, const RunState *state, Optimize
     return moments_load(optimizer, &paths, error) || FAIL_WITHIN(error, "%s", folder);
 }
 
+static bool copy_model(const char *folder, json_object *checksums, const char *to, Error *error)
+{
+    bool ok = true;
+    struct json_object_iter file;
+    json_object_object_foreachC (checksums, file) {
+        AUTO_FREE char *source = path_join(folder, inner_name(file.key));
+        AUTO_FREE char *target = path_join(to, inner_name(file.key));
+        AUTO_FREE char *parent = path_parent(target);
+        ok = ok && (!belongs_to_model(file.key) ||
+                    (folder_make(parent, error) && file_copy(source, target, error)));
+    }
+    return ok;
+}
+
+static bool merge_model(const char *folder, const char *to, Error *error)
+{
+    AUTO_FREE char *source = path_join(folder, MODEL_RECORD);
+    AUTO_FREE char *target = path_join(to, MODEL_RECORD);
+    return lora_merge(folder, to, error) && file_copy(source, target, error);
+}
+
+/* A merged model has no checksums of its own. It has the checkpoint's record, and a file for each
+ * of the frozen model's. */
+static bool holds_merged(const char *to, json_object *checksums)
+{
+    AUTO_FREE char *record = path_join(to, MODEL_RECORD);
+    uint32_t checksum = 0;
+    Error ignored;
+    bool same = checksum_file(record, &checksum, &ignored) &&
+                checksum == json_object_get_int64(json_member(checksums, MODEL_RECORD));
+    struct json_object_iter file;
+    json_object_object_foreachC (checksums, file) {
+        same &= !is_frozen(file.key) || folder_has(to, file.key + strlen(CHANGES_BASE "/"));
+    }
+    return same;
+}
+
 bool checkpoint_publish(const char *folder, const char *to, Error *error)
 {
     Error cause;
     AUTO_JSON json_object *manifest = read_json(folder, MANIFEST, &cause);
     json_object *checksums = checksums_in(manifest, folder, &cause);
-    if (checksums && verify(to, checksums, true, &cause)) {
+    bool merges = json_member(checksums, CHANGES_TENSORS) != NULL;
+    if (checksums && (merges ? holds_merged(to, checksums) : verify(to, checksums, true, &cause))) {
         return true;
     }
     if (!checksums || !verify(folder, checksums, true, &cause)) {
@@ -299,15 +393,9 @@ bool checkpoint_publish(const char *folder, const char *to, Error *error)
         return true;
     }
     AUTO_FREE char *partial = partial_beside(to);
-    bool whole = begin_folder(partial, error);
-    struct json_object_iter file;
-    json_object_object_foreachC (checksums, file) {
-        AUTO_FREE char *source = path_join(folder, inner_name(file.key));
-        AUTO_FREE char *target = path_join(partial, inner_name(file.key));
-        AUTO_FREE char *parent = path_parent(target);
-        whole = whole && (!belongs_to_model(file.key) ||
-                          (folder_make(parent, error) && file_copy(source, target, error)));
-    }
+    bool whole =
+        begin_folder(partial, error) && (merges ? merge_model(folder, partial, error)
+                                                : copy_model(folder, checksums, partial, error));
     /* What the user has put beside a model, such as a model card, stays beside it. It is linked and
      * not moved, because a kill dooms whatever the partial folder holds. */
     whole = whole && (!path_is_folder(to) || folder_link(to, partial, error));

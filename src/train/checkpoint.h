@@ -1,5 +1,6 @@
 /* One checkpoint: a model folder in the family's own format, with the moments, the run's state
- * and a manifest of checksums beside it. docs/formats.md describes the files. */
+ * and a manifest of checksums beside it. docs/formats.md describes the files. Under LoRA the
+ * model is as lora_save writes it, and a run's checkpoints share its frozen part by hard links. */
 #pragma once
 
 #include "models/model.h"
@@ -29,6 +30,6 @@ bool checkpoint_list(const char *folder, Strings *names, Error *error);
 bool checkpoint_load_moments(const char *folder, const RunState *state, Optimizer *optimizer,
                              Error *error);
 
-/* Makes `to` a copy of the checkpoint's model alone, atomically, unless it is one already.
+/* Makes `to` a copy of the checkpoint's model alone, merged, atomically, unless it is one already.
  * Other files in `to` stay. A damaged checkpoint gets a notice, and is not copied. */
 bool checkpoint_publish(const char *folder, const char *to, Error *error);

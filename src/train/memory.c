@@ -6,6 +6,7 @@
 #include "audio/augment.h"
 #include "base/log.h"
 #include "base/machine.h"
+#include "models/lora.h"
 #include "train/forecast.h"
 
 #define MIB ((size_t)1 << 20)
@@ -128,6 +129,7 @@ static Need first_rehearsal(Trainer *trainer, const Forecast *forecast)
     Need need = {0};
     size_t lasting = ranks_most(trainer->ranks, machine_own_memory() + splits_growth(trainer)) +
                      CODE_BYTES + (trainer->ranks ? MPI_BYTES : 0) + forecast->feature_bytes;
+    lasting += trainer->settings->lora ? lora_merging_bytes(trainer->model) : 0;
     rehearse_loading(trainer, &need);
     rehearse_training(trainer, &forecast->heavy, SIZE_MAX, &need.fit);
     need.host = lasting + trainer->graph->host_peak + decoding_bytes(trainer, forecast->longest);
@@ -175,8 +177,9 @@ static char *advice_for(const Trainer *trainer, const Need *least)
         return string_format(". Batch norm keeps a pass whole, so a smaller %s needs less",
                              trainer->settings->bd > 0 ? "--bd" : "--batch-size");
     }
-    return string_format(". The heaviest row is %s:%d; --freeze or a smaller model needs less",
-                         fit->heaviest->list, fit->heaviest->line);
+    return string_format(". The heaviest row is %s:%d; %s--freeze or a smaller model needs less",
+                         fit->heaviest->list, fit->heaviest->line,
+                         trainer->settings->lora || regimen_rules(trainer) ? "" : "--lora, ");
 }
 
 /* The figure has room for the little by which two starts of the program differ. */

@@ -6,6 +6,7 @@
 #include "base/utf8.h"
 #include "formats/checksum.h"
 #include "formats/yaml.h"
+#include "models/lora.h"
 #include "settings/config.h"
 #include "train/checkpoint.h"
 #include "train/trainer.h"
@@ -83,8 +84,8 @@ static bool open_model(Trainer *trainer, Error *error)
         settings_default(settings, &settings->lr, "1");
         settings_default(settings, &settings->betas, "0.95,0.95");
     }
-    if (!trainer->model || !review_settings(settings, error) ||
-        !freeze(&trainer->model->parameters, &settings->freeze, error)) {
+    if (!trainer->model || !freeze(&trainer->model->parameters, &settings->freeze, error) ||
+        !lora_prepare(trainer->model, settings, error) || !review_settings(settings, error)) {
         return false;
     }
     trainer->model->parameters.shards = settings->shard ? ranks_count(trainer->ranks) : 1;
@@ -328,6 +329,10 @@ bool trainer_set_up(Trainer *trainer, Device *device, Error *error)
         return false;
     }
     describe_run(trainer, memory.description);
+    if (trainer->settings->lora) {
+        AUTO_FREE char *lora = lora_describe(trainer->model, trainer->settings);
+        notice("%s", lora);
+    }
     if (trainer->state.step < trainer->last_step) {
         memory_claim(trainer, &memory);
     }

@@ -6,6 +6,7 @@
 #include "backends/backends.h"
 #include "base/files.h"
 #include "base/path.h"
+#include "models/lora.h"
 #include "settings/options.h"
 #include "train/moments.h"
 
@@ -66,7 +67,8 @@ static bool set_up(Rig *rig, const char *back_end, const char *model, const char
         assert_true(string_equal(prefix, "none") ||
                     parameters_freeze(&rig->model->parameters, prefix) > 0);
     }
-    if (!model_load(rig->model, rig->g, 0, error)) {
+    if (!lora_prepare(rig->model, &rig->settings, error) ||
+        !model_load(rig->model, rig->g, 0, error)) {
         return false;
     }
     rig->optimizer = optimizer_new(rig->g, &rig->model->parameters, &rig->settings);

@@ -38,7 +38,7 @@ static bool save(const Model *model, const char *folder, Error *error)
 {
     toy_log.passes_when_saved = model->passes;
     AUTO_FREE char *path = path_join(folder, "model.safetensors");
-    return weights_save(&model->parameters, path, error);
+    return weights_save(model, path, error);
 }
 
 static Verdict admit(Model *model, const Utterance *utterance, Admission *admission, Error *cause)

@@ -75,6 +75,15 @@ static Linear declare_layer(const Plan *plan, const char *layer, int head, int i
     return declare_linear(&plan->module, name.text, inputs, outputs, bias);
 }
 
+/* A layer that additive attention's kernel applies itself. */
+static Linear declare_inner_layer(const Plan *plan, const char *layer, int head, int inputs,
+                                  int outputs, bool bias)
+{
+    Linear inner = declare_layer(plan, layer, head, inputs, outputs, bias);
+    inner.weight->parameter->spec.linear = false;
+    return inner;
+}
+
 static void declare_projections(const Plan *plan, int number, RnnHead *head)
 {
     int width = plan->width;
@@ -94,7 +103,7 @@ static void declare_cues(const Plan *plan, int number, RnnHead *head)
     Filter filter = plan->type.filter;
     if (filter == FILTER_NONE) {
         /* Its bias is the same in every place, so it can go with the query, which has none. */
-        Linear coverage = declare_layer(plan, "wvec", number, 1, plan->width, true);
+        Linear coverage = declare_inner_layer(plan, "wvec", number, 1, plan->width, true);
         head->additive.cue_weight = coverage.weight;
         head->query.bias = coverage.bias;
         return;
@@ -108,7 +117,7 @@ static void declare_cues(const Plan *plan, int number, RnnHead *head)
             declare_rnn(&plan->module, "att_lstm", "", CELL_LSTM, plan->cues, plan->width, false);
     } else {
         head->additive.cue_weight =
-            declare_layer(plan, "mlp_att", number, plan->cues, plan->width, false).weight;
+            declare_inner_layer(plan, "mlp_att", number, plan->cues, plan->width, false).weight;
     }
 }
 
@@ -122,7 +131,7 @@ static RnnHead declare_head(const Plan *plan, int number)
         declare_cues(plan, number, &head);
     }
     if (plan->type.scoring == SCORING_ADDITIVE) {
-        head.additive.vector = declare_layer(plan, "gvec", number, plan->width, 1, true);
+        head.additive.vector = declare_inner_layer(plan, "gvec", number, plan->width, 1, true);
     }
     return head;
 }

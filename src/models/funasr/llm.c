@@ -190,6 +190,7 @@ static void declare_network(Llm *llm, const Module *parent, const Design *d)
     llm->output_name = string_copy(module_within(parent, "lm_head.weight").prefix);
     ParameterSpec table = {{llm->vocabulary, d->width},
                            .scale = d->deviation,
+                           .table = true,
                            .alias = d->tied ? llm->output_name : NULL};
     block_declare(model.set);
     network->embedding = declare_tensor(&model, "embed_tokens.weight", table);

@@ -30,7 +30,11 @@ static char *named_folder(const Nano *nano, const Section *section)
 static bool open_llm(Nano *nano, const Section *top, Error *error)
 {
     Section conf = section_within(top, "llm_conf");
-    section_only(&conf, "use_lora", "false");
+    if (section_flag(&conf, "use_lora", false)) {
+        section_fail(&conf, "use_lora",
+                     "is true, and FunASR's own adapters are not read. Merge any that the weights "
+                     "have and set it to false; --lora RANK then trains with LoRA");
+    }
     section_only(&conf, "load_kwargs", "{}");
     /* FunASR casts the whole network to this type, and with it the rotary frequencies. The type of
      * the arithmetic is --precision's, and --recompute saves the memory. */

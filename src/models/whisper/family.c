@@ -236,8 +236,7 @@ static bool save(const Model *model, const char *folder, Error *error)
     AUTO_FREE char *weights = path_join(folder, WEIGHTS);
     prompt_record(&whisper->prompt, &whisper->config);
     return whisper_config_save(&whisper->config, folder, error) &&
-           bpe_save(whisper->tokenizer, folder, error) &&
-           weights_save(&model->parameters, weights, error);
+           bpe_save(whisper->tokenizer, folder, error) && weights_save(model, weights, error);
 }
 
 static void describe(const Model *model, json_object *facts)
