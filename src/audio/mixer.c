@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "base/counted.h"
 #include "base/log.h"
 #include "base/strings.h"
 
@@ -14,8 +15,8 @@ bool mixer_start(Mixer *mixer, const AudioClip *clip, int channels, Error *error
 {
     *mixer = (Mixer){channels, clip->one_channel, clip->channel};
     if (clip->one_channel && (clip->channel < 0 || clip->channel >= channels)) {
-        return FAIL(error, "there is no channel %d: the file has %d channel%s, counted from 0",
-                    clip->channel, channels, channels == 1 ? "" : "s");
+        return FAIL(error, "there is no channel %d: the file has %s, counted from 0", clip->channel,
+                    counted(channels, "channel").text);
     }
     return true;
 }

@@ -1,6 +1,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "base/counted.h"
 #include "cli/check_output.h"
 #include "cli/terminal.h"
 #include "survey/spelling.h"
@@ -17,11 +18,6 @@ PRINTF_LIKE(2) static void print_line(FILE *out, const char *format, ...)
     va_end(arguments);
     terminal_write(out, line);
     fputc('\n', out);
-}
-
-static const char *plural(size_t count)
-{
-    return count == 1 ? "" : "s";
 }
 
 static void print_entry(FILE *out, const char *label, const char *text)
@@ -62,7 +58,7 @@ static void print_items(FILE *out, const char *label, Strings *items)
 static void print_amount(FILE *out, const char *label, Amount amount, int digits, const char *note)
 {
     AUTO_FREE char *text =
-        string_format("%*zu row%-1s %10s   %s", digits, amount.rows, plural(amount.rows),
+        string_format("%*zu row%-1s %10s   %s", digits, amount.rows, amount.rows == 1 ? "" : "s",
                       amount.seconds > 0 ? time_text(amount.seconds).text : "", note);
     for (size_t end = strlen(text); text[end - 1] == ' ';) {
         text[--end] = '\0';
@@ -106,7 +102,7 @@ static void print_audio(FILE *out, const SetSurvey *survey)
             buffer_printf(&item, "%d channels", format->channels);
         }
         if (survey->formats.count > 1) {
-            buffer_printf(&item, ": %zu row%s", format->rows, plural(format->rows));
+            buffer_printf(&item, ": %s", counted(format->rows, "row").text);
         }
         array_push(&items, buffer_take(&item));
     }
@@ -118,16 +114,15 @@ static void print_variety(FILE *out, const SetSurvey *survey)
     size_t sentences = survey->groups[TRAIT_SENTENCE].all.count;
     size_t speakers = survey->groups[TRAIT_SPEAKER].all.count;
     AUTO(buffer_free) Buffer text = {0};
-    buffer_printf(&text, "%zu sentence%s", sentences, plural(sentences));
+    buffer_append_string(&text, counted(sentences, "sentence").text);
     if (speakers > 0) {
-        buffer_printf(&text, ", %zu speaker%s", speakers, plural(speakers));
+        buffer_printf(&text, ", %s", counted(speakers, "speaker").text);
     }
     print_entry(out, "distinct", text.data);
     Strings items = {0};
     for (size_t i = 0; i < survey->languages.all.count; i++) {
         const RowGroup *group = &survey->languages.all.items[i];
-        array_push(&items,
-                   string_format("%s: %zu row%s", group->key, group->rows, plural(group->rows)));
+        array_push(&items, string_format("%s: %s", group->key, counted(group->rows, "row").text));
     }
     print_items(out, "languages", &items);
 }
@@ -178,7 +173,7 @@ static void print_warnings(FILE *out, const SetSurvey *survey)
         }
         fputs(gap, out);
         gap = "";
-        print_line(out, "  warning: %zu row%s with %s", count, plural(count),
+        print_line(out, "  warning: %s with %s", counted(count, "row").text,
                    WARNINGS[warning].phrase);
         for (size_t i = 0; i < MIN(count, (size_t)ROWS_TO_NAME); i++) {
             const Finding *finding = &survey->findings[warning].items[i];
@@ -193,7 +188,8 @@ static void print_warnings(FILE *out, const SetSurvey *survey)
 
 static void print_overlap(FILE *out, const Overlap *overlap)
 {
-    static const char *const NOUNS[TRAIT_COUNT] = {"clip", "speaker", "sentence"};
+    static const char *const NOUNS[TRAIT_COUNT] = {"shared clip", "shared speaker",
+                                                   "shared sentence"};
     const char *names[] = {overlap->sets[0]->name, overlap->sets[1]->name};
     size_t matches = 0;
     for (Trait trait = 0; trait < TRAIT_COUNT; trait++) {
@@ -212,8 +208,8 @@ static void print_overlap(FILE *out, const Overlap *overlap)
         size_t count = shared->matches.count;
         if (count > 0) {
             const SurveyRow *const *first = shared->matches.items[0].first;
-            print_line(out, "  %zu shared %s%s, in %zu and %zu rows, such as %s:%d and %s:%d",
-                       count, NOUNS[trait], plural(count), shared->rows[0], shared->rows[1],
+            print_line(out, "  %s, in %zu and %zu rows, such as %s:%d and %s:%d",
+                       counted(count, NOUNS[trait]).text, shared->rows[0], shared->rows[1],
                        first[0]->list, first[0]->line, first[1]->list, first[1]->line);
         }
     }
@@ -239,7 +235,7 @@ void check_print_report(FILE *out, const CheckResult *result)
         print_overlap(out, &result->overlaps.items[i]);
     }
     if (passes && warnings > 0) {
-        print_line(out, "Every row is usable, with %zu warning%s.", warnings, plural(warnings));
+        print_line(out, "Every row is usable, with %s.", counted(warnings, "warning").text);
     } else if (passes) {
         print_line(out, "Every row is usable.");
     }

@@ -6,6 +6,7 @@
 #include "asr_train/output.h"
 #include "asr_train/resume.h"
 #include "backends/backends.h"
+#include "base/counted.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "cli/help.h"
@@ -40,11 +41,11 @@ static void print_summary(const TrainResult *result, const Settings *settings)
     const RunState *state = &result->state;
     const Regimen *regimen = &settings->regimen;
     if (result->ending == ENDED_WITHOUT_GAIN) {
-        print_line("Stopped early after step %" PRId64 ": no gain in %s for %" PRId64
-                   " epochs. --patience 0 runs all the epochs.",
+        print_line("Stopped early after step %" PRId64
+                   ": no gain in %s for %s. --patience 0 runs all the epochs.",
                    state->step,
                    json_object_get_string(json_member(regimen->arguments, "early_stop_criterion")),
-                   settings->patience);
+                   counted(settings->patience, "epoch").text);
     } else {
         print_line("Finished after step %" PRId64 ".", state->step);
     }

@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/counted.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/path.h"
@@ -41,7 +42,7 @@ static bool read_texts(const Settings *settings, Corpus *corpus, Error *error)
         notice("%s:%d: %s", row->list, row->line, row->cause);
     }
     if (bad) {
-        notice("warning: left out %zu bad %s of %zu", bad, bad == 1 ? "row" : "rows",
+        notice("warning: left out %s of %zu", counted(bad, "bad row").text,
                bad + corpus->utterances.count);
     }
     return true;
@@ -138,8 +139,8 @@ static void summarise(const Vocabulary *vocabulary, const Corpus *corpus, const 
                "as they are, so one letter may have two spellings",
                usage.uncomposed, corpus->utterances.count);
     }
-    printf("%d %s pieces from %zu texts, in ", vocabulary_size(vocabulary),
-           vocabulary_type(vocabulary), corpus->utterances.count);
+    printf("%d %s pieces from %s, in ", vocabulary_size(vocabulary), vocabulary_type(vocabulary),
+           counted(corpus->utterances.count, "text").text);
     terminal_write(stdout, folder);
     printf("\n%.2f tokens a word\n", (double)usage.tokens / usage.words);
     if (usage.timed) {

@@ -9,6 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/counted.h"
 #include "base/log.h"
 #include "cli/launch.h"
 #include "cli/terminal.h"
@@ -173,9 +174,9 @@ bool team_join(const Settings *settings, Ranks **ranks, Error *error)
     bool fits = !*ranks || settings_source(settings, &settings->devices) != SOURCE_FLAG ||
                 settings->devices == place.count || settings->devices == place.local_count ||
                 FAIL_USAGE(error,
-                           "--devices %" PRId64 ", but the launcher has started %d ranks, of which "
+                           "--devices %" PRId64 ", but the launcher has started %s, of which "
                            "%d on this machine",
-                           settings->devices, place.count, place.local_count);
+                           settings->devices, counted(place.count, "rank").text, place.local_count);
     return ranks_agree(*ranks, fits, error);
 }
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/counted.h"
 #include "formats/npy.h"
 
 enum { TEXT_PIECE_BYTES = 1 << 14, MOST_TEXT_BYTES = 1 << 28 };
@@ -252,8 +253,8 @@ static bool read_text(Cursor *cursor, StoredMatrix *matrix, Error *error)
         }
         matrix->columns = first ? matrix->columns : count;
         if (count > first && count - first != matrix->columns) {
-            return FAIL(error, "row %zu has %zu numbers, and row 0 has %zu", matrix->rows,
-                        count - first, matrix->columns);
+            return FAIL(error, "row %zu has %s, and row 0 has %zu", matrix->rows,
+                        counted(count - first, "number").text, matrix->columns);
         }
         matrix->rows += count > first;
     }

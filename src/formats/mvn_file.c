@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/counted.h"
 #include "base/files.h"
 
 enum { MOST_BYTES = 16 << 20 };
@@ -65,8 +66,8 @@ static bool parse(char *rest, Mvn *mvn, Error *error)
     }
     free(splice.items);
     return ok && ((mvn->shifts.count > 0 && mvn->shifts.count == mvn->scales.count) ||
-                  FAIL(error, "it has %zu numbers in <AddShift> and %zu in <Rescale>",
-                       mvn->shifts.count, mvn->scales.count));
+                  FAIL(error, "it has %s in <AddShift> and %zu in <Rescale>",
+                       counted(mvn->shifts.count, "number").text, mvn->scales.count));
 }
 
 bool mvn_read(const char *path, Mvn *mvn, Error *error)

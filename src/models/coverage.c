@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/counted.h"
 #include "base/log.h"
 #include "text/unicode.h"
 
@@ -109,9 +110,9 @@ static bool check_unknown(const Coverage *coverage, const char *fate, Error *err
         return true;
     }
     error_set(error,
-              "the vocabulary lacks %zu of the %zu characters in the training text, in %zu rows, "
+              "the vocabulary lacks %zu of the %zu characters in the training text, in %s, "
               "such as%s; --extend-vocab adds them, and --tokenizer bpe:N makes a new vocabulary",
-              coverage->unknown, coverage->characters, coverage->rows,
+              coverage->unknown, coverage->characters, counted(coverage->rows, "row").text,
               coverage->examples.data ? coverage->examples.data : " white space");
     if (2 * coverage->unknown > coverage->characters) {
         return false;

@@ -86,8 +86,8 @@ Vocabulary *vocabulary_as_asked(const Vocabulary *base, const Settings *settings
 void model_note_growth(Model *model, int known, int size)
 {
     model->growth = (Growth){known, size - known};
-    notice("vocabulary: %d tokens are kept with all that was learned, and %d are new", known,
-           model->growth.count);
+    notice("vocabulary: %d tokens are kept with all that was learned, and %d %s new", known,
+           model->growth.count, model->growth.count == 1 ? "is" : "are");
 }
 
 void model_list_fresh_tensors(const Model *model, int size)

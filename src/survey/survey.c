@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/counted.h"
 #include "base/log.h"
 #include "data/stored.h"
 #include "survey/spelling.h"
@@ -93,8 +94,9 @@ static void look_for_copy(SetSurvey *survey, size_t row, uint64_t fingerprint)
 static bool shapes_agree(const StoredRow *row, SignalShape held, Error *cause)
 {
     return (held.rows == (size_t)row->frames && held.columns == (size_t)row->bins) ||
-           FAIL(cause, "the row declares %d frames of %d features, and %s holds %zu of %zu",
-                row->frames, row->bins, row->feat, held.rows, held.columns);
+           FAIL(cause, "the row declares %s of %s, and %s holds %zu of %zu",
+                counted(row->frames, "frame").text, counted(row->bins, "feature").text, row->feat,
+                held.rows, held.columns);
 }
 
 static void look_at_audio(SetSurvey *survey, size_t row, const Utterance *utterance,
@@ -131,8 +133,7 @@ static void look_at_pace(SetSurvey *survey, size_t row, const char *text, double
             characters++;
         }
         Error cause;
-        error_set(&cause, "%zu %s for %.2f s", characters,
-                  characters == 1 ? "character" : "characters", seconds);
+        error_set(&cause, "%s for %.2f s", counted(characters, "character").text, seconds);
         warn(survey, fast ? WARNING_TOO_MUCH_TEXT : WARNING_TOO_LITTLE_TEXT, row, &cause);
     }
 }

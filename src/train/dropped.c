@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "base/counted.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "train/trainer.h"
@@ -87,8 +88,9 @@ void dropped_announce(const Trainer *trainer)
         announce(&training->dropped.items[i]);
     }
     if (training->dropped.count > ROWS_TO_NAME) {
-        notice("and %zu more rows, which %s/" DROPPED " names",
-               training->dropped.count - ROWS_TO_NAME, trainer->folder.path);
+        notice("and %s, which %s/" DROPPED " names",
+               counted(training->dropped.count - ROWS_TO_NAME, "more row").text,
+               trainer->folder.path);
     }
     Tally tally = whole_tally(trainer);
     announce_tally(&tally);
@@ -213,9 +215,9 @@ void dropped_sum_up(Trainer *trainer)
         announce_tally(&ledger->tally);
     }
     if (ledger->gaps > ROWS_TO_NAME) {
-        notice("warning: %zu more rows declare a duration far from their audio's; stapes check "
-               "names them, and its --list gives the real ones",
-               ledger->gaps - ROWS_TO_NAME);
+        notice("warning: the declared duration is far from the audio's in %s; stapes check names "
+               "them all, and its --list gives the real ones",
+               counted(ledger->gaps - ROWS_TO_NAME, "more row").text);
     }
     free(ledger->dropped);
     *ledger = (Ledger){0};

@@ -1,6 +1,7 @@
 /* What the trainer refuses in its settings, and what it tells the user about them. */
 #include <inttypes.h>
 
+#include "base/counted.h"
 #include "base/log.h"
 #include "train/trainer.h"
 
@@ -131,8 +132,8 @@ static void describe_data(const Trainer *trainer)
                trainer->shared_audio, splits->count > 1 ? "a" : "the");
     }
     if (trainer->textless > 0) {
-        notice("warning: %zu of them have no text, and teach the model to write nothing",
-               trainer->textless);
+        notice("warning: %zu of them %s the model to write nothing", trainer->textless,
+               trainer->textless == 1 ? "has no text, and teaches" : "have no text, and teach");
     }
 }
 
@@ -141,19 +142,18 @@ static char *batch_text(const Trainer *trainer)
 {
     const PlanRules *rules = &trainer->rules;
     if (rules->batches) {
-        return string_format("%.1f utterances on average, from %zu batches",
+        return string_format("%.1f utterances on average, from %s",
                              (double)rules->utterances / (double)splits_epoch_steps(trainer),
-                             rules->batches->count);
+                             counted(rules->batches->count, "batch").text);
     }
     if (rules->budget == 0) {
-        return string_format("%zu utterances", rules->pass_size * rules->accum);
+        return string_copy(counted(rules->pass_size * rules->accum, "utterance").text);
     }
     double bd = trainer->settings->bd;
     double steps = (double)splits_epoch_steps(trainer);
-    return string_format("%zu %s within %s%g%s, on average %.1f utterances and %.1f s of audio",
-                         rules->accum, rules->accum == 1 ? "pass" : "passes",
-                         rules->budget == bd ? "--bd " : "", rules->budget,
-                         rules->budget == bd ? "" : " s for all ranks",
+    return string_format("%s within %s%g%s, on average %.1f utterances and %.1f s of audio",
+                         counted(rules->accum, "pass").text, rules->budget == bd ? "--bd " : "",
+                         rules->budget, rules->budget == bd ? "" : " s for all ranks",
                          (double)trainer->splits.rows / steps, trainer->training.seconds / steps);
 }
 
@@ -204,8 +204,9 @@ void describe_run(const Trainer *trainer, const char *memory)
         schedule->shape == SCHEDULE_NOAM
             ? string_format("%.3g from a factor of %g", schedule->peak, trainer->settings->lr)
             : string_format("%g", schedule->peak);
-    notice("run: %" PRId64 " steps of %s; rate %s, %s, after %" PRId64 " steps of warm-up",
-           trainer->last_step, batch, rate, trainer->settings->sched, schedule->warmup);
+    notice("run: %s of %s; rate %s, %s, after %s of warm-up",
+           counted(trainer->last_step, "step").text, batch, rate, trainer->settings->sched,
+           counted(schedule->warmup, "step").text);
     if (memory) {
         notice("%s", memory);
     }

@@ -78,7 +78,7 @@ static void false_headers_and_values_are_named(void **state)
     assert_fails(load(NULL, BYTES("\0BFM \4\0\0\0\0\4\0\0\0\0")), &error, "empty");
     assert_fails(load(NULL, BYTES("\0BFV \4\2\0\0\0\0\0\0\0\0\0\xc0\x7f")), &error,
                  "row 1, column 0 is not a finite number");
-    assert_fails(load(NULL, BYTES("[\n1 2\n3 ]")), &error, "row 1 has 1 numbers");
+    assert_fails(load(NULL, BYTES("[\n1 2\n3 ]")), &error, "row 1 has 1 number,");
     assert_fails(load(NULL, BYTES("[\n1 2\n3 4,5 ]")), &error, "\"4,5\" is no finite number");
     assert_fails(load(NULL, BYTES("[\n1 2\n3 4")), &error, "no \"]\"");
     assert_fails(load(NULL, BYTES("[]")), &error, "empty");

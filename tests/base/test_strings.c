@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/counted.h"
 #include "base/random.h"
 #include "support/support.h"
 
@@ -86,6 +87,18 @@ static void errors_gain_context_and_never_overflow(void **state)
     assert_int_equal(strlen(error.message), sizeof error.message - 1);
 }
 
+static void a_noun_agrees_with_its_number(void **state)
+{
+    (void)state;
+    assert_string_equal(counted(1, "step").text, "1 step");
+    assert_string_equal(counted(0, "step").text, "0 steps");
+    assert_string_equal(counted(21, "more row").text, "21 more rows");
+    assert_string_equal(counted(1, "pass").text, "1 pass");
+    assert_string_equal(counted(2, "pass").text, "2 passes");
+    assert_string_equal(counted(2, "batch").text, "2 batches");
+    assert_string_equal(counted(2, "epoch").text, "2 epochs");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -94,6 +107,7 @@ int main(void)
         cmocka_unit_test(reals_are_written_short_and_exact),
         cmocka_unit_test(strings_compare_and_trim),
         cmocka_unit_test(a_buffer_stays_terminated),
+        cmocka_unit_test(a_noun_agrees_with_its_number),
         cmocka_unit_test(errors_gain_context_and_never_overflow),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -171,7 +171,7 @@ def test_train_goes_on_from_a_model_and_keeps_its_features(stapes, train, tmp_pa
     rows = [english[4] | {"text": "a q"}, english[5]]
     more = write_manifest(tmp_path / "more.json", rows)
     result = stapes.run("train", base="base", train=more, exp="run", max_steps=2, threads=1)
-    assert 'lacks 1 characters of the training text, in 1 rows, such as "q"' in result.stderr
+    assert 'lacks 1 character of the training text, in 1 row, such as "q"' in result.stderr
     assert "augmentation: time_mask, --speed-perturb\n" in result.stderr
     saved = digests(tmp_path / "run/last")
     assert saved["model.cmvn.ark"] == digests(tmp_path / "base")["model.cmvn.ark"]

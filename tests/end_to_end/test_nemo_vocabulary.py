@@ -89,7 +89,7 @@ def test_characters_that_the_vocabulary_lacks_are_named(nemo, tmp_path):
     foreign = clips_with(tmp_path / "foreign.json", "یک دو")
     assert re.search("lacks 4 of the 4 .* ی .*--extend-vocab", nemo.train(1, train=foreign).stderr)
     result = nemo.train(train=clips_with(tmp_path / "accent.json", "thé cat", "no"), exp="few")
-    assert re.search("warning: .*lacks 1 of the 8 characters.* in 1 rows.* é", result.stderr)
+    assert re.search("warning: .*lacks 1 of the 8 characters.* in 1 row,.* é", result.stderr)
 
 
 def test_a_tokenizer_may_be_a_folder(nemo, tmp_path, run):

@@ -148,7 +148,7 @@ def test_several_training_lists_join(stapes, run, tmp_path, english):
     manifest = write_manifest(tmp_path / "a/b.json", [{"audio_filepath": "../é ü.wav", "text": ""}])
     notices = stapes.train(train=[stapes.training["train"], manifest], max_steps=3).stderr
     assert column(run, "utterances") == [4, 4, 3]
-    assert "1 of them have no text" in notices
+    assert "1 of them has no text" in notices
 
 
 def test_the_language_is_detected_for_each_file(stapes, model, english, french):

@@ -269,8 +269,7 @@ static void texts_are_spelled_with_symbols_and_unknown_characters(void **state)
     assert_memory_equal(tokens.items, expected, sizeof expected);
     assert_ok(admits(&rig, &row), &rig.error);
     espnet_report_texts(&rig.espnet);
-    assert_contains(notices.data,
-                    "lacks 1 characters of the training text, in 1 rows, such as \"ü");
+    assert_contains(notices.data, "lacks 1 character of the training text, in 1 row, such as \"ü");
 }
 
 static void each_kind_of_dictionary_gives_words(void **state)

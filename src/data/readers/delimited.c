@@ -1,6 +1,7 @@
 /* Tables: CSV, TSV and their kin. */
 #include <string.h>
 
+#include "base/counted.h"
 #include "data/readers/layout.h"
 #include "data/readers/row.h"
 
@@ -92,9 +93,9 @@ static bool fit_surplus(const Layout *layout, const char *line, Record *record, 
     }
     if (filled || cells->items[layout->columns[FIELD_TEXT].index + 1][0] == ' ') {
         return FAIL(error,
-                    "the row has %zu cells for %zu columns; name every column, and put a text that "
+                    "the row has %s for %s; name every column, and put a text that "
                     "holds the delimiter in double quotes",
-                    cells->count, width);
+                    counted(cells->count, "cell").text, counted(width, "column").text);
     }
     return true;
 }

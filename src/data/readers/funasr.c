@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/counted.h"
 #include "data/hints.h"
 
 static const char SPEECH_START[] = "<|startofspeech|>";
@@ -171,9 +172,9 @@ static bool read_prompt(json_object *messages, Hints *hints, Strings *made, Erro
     }
     if (requests != 1 || answers > 1) {
         return FAIL(error,
-                    "a chat must have one turn, and this has %zu messages from the user and %zu "
+                    "a chat must have one turn, and this has %s from the user and %zu "
                     "from the assistant",
-                    requests, answers);
+                    counted(requests, "message").text, answers);
     }
     return read_request(request, hints, made, error);
 }

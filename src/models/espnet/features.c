@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "audio/dither.h"
+#include "base/counted.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "data/stored.h"
@@ -88,7 +89,8 @@ static bool check_result(const Espnet *espnet, SignalShape shape, Error *error)
                            "for several microphones takes; that is not supported");
     }
     return shape.columns == (size_t)espnet->input_size ||
-           FAIL(error, "it has %zu features a frame%s, and the model takes %d", shape.columns,
+           FAIL(error, "it has %s a frame%s, and the model takes %d",
+                counted(shape.columns, "feature").text,
                 espnet->hearing->steps.list ? " after preprocessing" : "", espnet->input_size);
 }
 

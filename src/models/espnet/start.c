@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/counted.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "models/espnet/espnet.h"
@@ -241,7 +242,8 @@ static bool borrow_part(const Espnet *espnet, const char *part, Error *error)
             FAIL_WITHIN(error, "--%s-init %s, with %s in --%s-init-mods", part, path, module, part);
     }
     if (ok) {
-        notice("--%s-init: %zu tensors come from %s", part, lender.matched.count, path);
+        notice("--%s-init: %s %s from %s", part, counted(lender.matched.count, "tensor").text,
+               lender.matched.count == 1 ? "comes" : "come", path);
     }
     string_map_free(&lender.matched);
     tensor_file_close(file);

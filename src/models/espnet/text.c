@@ -1,6 +1,7 @@
 /* Texts to tokens and back. A data.json brings its tokens, so only other corpora are spelled. */
 #include <string.h>
 
+#include "base/counted.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/path.h"
@@ -115,7 +116,7 @@ static bool make_dictionary(Espnet *espnet, const Settings *settings, Error *err
     }
     qsort(tokens->items + 2, tokens->count - 2, sizeof *tokens->items, by_bytes);
     strings_add(tokens, "<eos>");
-    notice("dictionary: %zu characters of the training texts", tokens->count - 3);
+    notice("dictionary: %s of the training texts", counted(tokens->count - 3, "character").text);
     return true;
 }
 
@@ -375,9 +376,10 @@ void espnet_report_texts(Espnet *espnet)
         buffer_printf(&examples, " \"%s\"",
                       unicode_character(speller->lacking.letters.items[i].point).text);
     }
-    notice("warning: the dictionary lacks %zu characters of the training text, in %zu rows, such "
+    notice("warning: the dictionary lacks %s of the training text, in %s, such "
            "as%s. They are learned as " UNKNOWN,
-           speller->lacking.total, speller->lacking_rows, examples.data);
+           counted(speller->lacking.total, "character").text,
+           counted(speller->lacking_rows, "row").text, examples.data);
     alphabet_free(&speller->lacking);
     speller->lacking_rows = 0;
 }

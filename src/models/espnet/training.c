@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/counted.h"
 #include "base/log.h"
 #include "models/espnet/espnet.h"
 #include "ops/alignment.h"
@@ -91,7 +92,8 @@ Verdict espnet_admit(Model *model, const Utterance *utterance, Admission *admiss
         espnet->encoder->length(espnet->encoder, espnet_feature_shape(model, samples).frames);
     if (espnet->terms.ctc != ABSENT && !ctc_can_align(labels, frames)) {
         if (admission->final && espnet->terms.attention == ABSENT) {
-            error_set(cause, "its %zu tokens do not fit its %d frames", labels->count, frames);
+            error_set(cause, "its %s %s not fit its %s", counted(labels->count, "token").text,
+                      labels->count == 1 ? "does" : "do", counted(frames, "frame").text);
             return ROW_TOO_MANY_TOKENS;
         }
         espnet->unalignable++;
@@ -142,7 +144,8 @@ void espnet_label(const Model *model, Example *example)
         example->misfit = string_copy("it has no tokens");
     } else if (frames == 0 || (terms->attention == ABSENT && !ctc_can_align(labels, frames))) {
         example->misfit =
-            string_format("its %zu tokens do not fit its %d frames", labels->count, frames);
+            string_format("its %s %s not fit its %s", counted(labels->count, "token").text,
+                          labels->count == 1 ? "does" : "do", counted(frames, "frame").text);
     }
     if (example->misfit) {
         return;

@@ -1,6 +1,7 @@
 /* Which rows SenseVoice can learn, and their labels. */
 #include <math.h>
 
+#include "base/counted.h"
 #include "base/log.h"
 #include "models/funasr/sensevoice.h"
 #include "models/new_vocabulary.h"
@@ -96,8 +97,9 @@ static bool fit_text(Tokens *text, int frames, Error *cause)
     }
     text->count = count;
     int least = MAX(ctc_least_frames(text->items, count), 1);
-    return frames >= least || FAIL(cause, "its %d tokens need %d frames, and its audio gives %d",
-                                   count, least, frames);
+    return frames >= least ||
+           FAIL(cause, "its %s %s %s, and its audio gives %d", counted(count, "token").text,
+                count == 1 ? "needs" : "need", counted(least, "frame").text, frames);
 }
 
 /* Nearly every row fits with room to spare, which its words show without the vocabulary's help. */
@@ -153,9 +155,10 @@ bool sensevoice_admit_set(Model *model, Error *error)
         for (size_t i = 0; i < intake->guesses.count; i++) {
             buffer_printf(&list, "%s%s", i ? " or " : "", intake->guesses.items[i]);
         }
-        notice("language: %s, by the script of the %zu rows that name none; if that is wrong, give "
-               "--language",
-               list.data, intake->unnamed);
+        notice(
+            "language: %s, by the script of the %s that %s none; if that is wrong, give --language",
+            list.data, counted(intake->unnamed, "row").text,
+            intake->unnamed == 1 ? "names" : "name");
     }
     intake->unnamed = 0;
     strings_free(&intake->guesses);

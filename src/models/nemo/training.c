@@ -1,6 +1,7 @@
 /* Labels, and the losses on them. */
 #include <math.h>
 
+#include "base/counted.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "models/nemo/nemo.h"
@@ -18,12 +19,12 @@ static bool labels_fit(const Nemo *nemo, const Tokens *labels, int features, Err
     int count = (int)labels->count;
     int least = learns(nemo, &nemo->ctc) ? MAX(ctc_least_frames(labels->items, count), 1) : 1;
     if (frames < least) {
-        return FAIL(cause, "its %d tokens need %d frames, and its audio gives %d", count, least,
-                    frames);
+        return FAIL(cause, "its %s %s %s, and its audio gives %d", counted(count, "token").text,
+                    count == 1 ? "needs" : "need", counted(least, "frame").text, frames);
     }
     return !learns(nemo, &nemo->rnnt) || transducer_can_align(&nemo->rules, frames, count) ||
-           FAIL(cause, "the model's durations cannot spread its %d tokens over its %d frames",
-                count, frames);
+           FAIL(cause, "the model's durations cannot spread its %s over its %s",
+                counted(count, "token").text, counted(frames, "frame").text);
 }
 
 /* Nearly every row fits with room to spare, which its words show without the vocabulary's help. */
