@@ -1,3 +1,5 @@
+option(STAPES_HEAVY_TESTS "Also build what only heavy tests, peers and benchmarks use" ON)
+
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 add_library(stapes_test_support STATIC support/support.c)
 target_include_directories(stapes_test_support PUBLIC .)
@@ -10,8 +12,15 @@ foreach(folder IN LISTS folders)
   endif()
 endforeach()
 add_subdirectory(fuzz)
-if(CUDAToolkit_FOUND)
+if(CUDAToolkit_FOUND AND STAPES_HEAVY_TESTS)
   add_subdirectory(emulator)
+endif()
+if(NOT STAPES_HEAVY_TESTS)
+  set_target_properties(
+    test_backends_cases bench_kernels probe_archives probe_audio probe_batchset probe_beam
+    probe_espnet probe_features probe_formats probe_front_end probe_funasr probe_llm probe_nemo
+    probe_optimizer probe_text probe_vocabulary
+    PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 
 file(GLOB unlisted CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c)

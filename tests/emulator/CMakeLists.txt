@@ -49,7 +49,7 @@ target_link_libraries(test_emulated_models PRIVATE stapes_test_rig)
 # emulated_test(NAME PLUGIN ORDER COMMAND...)
 function(emulated_test name plugin order)
   add_test(NAME emulator/${name} COMMAND ${ARGN})
-  set_tests_properties(emulator/${name} PROPERTIES LABELS cuda-emulated ENVIRONMENT
+  set_tests_properties(emulator/${name} PROPERTIES LABELS "cuda-emulated;heavy" ENVIRONMENT
     "STAPES_CUDA_PLUGIN=$<TARGET_FILE:${plugin}>;EMULATOR_ORDER=${order};CUDA_VISIBLE_DEVICES=0")
 endfunction()
 

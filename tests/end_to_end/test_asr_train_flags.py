@@ -211,6 +211,7 @@ def test_a_run_and_its_repetition_from_config_yaml(train, build, run, tmp_path):
     assert weights(other.folder / "again") == weights(run)
 
 
+@pytest.mark.heavy
 def test_noam_and_adam_have_espnets_rates(train, tmp_path):
     noam = {"opt": "noam", "transformer_lr": 2, "transformer_warmup_steps": 3}
     result = train(model_module=TRANSFORMER, outdir="noam", mtlalpha=1, **noam)
@@ -222,6 +223,7 @@ def test_noam_and_adam_have_espnets_rates(train, tmp_path):
     assert column(tmp_path / "adam", "utterances") == [8]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("key", ["validation/main/acc", "validation/main/cer_ctc", "main/acc"])
 def test_patience_watches_a_key_of_the_log(train, run, key):
     still = {"opt": "noam", "transformer_lr": 0, "model_module": TRANSFORMER, "batch_size": 8}
@@ -230,6 +232,7 @@ def test_patience_watches_a_key_of_the_log(train, run, key):
     assert len(events(run, "val")) == 3
 
 
+@pytest.mark.heavy
 def test_the_same_folder_resumes_and_announces_what_may_change(train, run, tmp_path):
     train(outdir="whole")
     train(epochs=1)
@@ -241,6 +244,7 @@ def test_the_same_folder_resumes_and_announces_what_may_change(train, run, tmp_p
     assert history(run) == history(tmp_path / "whole")
 
 
+@pytest.mark.heavy
 def test_what_would_make_another_run_is_refused(train, script, run, english):
     train(epochs=1)
     before = digests(run)
@@ -261,6 +265,7 @@ def test_what_would_make_another_run_is_refused(train, script, run, english):
     assert digests(run) == before
 
 
+@pytest.mark.heavy
 def test_advice_names_flags_that_the_command_takes(train, run):
     noam = {"model_module": TRANSFORMER, "opt": "noam", "transformer_warmup_steps": 1}
     still = train(transformer_lr=0, outdir="still", epochs=1, **noam).stderr
@@ -277,6 +282,7 @@ def test_espnets_own_run_is_not_overwritten(train, script, run):
     assert [path.name for path in run.iterdir()] == ["snapshot.ep.1"]
 
 
+@pytest.mark.heavy
 def test_a_snapshot_is_gone_back_to_only_once(train, run):
     train(epochs=3)
     whole = weights(run)
@@ -298,6 +304,7 @@ def test_weights_alone_start_a_run_that_then_resumes_itself(train, run, tmp_path
     assert "holds a run already" in result.stderr
 
 
+@pytest.mark.heavy
 def test_ranks_start_under_the_scripts_name(train, tmp_path):
     train(outdir="one", batch_size=8)
     result = train(outdir="two", ngpu=2, device="cpu", backend="chainer")

@@ -131,6 +131,7 @@ def test_the_best_files_have_the_weights_that_were_scored(whole):
     assert weights(whole / "model.loss.best") == weights(whole / f"snapshot.{name}")
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", BEST)
 def test_a_best_file_scores_as_its_record_says(whole, asr_train, run, name):
     figure = name.split(".")[1]
@@ -142,6 +143,7 @@ def test_a_best_file_scores_as_its_record_says(whole, asr_train, run, name):
     assert column(run, figure, "val") == [pytest.approx(score, rel=1e-5)]
 
 
+@pytest.mark.heavy
 def test_going_back_sets_the_future_aside_and_comes_to_the_same_bytes(whole, asr_train, run, copy):
     result = asr_train(resume="run/snapshot.ep.1", **LONG | {"epochs": 1})
     assert "run/set-aside/1" in result.stderr
@@ -163,6 +165,7 @@ def test_going_back_sets_the_future_aside_and_comes_to_the_same_bytes(whole, asr
     assert board(run.parent / "board") == board(whole.parent / "board")
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", ["ep.5", "iter.16"])
 def test_a_new_folder_goes_on_exactly(whole, asr_train, run, name):
     result = asr_train(resume=whole / f"snapshot.{name}", **LONG)
@@ -180,6 +183,7 @@ def test_a_snapshot_by_itself_is_enough_and_what_it_lacks_is_said(whole, asr_tra
     assert log(run) == log(whole)[-2:] and (run / "model.loss.best").exists()
 
 
+@pytest.mark.heavy
 def test_what_was_set_aside_can_be_taken_up_again(whole, asr_train, run, copy):
     asr_train(resume="run/snapshot.ep.6", **LONG | {"epochs": 6})
     asr_train(resume="run/set-aside/1/snapshot.ep.7", **LONG)
@@ -196,6 +200,7 @@ def test_a_damaged_snapshot_changes_nothing(whole, asr_train, run, copy, tmp_pat
         assert digests(run) == digests(whole)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("outdir", ["run", "new"])
 def test_a_command_that_does_not_fit_the_snapshot_changes_nothing(
     whole, asr_train, run, copy, tmp_path, english, outdir
@@ -236,6 +241,7 @@ def test_a_snapshot_is_not_taken_into_espnets_own_folder(whole, asr_train, run):
     assert "of another run" in complaint(result) and digests(run) == before
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("gone", [["checkpoints"], ["checkpoints", "best", "last"]])
 def test_without_checkpoints_only_a_named_snapshot_goes_on(whole, asr_train, run, copy, gone):
     for name in gone:
@@ -249,11 +255,13 @@ def test_without_checkpoints_only_a_named_snapshot_goes_on(whole, asr_train, run
     assert log(run) == log(whole) and (run / "set-aside/1/last").exists() == ("last" not in gone)
 
 
+@pytest.mark.heavy
 def test_ranks_go_back_to_a_snapshot_together(whole, asr_train, run):
     asr_train(resume=whole / "snapshot.ep.6", devices=2, **LONG)
     assert column(run, "loss") == pytest.approx(column(whole, "loss"), rel=1e-3)
 
 
+@pytest.mark.heavy
 def test_a_best_file_from_after_the_last_checkpoint_is_put_right(whole, asr_train, run, copy):
     record = json.loads((run / "best_scores.json").read_text())
     record["model.loss.best"]["iteration"] = 24

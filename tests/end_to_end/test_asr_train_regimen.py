@@ -54,11 +54,13 @@ def test_long_rows_shrink_their_batch_and_minibatches_keeps_the_first(asr_train,
     assert column(run, "step", "val") == [3, 6]
 
 
+@pytest.mark.heavy
 def test_accumulation_ends_with_the_epoch(asr_train, run):
     asr_train(accum_grad=2)
     assert column(run, "utterances") == [8, 4, 8, 4]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("criterion", ["loss", "loss_eps_decay_only"])
 def test_a_worse_epoch_decays_eps_and_may_bring_back_the_best(asr_train, run, criterion):
     asr_train(criterion=criterion, eps=0.01, eps_decay=0.5, epochs=10, keep_last=10)
@@ -72,6 +74,7 @@ def test_a_worse_epoch_decays_eps_and_may_bring_back_the_best(asr_train, run, cr
     assert record(run / "best")["step"] == 3 * (losses.index(min(losses)) + 1)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("key", "event", "figure"),
     [("validation/main/loss_ctc", "val", "ctc_loss"), ("main/acc", "train", "acc")],
@@ -85,6 +88,7 @@ def test_any_logged_value_stops_a_run_early(asr_train, run, key, event, figure):
     assert stale.index(2) == len(costs) - 1 < 59
 
 
+@pytest.mark.heavy
 def test_a_run_resumes_exactly_from_within_an_epoch(asr_train, run, tmp_path):
     flags = {"criterion": "loss", "eps": 0.01, "eps_decay": 0.5, "epochs": 8, "grad_noise": "true"}
     flags |= {"dropout_rate": 0.1, "early_stop_criterion": "main/loss", "patience": 8}
@@ -98,6 +102,7 @@ def test_a_run_resumes_exactly_from_within_an_epoch(asr_train, run, tmp_path):
     assert record(run / "last") == record(tmp_path / "whole" / "last")
 
 
+@pytest.mark.heavy
 def test_each_batch_weighs_the_same_in_a_validation(asr_train, run, tmp_path, english):
     def loss_on(name, rows):
         dev = write_manifest(tmp_path / f"{name}.json", rows)
@@ -109,6 +114,7 @@ def test_each_batch_weighs_the_same_in_a_validation(asr_train, run, tmp_path, en
     assert loss_on("both", short + long) == pytest.approx(sum(means) / 2)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("shard", [None, True])
 def test_two_ranks_take_the_steps_and_decisions_of_one(asr_train, run, tmp_path, shard):
     flags = {"criterion": "loss", "eps": 0.01, "eps_decay": 0.5, "epochs": 8, "maxlen_in": 40}
@@ -122,6 +128,7 @@ def test_two_ranks_take_the_steps_and_decisions_of_one(asr_train, run, tmp_path,
     assert list(map(len, weights(run / "model.loss.best"))) == list(map(len, weights_at(run, 32)))
 
 
+@pytest.mark.heavy
 def test_noise_has_a_deviation_of_one_for_each_pass(asr_train, run):
     asr_train(grad_noise="true", accum_grad=3, epochs=1, eunits=32)
     (moments,) = (run / "checkpoints" / "step-1").glob("optim*.safetensors")
@@ -129,6 +136,7 @@ def test_noise_has_a_deviation_of_one_for_each_pass(asr_train, run):
     assert column(run, "grad_norm") == pytest.approx([(3 * count) ** 0.5], rel=0.03)
 
 
+@pytest.mark.heavy
 def test_noam_starts_at_its_first_step(asr_train, run):
     module = "espnet.nets.pytorch_backend.e2e_asr_transformer:E2E"
     asr_train(
@@ -144,6 +152,7 @@ def test_noam_starts_at_its_first_step(asr_train, run):
     assert column(run, "lr") == pytest.approx(rates)
 
 
+@pytest.mark.heavy
 def test_borrowed_modules_that_are_frozen_stay_as_they_were(asr_train, run, tmp_path):
     asr_train(outdir="lender", epochs=1, seed=5)
     lender = tmp_path / "lender" / "model.loss.best"
@@ -200,6 +209,7 @@ def test_an_encoder_that_gets_other_features_is_warned_of(asr_train, tmp_path):
     assert "will now hear stored features" in back.stderr
 
 
+@pytest.mark.heavy
 def test_the_earliest_of_equal_epochs_is_the_best_everywhere(asr_train, run):
     result = asr_train(eps=1e-30, epochs=3)
     assert len(set(column(run, "acc", "val"))) == 1

@@ -25,6 +25,7 @@ def test_each_epoch_has_every_clip_in_full_passes_of_like_length(stapes, run, fl
     assert "run: 18 steps of 1 pass within --bd 1, on average 2.7 utterances" in notices
 
 
+@pytest.mark.heavy
 def test_a_cap_on_the_rows_holds_beside_the_budget(stapes, run, flags):
     stapes.train(**flags | {"max_batch_size": 3, "epochs": None, "max_steps": 2})
     line = complaint(stapes.train(status=1, **flags))
@@ -34,6 +35,7 @@ def test_a_cap_on_the_rows_holds_beside_the_budget(stapes, run, flags):
     assert sorted(passes(run)) == sorted(expected)
 
 
+@pytest.mark.heavy
 def test_accumulation_joins_passes_and_the_schedule_fits_the_run(stapes, run, flags):
     stapes.train(**flags | {"epochs": 2, "accum": 4, "warmup": 0, "lr": 0.006})
     assert column(run, "epoch") == [0, 0, 0, 1, 1, 1]
@@ -46,6 +48,7 @@ def test_file_order_and_the_quadratic_cost(stapes, run, flags):
     assert passes(run) == [(2, 0.48), (1, 0.48)] * 8
 
 
+@pytest.mark.heavy
 def test_the_budget_changes_between_epochs_but_not_within_one(stapes, run, flags):
     stapes.train(max_steps=2, **{key: flags[key] for key in ("train", "val", "bd", "augment")})
     before = digests(run)
@@ -62,12 +65,14 @@ def test_the_budget_changes_between_epochs_but_not_within_one(stapes, run, flags
         assert sum(counts) == 24 and sum(seconds) == pytest.approx(7.68)
 
 
+@pytest.mark.heavy
 def test_in_file_order_the_budget_changes_anywhere(stapes, run, flags):
     stapes.train(no_shuffle=True, **flags | {"bd": None, "epochs": None, "max_steps": 1})
     stapes.train(no_shuffle=True, **flags | {"bd": 1.5})
     assert column(run, "utterances") == [4, 2, 3, 3, 3, 3, 3, 3]
 
 
+@pytest.mark.heavy
 def test_a_runs_own_config_raises_no_notice_of_idle_options(stapes):
     stapes.train(val=None, max_steps=1)
     notices = stapes.run("train", config="run/config.yaml", max_steps=2).stderr

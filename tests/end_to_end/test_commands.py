@@ -42,6 +42,7 @@ def test_an_empty_reference_counts_insertions(stapes, tmp_path, model, english):
     assert "WER 300.00%" in stapes.train(base=model, val=empty, max_steps=1).stderr
 
 
+@pytest.mark.heavy
 def test_hypotheses_do_not_depend_on_batch_size_order_or_threads(
     stapes, tmp_path, bilingual, english, french
 ):

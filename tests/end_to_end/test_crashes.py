@@ -68,6 +68,7 @@ def half_made(run):
     return found
 
 
+@pytest.mark.heavy
 def test_kills_at_random_moments_change_nothing(program, tmp_path, run):
     flags = NOISY | {"max_steps": 24, "val_interval": 4, "save_interval": 2}
     began = time.monotonic()
@@ -131,6 +132,7 @@ def struck(faulty, command):
     return True
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("fault", "first"), [("full", 1), ("hiccup", 20), ("kill", 40)])
 def test_a_fault_at_any_write_changes_nothing(program, build, tmp_path, run, fault, first):
     flags = NOISY | {"max_steps": 2, "save_interval": 1, "keep_last": 1, "keep_best": 1}
@@ -153,6 +155,7 @@ def test_a_fault_at_any_write_changes_nothing(program, build, tmp_path, run, fau
     assert faults * STRIDE > 100
 
 
+@pytest.mark.heavy
 def test_no_checkpoint_follows_a_line_of_metrics_that_was_lost(nemo, build, tmp_path, run):
     nemo.train(exp="alone")
     for at in count(1):
@@ -166,6 +169,7 @@ def test_no_checkpoint_follows_a_line_of_metrics_that_was_lost(nemo, build, tmp_
     assert history(run) == history(tmp_path / "alone")
 
 
+@pytest.mark.heavy
 def test_no_kill_costs_a_users_files_beside_the_model(nemo, build, tmp_path, run):
     """The run is one that was killed between its last checkpoint and the copy of that to last/.
     Its file system is the hard case: it has no links, and cannot exchange two names."""
@@ -198,6 +202,7 @@ def test_hypotheses_that_cannot_be_written_leave_the_old_ones(nemo, build, tmp_p
     assert NO_SPACE in nemo.run("eval", hyps="/dev/full", status=1, **flags).stderr
 
 
+@pytest.mark.heavy
 def test_results_that_cannot_be_printed_are_an_error(nemo):
     model, audio = FIXTURES / "streaming.nemo", FIXTURES / "tones.flac"
     for command in [

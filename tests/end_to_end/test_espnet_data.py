@@ -131,6 +131,7 @@ def test_a_reference_is_what_the_tokens_spell(stapes, train, tmp_path):
         assert json_lines((tmp_path / "hyps.json").read_text())[0]["text"] is None
 
 
+@pytest.mark.heavy
 def test_train_says_what_augmentation_it_has(stapes, train, tmp_path):
     data = write_data(tmp_path / "data.json", [row("npy", "feats.npy", [20, 6])])
     assert "augmentation" not in train(data, outdir="plain").stderr
@@ -190,6 +191,7 @@ def test_another_family_takes_only_sound_files(stapes, tmp_path, english):
     assert "a nemo model takes audio files, and not ESPnet's filetype npy" in refusal
 
 
+@pytest.mark.heavy
 def test_a_resumed_run_hears_what_an_unbroken_one_does(train, tmp_path, english):
     manifest = write_manifest(tmp_path / "manifest.json", english[:4])
     steps = "{type: speed_perturbation, keep_length: false}, " + MASKS

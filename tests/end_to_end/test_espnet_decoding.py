@@ -56,12 +56,14 @@ def test_the_lists_are_those_of_asr_recog(espnet, model):
             assert row["pred_text"] == row["nbest"][0]["text"]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("model", ["location", "conformer"])
 def test_a_list_does_not_depend_on_the_batch(espnet, model):
     search = {"model": model, "beam_size": 3, "nbest": 5, "lm": LM}
     assert decode(espnet, batch_size=1, **search) == decode(espnet, batch_size=3, **search)
 
 
+@pytest.mark.heavy
 def test_the_default_head_is_what_the_loss_trained(espnet):
     heads = {head: decode(espnet, decoder=head) for head in ("ctc", "attention", "joint")}
     assert heads["ctc"] != heads["attention"] != heads["joint"] != heads["ctc"]
@@ -162,6 +164,7 @@ def always_speaking(run):
     return run / "model.acc.best"
 
 
+@pytest.mark.heavy
 def test_a_long_recording_is_decoded_in_pieces_cut_at_its_pauses(espnet, english):
     rows = write_manifest(espnet.folder / "rows.json", english[:4])
     espnet.run("asr_train", **RUN, train_json=rows, valid_json=rows)

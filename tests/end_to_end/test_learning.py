@@ -39,6 +39,7 @@ def test_the_metrics_have_the_promised_keys_and_count_whole_epochs(stapes, run, 
     assert b"val/dev/wer" in next(run.glob("tensorboard/events.out.tfevents.*")).read_bytes()
 
 
+@pytest.mark.heavy
 def test_accumulation_does_not_change_the_gradient(stapes, tmp_path):
     runs = [tmp_path / f"accum-{accum}" for accum in (1, 2, 8)]
     for run, size in zip(runs, (8, 4, 1), strict=True):
@@ -50,6 +51,7 @@ def test_accumulation_does_not_change_the_gradient(stapes, tmp_path):
         assert math.dist(first_moments(run, 1), whole) < 1e-5 * math.hypot(*whole)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("clip", [0, 0.01, 1000])
 def test_clipping_scales_the_gradient_and_not_its_logged_norm(stapes, run, clip):
     stapes.train(max_steps=1, val=None, clip=clip, betas="0.5,0.9")
@@ -59,6 +61,7 @@ def test_clipping_scales_the_gradient_and_not_its_logged_norm(stapes, run, clip)
     assert applied == pytest.approx(min(clip or norm, norm), rel=1e-4)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("flags", "rates"),
     [
@@ -75,6 +78,7 @@ def test_schedules(stapes, run, flags, rates):
     assert column(run, "lr") == pytest.approx([rate / 1000 for rate in rates])
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("flags", "notice"),
     [
@@ -94,6 +98,7 @@ def test_a_setting_that_comes_to_nothing_is_pointed_out(stapes, flags, notice):
     assert notice in stapes.train(val=None, save_interval=9, **flags).stderr
 
 
+@pytest.mark.heavy
 def test_novograd_learns_under_noams_schedule(stapes, run):
     flags = {"opt": "novograd", "betas": "0.8,0.25", "sched": "noam", "lr": 0.5, "warmup": 4}
     stapes.train(max_steps=30, val_interval=30, **flags)
@@ -106,6 +111,7 @@ def test_novograd_learns_under_noams_schedule(stapes, run):
     assert {len(values) for name, values in moments.items() if name.endswith("_sq")} == {1}
 
 
+@pytest.mark.heavy
 def test_seed_augmentation_dropout_and_shuffling_each_take_effect(stapes, tmp_path, model):
     plain = {"base": model, "augment": "off", "max_steps": 1, "val": None}
     changes = [{}, {"seed": 1}, {"augment": "on"}, {"dropout": 0.1}, {"no_shuffle": True}]
@@ -132,6 +138,7 @@ def test_the_base_stays_best_when_fine_tuning_makes_it_worse(stapes, run, model,
     assert digests(run / "best")[WEIGHTS] == digests(model)[WEIGHTS]
 
 
+@pytest.mark.heavy
 def test_early_stopping_waits_for_a_gain_of_min_delta(stapes, run):
     flags = {"max_steps": 12, "val_interval": 1, "monitor": "loss", "patience": 3}
     assert "Stopped early after step 3" in stapes.train(min_delta=5, **flags).stdout

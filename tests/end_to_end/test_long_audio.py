@@ -66,6 +66,7 @@ def hybrid(build, tmp_path_factory, record):
     return folder / "run"
 
 
+@pytest.mark.heavy
 def test_no_word_is_lost_or_doubled_at_a_seam(nemo, tmp_path, hybrid, record):
     lengths = [1, 61, 2, 200]
     rows = [record(tmp_path / f"{length}.wav", babble(length, length)) for length in lengths]
@@ -73,6 +74,7 @@ def test_no_word_is_lost_or_doubled_at_a_seam(nemo, tmp_path, hybrid, record):
     assert nemo.hypotheses(model=hybrid, data=data, decoder="ctc") == [row["text"] for row in rows]
 
 
+@pytest.mark.heavy
 def test_segments_end_at_pauses_and_are_never_long(nemo, tmp_path, hybrid, record):
     words, sentences = [], []
     for number, seconds in enumerate([8, 4, 12, 8, 12, 4, 12, 8]):
@@ -90,6 +92,7 @@ def test_segments_end_at_pauses_and_are_never_long(nemo, tmp_path, hybrid, recor
     assert [round(s["end"] - s["start"]) for s in segments[-3:]] == [15, 15, 10]
 
 
+@pytest.mark.heavy
 def test_validation_scores_a_long_recording_with_each_head(nemo, tmp_path, run, hybrid, record):
     rows = [record(tmp_path / f"{length}.wav", babble(length)) for length in (70, 1)]
     data = write_manifest(tmp_path / "rows.json", rows)
@@ -125,6 +128,7 @@ def peak_kibibytes(program, *words, **flags):
     return int(peaks[-1])
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("kind", ["whisper", "citrinet", "hybrid", "streaming"])
 def test_memory_does_not_grow_with_the_recording(nemo, tmp_path, record, request, kind):
     model = request.getfixturevalue("model") if kind == "whisper" else fixture(kind)

@@ -64,6 +64,7 @@ def test_what_does_not_go_together_is_refused(nano, tmp_path):
         assert "saved/iter_0005000: the tensor audio_encoder." in line and part in line
 
 
+@pytest.mark.heavy
 def test_the_recipe_trains_the_language_model_on_short_passes(nano, run, tmp_path):
     clip = {"audio_filepath": str(CLIP), "offset": 0, "duration": 0.3, "text": "no"}
     rows = write_manifest(tmp_path / "rows.jsonl", [clip] * 12)

@@ -136,6 +136,7 @@ def test_bad_options_and_tokenizers_are_refused(nano, tmp_path):
     assert "config.json" in complaint(nano.run("info", base, status=1))
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("freeze", [None, "none"])
 def test_sharded_ranks_take_the_steps_of_one_and_resume_within_a_split(nano, tmp_path, freeze):
     """A split of 5 rows ends in a step that leaves one rank without any."""

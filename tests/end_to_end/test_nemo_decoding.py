@@ -29,6 +29,7 @@ def test_each_head_gives_nemos_transcripts(nemo, kind, head):
         )
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("head", ["rnnt", "ctc"])
 @pytest.mark.parametrize("right", [13, 6, 1, 0])
 def test_a_streamed_file_gives_nemos_masked_transcript(nemo, right, head):

@@ -68,6 +68,7 @@ def test_frames_are_counted_after_trimming(nemo, tmp_path, run):
     assert dropped(run).keys() == {1} and column(run, "utterances") == [1, 1]
 
 
+@pytest.mark.heavy
 def test_a_change_of_speed_loses_no_row(nemo, tmp_path, run):
     rows = noise_rows(tmp_path, *[("abcdefghijkl", 45 * HOP)] * 2)
     flags = {"base": fixture("quartznet"), "train": rows, "max_steps": 12, "lr": 0}
@@ -104,6 +105,7 @@ def test_durations_that_cannot_cover_a_clip_drop_it_under_either_loss(nemo, tmp_
     assert len(column(run, "loss")) == 12 and len(set(column(run, "loss"))) == 2
 
 
+@pytest.mark.heavy
 def test_each_step_draws_one_of_the_contexts_that_have_a_chance(nemo, tmp_path, run):
     for right in (6, 0):
         nemo.train(
@@ -132,6 +134,7 @@ def test_a_ctc_weight_of_0_or_1_trains_and_judges_by_one_head(nemo, run, weight,
     assert f"ctc_loss_weight: {weight}" in config_of(run / "last")
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("kind", "prefix"), [("hybrid", "encoder.layers.1"), ("citrinet", "encoder.encoder.1")]
 )
@@ -143,6 +146,7 @@ def test_a_frozen_batch_norm_keeps_its_statistics(nemo, run, kind, prefix):
     assert changed_tensors(fixture(kind), run / "last") == set(names) - frozen
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("kind", "write", "flags"),
     [
@@ -164,6 +168,7 @@ def test_a_run_resumes_exactly_on_other_threads(nemo, tmp_path, run, kind, write
     assert outcome(run) == outcome(tmp_path / "alone")
 
 
+@pytest.mark.heavy
 def test_novograd_has_its_own_betas(nemo, tmp_path):
     for opt, first in [("adamw", 0.9), ("novograd", 0.95)]:
         nemo.train(opt=opt, exp=opt)
@@ -206,6 +211,7 @@ def test_a_tarred_set_trains_as_its_files_do(nemo, tmp_path, english):
     assert "audio_2.tar" in nemo.train(1, train=apart, tars="tars/audio_{0..2}.tar").stderr
 
 
+@pytest.mark.heavy
 def test_every_flag_of_the_fastconformer_script(nemo, run):
     flags = {"base": fixture("streaming"), "val": EQUAL, "name": "a", "lr": 1e-3, "min_lr": 1e-5}
     flags |= {"warmup": 1, "max_steps": 3, "bd": 1600, "devices": 1, "workers": 12, "fuse": 16}

@@ -19,6 +19,7 @@ def clips_with(path, *texts):
     return write_manifest(path, [row | {"text": text} for text in texts])
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("kind", ["hybrid", "tdt", "citrinet"])
 def test_every_head_learns_a_new_vocabulary(nemo, tmp_path, run, english, kind):
     rows = english[:20]
@@ -61,6 +62,7 @@ def test_a_tdt_model_stays_one_with_its_blank_after_the_tokens(nemo, tmp_path, r
         assert line["loss"] == pytest.approx(0.7 * line["rnnt_loss"] + 0.3 * line["ctc_loss"])
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("kind", "pieces"),
     [

@@ -1,5 +1,6 @@
 """--profile."""
 
+import pytest
 from end_to_end.profiles import assert_profile_adds_up, table_of
 from end_to_end.program import outcome
 
@@ -19,6 +20,7 @@ def test_a_run_of_one_step_or_none(stapes, run):
     assert "no step to record" in stapes.train(profile=True, max_steps=1).stderr
 
 
+@pytest.mark.heavy
 def test_each_rank_writes_its_own(stapes, run):
     stapes.train(profile=True, devices=2, shard=True)
     for stem in ("profile", "profile-rank-1"):

@@ -49,6 +49,7 @@ def citrinet(hybrid, tmp_path):
     return hybrid
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("family", ["whisper", "hybrid", "citrinet"])
 def test_any_number_of_ranks_takes_the_same_steps(family, request, tmp_path):
     program = request.getfixturevalue(family)
@@ -67,6 +68,7 @@ def test_any_number_of_ranks_takes_the_same_steps(family, request, tmp_path):
         assert digests(run / "last").keys() == digests(tmp_path / "1/last").keys()
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "flags",
     [
@@ -82,6 +84,7 @@ def test_shards_suit_every_way_of_training(hybrid, tmp_path, flags):
     assert_same_steps(tmp_path / "3-sharded", tmp_path / "1")
 
 
+@pytest.mark.heavy
 def test_a_budget_of_seconds_is_for_each_rank(hybrid, tmp_path):
     hybrid.train(exp="one", val=None, bd=5, buckets=2)
     hybrid.train(exp="two", val=None, bd=2.5, buckets=2, devices=2)
@@ -97,6 +100,7 @@ def test_the_saved_model_is_that_of_one_rank(whisper, tmp_path):
         assert list(ours[name]) == pytest.approx(list(expected[name]), abs=1e-5), name
 
 
+@pytest.mark.heavy
 def test_gradients_are_sent_once_a_step_unless_they_are_sharded(stapes, tmp_path):
     sent = {}
     for shard in (None, True):
@@ -110,7 +114,7 @@ def test_gradients_are_sent_once_a_step_unless_they_are_sharded(stapes, tmp_path
     assert sent[True, 2] > 1.9 * sent[True, 1] > 1.9 * trained
 
 
-@pytest.mark.parametrize("family", ["whisper", "citrinet"])
+@pytest.mark.parametrize("family", ["whisper", pytest.param("citrinet", marks=pytest.mark.heavy)])
 def test_a_checkpoint_resumes_on_any_number_of_ranks(family, request, tmp_path):
     program = request.getfixturevalue(family)
     program.training |= {"val": None, "max_steps": 8, "sched_steps": 8}
@@ -132,6 +136,7 @@ def test_a_checkpoint_resumes_on_any_number_of_ranks(family, request, tmp_path):
         assert_same_steps(tmp_path / name, tmp_path / "1")
 
 
+@pytest.mark.heavy
 def test_unequal_shards_give_each_utterance_once_an_epoch(stapes, run, tmp_path):
     """Each clip has a length of its own, so the seconds of an epoch tell which it had."""
     rows = []
@@ -165,6 +170,7 @@ def test_a_row_that_one_rank_cannot_read_is_dropped_by_all(stapes, tmp_path, eng
     assert_same_steps(tmp_path / "2-sharded", tmp_path / "1")
 
 
+@pytest.mark.heavy
 def test_an_idle_rank_does_not_depend_on_the_first_row(citrinet, tmp_path):
     rows = [json.loads(line) for line in citrinet.training["train"].read_text().splitlines()]
     rows[0] |= {"duration": 0.004, "text": ""}
@@ -174,6 +180,7 @@ def test_an_idle_rank_does_not_depend_on_the_first_row(citrinet, tmp_path):
     assert_same_steps(tmp_path / "2", tmp_path / "1")
 
 
+@pytest.mark.heavy
 def test_position_biases_that_layers_share(hybrid, tmp_path):
     config = edited_config("hybrid", {"untie_biases: true": "untie_biases: false"})
     (tmp_path / "tied.yaml").write_text(config)
@@ -190,6 +197,7 @@ def test_validation_with_fewer_rows_than_ranks(stapes, tmp_path, english):
     assert next(losses) == pytest.approx(next(losses), rel=1e-4)
 
 
+@pytest.mark.heavy
 def test_the_language_is_detected_with_or_without_shards(stapes, model, french, tmp_path):
     flags = {"base": model, "train": write_csv(tmp_path / "fr.csv", french[:6]), "language": None}
     for form in (on_ranks(1), on_ranks(2, True)):
@@ -219,6 +227,7 @@ def test_open_mpi(whisper, build, tmp_path):
         assert_same_steps(tmp_path / form["exp"], tmp_path / "1")
 
 
+@pytest.mark.heavy
 def test_moments_can_be_left_out_of_a_save_or_a_load(stapes, tmp_path):
     stapes.training = stapes.training | {"val": None, "sched_steps": 8, "warmup": 0}
     stapes.train(exp="whole", max_steps=6)
@@ -242,6 +251,7 @@ def test_moments_can_be_left_out_of_a_save_or_a_load(stapes, tmp_path):
     assert column(tmp_path / "unsaved", "loss")[4] != column(tmp_path / "whole", "loss")[4]
 
 
+@pytest.mark.heavy
 def test_the_random_state_can_be_too(stapes, tmp_path):
     stapes.training = stapes.training | {"val": None, "sched_steps": 8, "dropout": 0.2}
     stapes.train(exp="whole")

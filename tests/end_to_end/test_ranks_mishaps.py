@@ -50,6 +50,7 @@ def need_open_mpi(program):
         pytest.skip("it needs Open MPI, which leaks")
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("mpi", "target", "number"),
     [
@@ -68,6 +69,7 @@ def test_a_signal_to_any_rank_saves(stapes, run, tmp_path, mpi, target, number):
     assert checkpoints(run) == column(run, "step")[-1:]
 
 
+@pytest.mark.heavy
 def test_a_signal_to_one_rank_stops_the_others_validation(stapes, run, tmp_path, english):
     many = write_csv(tmp_path / "many.csv", english * 4000)
     process = stapes.start(stapes.training_command(devices=2, val=many, batch_size=1))
@@ -79,6 +81,7 @@ def test_a_signal_to_one_rank_stops_the_others_validation(stapes, run, tmp_path,
     assert not events(run, "val")
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("shard", [None, True])
 def test_killing_a_rank_and_starting_again_gives_the_same_bytes(stapes, run, tmp_path, shard):
     flags = {"devices": 2, "shard": shard, "dropout": 0.1, "batch_size": 2}
@@ -94,6 +97,7 @@ def test_killing_a_rank_and_starting_again_gives_the_same_bytes(stapes, run, tmp
     assert not list(run.glob("checkpoints/.*"))
 
 
+@pytest.mark.heavy
 def test_ranks_do_not_outlive_the_program(stapes, run, tmp_path):
     process = start_until(stapes, stapes.training_command(devices=2, **ENDLESS), run)
     process.kill()
@@ -101,6 +105,7 @@ def test_ranks_do_not_outlive_the_program(stapes, run, tmp_path):
     finish(process, -signal.SIGKILL)
 
 
+@pytest.mark.heavy
 def test_an_error_of_all_ranks_is_named_once(stapes):
     assert "missing.csv" in complaint(stapes.train(status=1, devices=2, train="missing.csv"))
     assert "--freeze" in complaint(stapes.train(status=2, devices=2, freeze="nothing"))
@@ -119,12 +124,14 @@ def test_an_error_of_one_rank_ends_all(stapes, run):
     assert "rank 1: STAPES_MPI=none" in finish(stapes.start(command), 1).stderr
 
 
+@pytest.mark.heavy
 def test_a_signal_through_mpiexec_gives_the_status_of_a_stop(stapes, run):
     process = start_until(stapes, launched(stapes, ENDLESS, ENDLESS), run)
     process.send_signal(signal.SIGUSR1)
     assert "Saved and stopped" in finish(process, 75).stdout
 
 
+@pytest.mark.heavy
 def test_a_signal_before_the_first_step_is_not_lost(stapes, run, tmp_path):
     os.mkfifo(tmp_path / "slow.csv")
     process = stapes.start(stapes.training_command(devices=2, train="slow.csv"))
@@ -134,6 +141,7 @@ def test_a_signal_before_the_first_step_is_not_lost(stapes, run, tmp_path):
     assert not run.exists()
 
 
+@pytest.mark.heavy
 def test_ranks_that_differ_are_refused(stapes, tmp_path, english):
     other = write_csv(tmp_path / "other.csv", english[1:11])
     for flags, cause in [({"train": other}, "--train rows"), ({"lr": 0.1}, "options")]:
@@ -143,6 +151,7 @@ def test_ranks_that_differ_are_refused(stapes, tmp_path, english):
     assert "elsewhere is not on a file system that all ranks share" in said
 
 
+@pytest.mark.heavy
 def test_bad_data_on_one_rank_costs_none_of_the_steps_before(stapes, run, tmp_path, english):
     (tmp_path / "bad.wav").write_text("<html>404</html>")
     rows = [row | {"duration": 0.16} for row in english[:24:3]]
@@ -152,6 +161,7 @@ def test_bad_data_on_one_rank_costs_none_of_the_steps_before(stapes, run, tmp_pa
     assert said.count("rows.json:8") == 1 and checkpoints(run) == [3]
 
 
+@pytest.mark.heavy
 def test_all_skip_a_step_that_is_not_finite_on_one_rank(stapes, poisoned, tmp_path, english):
     rows = [*english[:5], english[5] | {"text": "q" * 12}]
     flags = poisoned | {"train": write_csv(tmp_path / "rows.csv", rows), "max_steps": 7}
@@ -161,6 +171,7 @@ def test_all_skip_a_step_that_is_not_finite_on_one_rank(stapes, poisoned, tmp_pa
     assert_same_steps(tmp_path / "2-sharded", tmp_path / "1")
 
 
+@pytest.mark.heavy
 def test_a_full_disk_on_one_rank_leaves_the_last_checkpoint(stapes, build, run):
     if is_sanitized(stapes):
         pytest.skip("the launcher cannot preload before a sanitizer")
@@ -206,6 +217,7 @@ def test_one_process_loads_no_mpi(stapes, run):
     assert not any("mpi" in name for name in libraries)
 
 
+@pytest.mark.heavy
 def test_ranks_share_out_the_cores(stapes):
     stapes.environment.pop("OMP_NUM_THREADS", None)
 
@@ -251,6 +263,7 @@ def hosts(tmp_path):
             subprocess.run(["ip", "netns", "delete", name], check=False)
 
 
+@pytest.mark.heavy
 def test_two_hosts_train_over_tcp(nemo, hosts, tmp_path):
     names, enter = hosts
     nemo.training |= {"base": fixture("hybrid"), "train": write_clips(tmp_path / "clips.json", 13)}

@@ -24,6 +24,7 @@ def small_model_for(path):
     return {"base": fixture(kind), "tokenizer": "bpe:20"}
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("path", sorted(RECIPES.rglob("*.yaml")), ids=name_of)
 def test_each_recipe_is_accepted(nemo, run, path):
     """A recipe runs on a small model, and an architecture is described."""

@@ -48,6 +48,7 @@ def test_what_a_kill_left_half_made_is_finished_or_removed(stapes, run, left_alo
     assert not list(run.rglob(".partial"))
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "flags", [{"threads": 3, "workers": 0}, {"threads": 2, "workers": 5}, {"recompute": True}]
 )
@@ -56,6 +57,7 @@ def test_threads_workers_and_recomputation_change_nothing(stapes, run, left_alon
     assert outcome(run) == outcome(left_alone)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_the_step_in_hand(stapes, run, tmp_path, number):
     process = stapes.start(stapes.training_command(**OPEN_ENDED | {"max_steps": 10**6}))
@@ -81,6 +83,7 @@ def test_ctrl_c_saves_although_it_also_ends_the_reader_of_the_log(stapes, run):
     assert checkpoints(run) == column(run, "step")[-1:]
 
 
+@pytest.mark.heavy
 def test_the_shortest_time_limit_still_makes_its_way_to_the_same_end(stapes, run, tmp_path):
     flags = NOISY | {"max_steps": 5, "batch_size": 1, "accum": 4}
     stapes.train(exp="alone", **flags)
@@ -93,6 +96,7 @@ def test_the_shortest_time_limit_still_makes_its_way_to_the_same_end(stapes, run
     assert outcome(run) == outcome(tmp_path / "alone")
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "recipe",
     [
@@ -111,6 +115,7 @@ def test_each_recipe_resumes_from_every_step(stapes, run, tmp_path, recipe):
     assert outcome(run) == outcome(tmp_path / "alone")
 
 
+@pytest.mark.heavy
 def test_a_resumed_run_decodes_none_of_the_audio_behind_it(stapes, run, tmp_path, english):
     paths = [Path(shutil.copy(row["audio_filepath"], tmp_path)) for row in english[:12:3]]
     rows = [{"audio_filepath": path.name, "text": "a", "duration": 0.16} for path in paths]
@@ -125,6 +130,7 @@ def test_a_resumed_run_decodes_none_of_the_audio_behind_it(stapes, run, tmp_path
     assert outcome(run) == outcome(tmp_path / "alone")
 
 
+@pytest.mark.heavy
 def test_best_scores_and_patience_carry_over(stapes, run, model):
     flags = {"base": model, "max_steps": 50, "val_interval": 1, "patience": 3, "lr": 1e-5}
     for _ in range(3):

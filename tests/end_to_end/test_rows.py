@@ -113,6 +113,7 @@ def test_too_few_declared_frames_do_not_rule_a_row_out(nemo, run, tmp_path):
     assert column(run, "audio_seconds") == [1] and not (run / "dropped.jsonl").exists()
 
 
+@pytest.mark.heavy
 def test_a_long_list_is_searched_whole_once_a_sample_lacks_a_file(stapes, run, tmp_path, english):
     good = json.dumps(english[0] | {"duration": 0.16}) + "\n"
     gone = json.dumps({"audio_filepath": "gone.wav", "duration": 0.16, "text": "a"}) + "\n"

@@ -87,6 +87,7 @@ def test_a_long_recording_is_heard_in_pieces_and_a_scrap_as_nothing(voice, learn
     assert nothing["text"] == "" and tags_of(nothing) == [None] * 3
 
 
+@pytest.mark.heavy
 def test_a_run_resumes_exactly(voice, tmp_path, english):
     """The rows' form becomes the model's, which the second start must not take for a change."""
     rows = tagged(english[:6], {"with_or_wo_itn": "<|withitn|>"})
@@ -103,6 +104,7 @@ def test_a_run_resumes_exactly(voice, tmp_path, english):
     assert voice.json("info", "run")["itn"] is True
 
 
+@pytest.mark.heavy
 def test_sharded_ranks_take_the_same_steps(voice, tmp_path, english):
     """The second step has one row, so a rank is idle."""
     train = write_csv(tmp_path / "seven.csv", english[:7])

@@ -91,6 +91,7 @@ def test_a_split_is_every_nth_row_in_any_format(stapes, run, tmp_path, rows, wri
     assert "11 of 11 rows" in said and "no row uses" not in said
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("splits", [3, 16])
 def test_each_row_comes_once_an_epoch(stapes, run, tmp_path, rows, splits):
     flags = BY_EPOCHS | {"epochs": 3, "data_splits": splits, "batch_size": 1}
@@ -108,6 +109,7 @@ def test_steps_end_with_their_split_and_epochs_with_the_last(stapes, run):
     assert state_of(run / "checkpoints/step-8")["schedule_length"] == 8
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("size", [{"batch_size": 2}, {"bd": 0.7, "buckets": 2}], ids=str)
 def test_a_resumed_run_has_the_same_bytes_wherever_it_stopped(stapes, run, tmp_path, size):
     flags = OPEN_ENDED | size | {"data_splits": 3}
@@ -119,6 +121,7 @@ def test_a_resumed_run_has_the_same_bytes_wherever_it_stopped(stapes, run, tmp_p
     assert outcome(run) == outcome(tmp_path / "alone")
 
 
+@pytest.mark.heavy
 def test_ranks_take_the_steps_of_one_and_resume_on_another_number(stapes, run, tmp_path):
     flags = OPEN_ENDED | {"data_splits": 3}
     stapes.train(max_steps=8, **flags, **on_ranks(1, batch=2))
@@ -156,6 +159,7 @@ def test_the_readers_notices_come_once(stapes, tmp_path, rows):
     assert said.count("--columns does not apply") == 1
 
 
+@pytest.mark.heavy
 def test_a_list_that_changes_ends_the_run_with_a_checkpoint(stapes, run, tmp_path, rows):
     train = write_manifest(tmp_path / "rows.json", rows)
     changed = write_manifest(tmp_path / "new.json", [*rows[:-1], rows[-1] | {"text": "q"}])
@@ -200,6 +204,7 @@ def test_whisper_judges_the_languages_of_all_splits_together(stapes, tmp_path, r
     assert "language: several" in stapes.train(train=train, **flags).stderr
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("tokenizer", ["bpe:24", "unigram:16"])
 def test_a_tokenizer_learns_from_all_splits(nemo, run, tmp_path, tokenizer):
     flags = {"train": write_clips(tmp_path / "clips.json", 13), "tokenizer": tokenizer}

@@ -101,6 +101,7 @@ def test_control_characters_in_rows_and_paths_do_not_reach_the_screen(
         assert "[2J" in shown and not has_controls(shown), line
 
 
+@pytest.mark.heavy
 def test_what_a_model_writes_is_made_safe_to_show_and_kept_in_json(stapes, tmp_path, english):
     text = "a\x1b\x7f\n\u202e\u200c"
     rows = write_manifest(tmp_path / "rows.json", [english[0] | {"text": text}])
