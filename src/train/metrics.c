@@ -1,11 +1,13 @@
 #include "train/metrics.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "formats/tensorboard.h"
 
 struct Metrics {
@@ -16,6 +18,8 @@ struct Metrics {
     double origin; /* clock_seconds when `elapsed` was 0, had the run never paused */
     bool failed;   /* a line is missing, for this cause */
     Error cause;
+    Symptoms symptoms;
+    Circumstances run; /* without settings, nothing is diagnosed */
 };
 
 /* Each real number of a line is a scalar: train/loss, val/dev/wer. */
@@ -76,6 +80,7 @@ static bool cut_to_state(Metrics *metrics, const RunState *state, Error *error)
     rewind(metrics->file);
     for (json_object *line; ok && (line = next_kept_line(metrics->file, state));
          json_object_put(line)) {
+        symptoms_add_line(&metrics->symptoms, line);
         ok = mirror(metrics, line, true, error);
     }
     return ok &&
@@ -115,6 +120,7 @@ void metrics_close(Metrics *metrics)
     if (metrics->events) {
         event_file_close(metrics->events);
     }
+    symptoms_free(&metrics->symptoms);
     free(metrics->path);
     free(metrics);
 }
@@ -161,20 +167,65 @@ static bool append_line(Metrics *metrics, const char *text, Error *error)
     return false;
 }
 
+static bool record(Metrics *metrics, json_object *line, Error *error)
+{
+    json_set_real(line, "elapsed", round((clock_seconds() - metrics->origin) * 1000) / 1000);
+    AUTO_FREE char *text = json_line(line);
+    if (!append_line(metrics, text, error)) {
+        metrics->failed = true;
+        metrics->cause = *error;
+        return false;
+    }
+    return mirror(metrics, line, false, error);
+}
+
+void metrics_diagnose(Metrics *metrics, Circumstances run)
+{
+    if (metrics) {
+        metrics->run = run;
+    }
+}
+
+static bool look_for(Metrics *metrics, Ailment ailment, int64_t step, Error *error)
+{
+    if (!metrics->run.settings || metrics->symptoms.told[ailment]) {
+        return true;
+    }
+    Diagnosis diagnosis = diagnose(ailment, &metrics->symptoms, &metrics->run, step);
+    AUTO_FREE char *message = diagnosis.message;
+    if (message) {
+        notice("diagnosis at step %" PRId64 ": %s", step, message);
+    }
+    if (!message || diagnosis.parting) {
+        return true;
+    }
+    AUTO_JSON json_object *line = metrics_line("diagnosis", step);
+    json_set_string(line, "kind", AILMENT_NAMES[ailment]);
+    json_set_string(line, "message", message);
+    symptoms_add_line(&metrics->symptoms, line);
+    return record(metrics, line, error);
+}
+
+bool metrics_time_step(Metrics *metrics, int64_t step, double seconds, double waited, Error *error)
+{
+    return !metrics || !symptoms_add_times(&metrics->symptoms, seconds, waited) ||
+           look_for(metrics, AILMENT_WAITING, step, error);
+}
+
 bool metrics_write(Metrics *metrics, json_object *line, Error *error)
 {
     AUTO_JSON json_object *owned = line;
     if (!metrics) {
         return true;
     }
-    json_set_real(owned, "elapsed", round((clock_seconds() - metrics->origin) * 1000) / 1000);
-    AUTO_FREE char *text = json_line(owned);
-    if (!append_line(metrics, text, error)) {
-        metrics->failed = true;
-        metrics->cause = *error;
-        return false;
+    bool ok = true;
+    if (symptoms_add_line(&metrics->symptoms, owned)) {
+        int64_t step = json_object_get_int64(json_member(owned, "step"));
+        for (Ailment ailment = 0; ok && ailment < AILMENT_COUNT; ailment++) {
+            ok = ailment == AILMENT_WAITING || look_for(metrics, ailment, step, error);
+        }
     }
-    return mirror(metrics, owned, false, error);
+    return ok && record(metrics, owned, error);
 }
 
 bool metrics_sync(Metrics *metrics, Error *error)

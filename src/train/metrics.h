@@ -1,6 +1,7 @@
-/* metrics.jsonl, and the TensorBoard events that mirror it. */
+/* metrics.jsonl, the TensorBoard events that mirror it, and the diagnoses that follow from it. */
 #pragma once
 
+#include "train/diagnose.h"
 #include "train/run_folder.h"
 #include "train/train.h"
 
@@ -12,6 +13,12 @@ typedef struct Metrics Metrics;
 Metrics *metrics_open(const RunFolder *folder, const RunState *state, double started,
                       const TrainObserver *observer, Error *error);
 void metrics_close(Metrics *metrics);
+
+/* From now on, tells each diagnosis once, as a notice and as a line. That line comes before the one
+ * that gave rise to it, so the file still ends with the latest figures. */
+void metrics_diagnose(Metrics *metrics, Circumstances run);
+/* Takes a step's wall time and its wait for data, ahead of any line of that step. */
+bool metrics_time_step(Metrics *metrics, int64_t step, double seconds, double waited, Error *error);
 
 /* A line to fill and then give to metrics_write. */
 json_object *metrics_line(const char *event, int64_t step);

@@ -161,6 +161,7 @@ static bool take_step(Trainer *trainer, Loop *loop, Error *error)
     if (!feed_next(trainer, &batch, error)) {
         return false;
     }
+    double waited = clock_seconds() - began;
     profiler_note(trainer->profiler, "waiting for data", began);
     ranks_take_bytes_sent(trainer->ranks);
     trainer->optimizer->epsilon = regimen_epsilon(trainer);
@@ -186,8 +187,9 @@ static bool take_step(Trainer *trainer, Loop *loop, Error *error)
 
     double seconds = clock_seconds() - began;
     show_progress(trainer, loop, result.loss, seconds, batch.seconds);
-    return state->step % trainer->settings->log_interval != 0 ||
-           log_step(trainer, &batch, &result, epoch, seconds, error);
+    return metrics_time_step(trainer->metrics, state->step, seconds, waited, error) &&
+           (state->step % trainer->settings->log_interval != 0 ||
+            log_step(trainer, &batch, &result, epoch, seconds, error));
 }
 
 static bool take_profiled_step(Trainer *trainer, Loop *loop, Error *error)
@@ -286,6 +288,20 @@ static bool has_ended(const Trainer *trainer, Ending *ending)
     return *ending != ENDED_ON_REQUEST || ranks_any(trainer->ranks, trainer_should_stop(trainer));
 }
 
+static Circumstances circumstances_of(const Trainer *trainer)
+{
+    return (Circumstances){
+        .settings = trainer->settings,
+        .decoder = trainer->model->heads[0],
+        .weighs_heads = trainer->model->head_count > 1,
+        .starts_untrained = trainer->state.starts_untrained,
+        /* A regimen's criterion may well gain while the loss rises. */
+        .monitor = regimen_rules(trainer) ? MEASURE_CER : trainer->state.monitor,
+        .warmup = trainer->schedule.warmup,
+        .last_step = trainer->last_step,
+    };
+}
+
 static bool run(Trainer *trainer, Ending *ending, Error *error)
 {
     Loop loop = {.saved = trainer->resumed};
@@ -293,6 +309,7 @@ static bool run(Trainer *trainer, Ending *ending, Error *error)
         trainer->profiler = profiler_new(trainer->graph, trainer->folder.path,
                                          trainer->last_step - trainer->state.step);
     }
+    metrics_diagnose(trainer->metrics, circumstances_of(trainer));
     trainer->hooks.begin();
     while (pause_between_steps(trainer, &loop, error)) {
         if (has_ended(trainer, ending)) {

@@ -112,8 +112,9 @@ def column(run: Path, key: str, event: str = "train") -> list[Any]:
 
 
 def history(run: Path) -> list[Any]:
-    """The metrics without their times."""
+    """The metrics without their times, and without the diagnosis that depends on those."""
     lines = json_lines((run / "metrics.jsonl").read_text())
+    lines = [line for line in lines if line.get("kind") != "waiting_for_data"]
     return [line | {"elapsed": None, "step_seconds": None} for line in lines]
 
 

@@ -22,7 +22,8 @@ MODEL = Path(__file__).parents[2] / "fixtures/nemo/ctc_conformer.nemo"
 def steps_of(stapes, data, run, options):
     paths = ["--base", MODEL, "--train", data, "--exp", run]
     stapes.run("train", *paths, "--augment", "off", "--threads", 1, *options.split())
-    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    lines = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    return [line for line in lines if line["event"] == "train"]
 
 
 def row_of(folder, form, tenths):
