@@ -28,7 +28,7 @@ def test_the_metrics_have_the_promised_keys_and_count_whole_epochs(stapes, run, 
     stapes.train(max_steps=None, epochs=2)
     keys = "event step epoch loss lr grad_norm utterances audio_seconds step_seconds elapsed"
     assert list(events(run, "train")[0]) == keys.split()
-    keys = ["event", "step", "set", "loss", "wer", "cer", "mer", "elapsed"]
+    keys = ["event", "step", "set", "loss", "wer", "cer", "mer", "empty", "elapsed"]
     assert list(events(run, "val")[0]) == keys
     assert column(run, "step") == [1, 2, 3, 4, 5, 6]
     assert column(run, "epoch") == [0, 0, 0, 1, 1, 1]
