@@ -54,6 +54,8 @@ typedef enum RandomUse {
     RANDOM_GRADIENT_NOISE,
     RANDOM_SAMPLING,
     RANDOM_LANGUAGE_QUERY,
+    RANDOM_PACKING,
+    RANDOM_WINDOW,
 } RandomUse;
 
 /* An independent key for the `index`th `use` under `parent`, which may be a seed. */

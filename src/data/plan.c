@@ -292,7 +292,7 @@ static void deal_pass(const PlanRules *rules, Plan *plan, Share pass)
 
 void plan_deal(const PlanRules *rules, Plan *plan, size_t position)
 {
-    while (rules->ranks > 1 && position < rules->utterances) {
+    while (rules->ranks > 1 && rules->seconds && position < rules->utterances) {
         Share pass = {position, plan_pass_end(rules, plan, position)};
         deal_pass(rules, plan, pass);
         position = pass.end;

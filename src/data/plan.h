@@ -1,5 +1,6 @@
 /* Which utterances make up which pass, and which passes a batch. A plan is a pure function of its
- * rules and the epoch, so a checkpoint needs only a position in it. */
+ * rules and the epoch, so a checkpoint needs only a position in it. Where rows are packed, it takes
+ * their windows for utterances. */
 #pragma once
 
 #include <stdbool.h>
@@ -22,7 +23,7 @@ typedef struct PlanRules {
     size_t most; /* utterances in such a pass; 0 is no limit */
     double quadratic;
     size_t buckets;
-    const double *seconds; /* of each utterance */
+    const double *seconds; /* of each utterance; without a budget, NULL makes all alike */
 
     /* Or the batches are given, and an epoch only orders them. `utterances` is their sizes' sum,
      * and a pass joins `pass_size` of them. */

@@ -7,11 +7,10 @@
 #include "data/stored.h"
 #include "models/model.h"
 
-/* Reads one sample more than `most`, which tells a long recording without decoding it. */
-static bool read_window(const Model *model, const Utterance *utterance, size_t most,
-                        Samples *samples, Error *error)
+bool example_read(const Model *model, const AudioClip *clip, size_t most, Samples *samples,
+                  Error *error)
 {
-    AudioReader *reader = audio_open(&utterance->audio, model->sample_rate, error);
+    AudioReader *reader = audio_open(clip, model->sample_rate, error);
     if (!reader) {
         return false;
     }
@@ -98,7 +97,7 @@ static bool fill(const Model *model, ExampleRecipe recipe, Example *example, Err
         return fetch(model, recipe, most, example, error);
     }
     if (!example_check_kind(model, example->utterance, error) ||
-        !read_window(model, example->utterance, most, &samples, error)) {
+        !example_read(model, &example->utterance->audio, most, &samples, error)) {
         return false;
     }
     if (samples.count > most) {

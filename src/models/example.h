@@ -1,4 +1,4 @@
-/* One utterance, made ready for a model. */
+/* One utterance, or a window of several, made ready for a model. */
 #pragma once
 
 #include "base/tokens.h"
@@ -18,6 +18,8 @@ typedef struct Example {
     int frames;
 
     Tokens labels;
+    bool packed;               /* it is a window, and those are all of the decoder's input */
+    int given;                 /* then the first so many are a prompt, which is not learned */
     char *misfit;              /* if set, why the model cannot learn the labels from this audio */
     double counts[MAX_LOSSES]; /* its part of each loss's denominator; 0 without labels */
 } Example;
@@ -32,6 +34,10 @@ typedef struct ExampleRecipe {
 /* Decodes, augments and featurises. Safe on many threads at once. */
 Example example_load(const struct Model *model, const Utterance *utterance, uint64_t key,
                      ExampleRecipe recipe);
+
+/* Reads one sample more than `most`, which tells a long recording without decoding it. */
+bool example_read(const struct Model *model, const AudioClip *clip, size_t most, Samples *samples,
+                  Error *error);
 
 /* Whether the family reads the row itself, and so its speed is never changed here. */
 bool example_is_fetched(const struct Model *model, const Utterance *utterance);

@@ -2,51 +2,12 @@
 #include <string.h>
 
 #include "train/heaviest.h"
-#include "train/trainer.h"
+#include "train/parcel.h"
 
-typedef struct Loaded {
-    Example example; /* first, for example_free */
-    size_t excess;   /* bytes that were borrowed for its features */
-    bool denied;
-} Loaded;
-
-/* What became of one row. The text of its cause follows it. */
-typedef struct Outcome {
-    size_t position;
-    size_t pass;
-    double seconds;
-    Verdict verdict;
-    bool denied;
-    bool unforeseen;
-} Outcome;
-
-/* The memory plan goes by declared durations. A clip that is longer than that must first be granted
- * the memory, and is otherwise left without features. */
-static void load_example(void *context, size_t index, void *item)
+static void load_parcel(void *context, size_t index, void *item)
 {
     Trainer *trainer = context;
-    const Settings *settings = trainer->settings;
-    size_t row = trainer->plan.order[trainer->own_positions.items[index]];
-    const Utterance *utterance = &trainer->training.corpus.utterances.items[row];
-    uint64_t key = plan_utterance_key(&trainer->plan, row);
-    ExampleRecipe recipe = {.labels = true,
-                            .augment = settings->augment,
-                            .perturb_speed = settings->augment && settings->speed_perturb,
-                            .most_seconds = memory_foreseen_seconds(utterance->seconds)};
-    Loaded *loaded = item;
-    loaded->example = example_load(trainer->model, utterance, key, recipe);
-    double seconds = loaded->example.seconds;
-    if (loaded->example.features || loaded->example.problem || seconds > settings->maxdur) {
-        return;
-    }
-    Excess excess = memory_excess(trainer, seconds);
-    loaded->excess = excess.features;
-    loaded->denied = !memory_borrow(trainer, excess.features + excess.decoding);
-    if (!loaded->denied) {
-        recipe.most_seconds = 0;
-        loaded->example = example_load(trainer->model, utterance, key, recipe);
-        memory_repay(trainer, excess.decoding);
-    }
+    parcel_load(trainer, trainer->own_positions.items[index], item);
 }
 
 static Share own_share(const Trainer *trainer, size_t position)
@@ -66,10 +27,10 @@ static void start_loader(Trainer *trainer)
     }
     size_t shares = plan_batches(rules, &trainer->plan, 0) * rules->ranks;
     trainer->loader = loader_start(&(LoaderJob){
-        .load = load_example,
-        .discard = example_free,
+        .load = load_parcel,
+        .discard = parcel_free,
         .context = trainer,
-        .item_size = sizeof(Loaded),
+        .item_size = sizeof(Parcel),
         .end = trainer->own_positions.count,
         .ahead = CEIL_DIV(rules->utterances, shares),
         .workers = (int)trainer->settings->workers,
@@ -105,6 +66,7 @@ static void end_turn(Trainer *trainer)
 {
     loader_stop(TAKE(trainer->loader));
     plan_free(&trainer->plan);
+    filling_free(&trainer->filling);
     free(TAKE(trainer->own_positions.items));
     trainer->own_positions.count = trainer->own_positions.capacity = 0;
 }
@@ -116,52 +78,27 @@ void feed_stop(Trainer *trainer)
     dropped_sum_up(trainer);
 }
 
-/* The decoded audio has the last word, whatever the row declared. */
-static Verdict judge(const Trainer *trainer, const Example *example, Error *cause)
+/* Each outcome is followed by the text of its cause. */
+static void take_parcel(Trainer *trainer, size_t pass, Batch *batch, Buffer *outcomes)
 {
-    if (example->problem) {
-        error_set(cause, "%s", example->problem);
-        return judge_failure(example->utterance);
+    AUTO(parcel_free) Parcel parcel = {0};
+    loader_take(trainer->loader, &parcel);
+    for (size_t i = 0; i < parcel.outcomes.count; i++) {
+        parcel.outcomes.items[i].pass = pass;
+        buffer_append(outcomes, &parcel.outcomes.items[i], sizeof(Outcome));
+        buffer_append(outcomes, parcel.causes.items[i], strlen(parcel.causes.items[i]) + 1);
     }
-    RowRules rules = model_row_rules(trainer->model, trainer->settings, true);
-    Verdict verdict = judge_length(&rules, example->seconds, cause);
-    if (verdict == ROW_USABLE && !example->features) {
-        error_set(cause, "it is longer than the model's window");
-        verdict = ROW_TOO_LONG;
-    } else if (verdict == ROW_USABLE && example->misfit) {
-        error_set(cause, "%s", example->misfit);
-        verdict = example->labels.count > 0 || !example->utterance->stored ? ROW_TOO_MANY_TOKENS
-                                                                           : ROW_NO_TOKENS;
+    for (size_t i = 0; i < parcel.examples.count; i++) {
+        array_push(&batch->examples, parcel.examples.items[i]);
     }
-    if (verdict != ROW_USABLE) {
-        audio_blame(&example->utterance->audio, cause);
-    }
-    return verdict;
-}
-
-static void take_example(Trainer *trainer, Outcome outcome, Batch *batch, Buffer *outcomes)
-{
-    Loaded loaded;
-    loader_take(trainer->loader, &loaded);
-    Error cause = {0};
-    outcome.seconds = loaded.example.seconds;
-    outcome.denied = loaded.denied;
-    outcome.unforeseen = loaded.excess > 0;
-    outcome.verdict = judge(trainer, &loaded.example, &cause);
-    buffer_append(outcomes, &outcome, sizeof outcome);
-    buffer_append(outcomes, cause.message, strlen(cause.message) + 1);
-    batch->excess += loaded.denied ? 0 : loaded.excess;
-    if (outcome.verdict == ROW_USABLE) {
-        array_push(&batch->examples, loaded.example);
-    } else {
-        example_free(&loaded.example);
-    }
+    parcel.examples.count = 0;
+    batch->excess += parcel.excess;
 }
 
 static bool take_note(Trainer *trainer, const Outcome *outcome, const char *cause, Batch *batch,
                       Error *error)
 {
-    size_t row = trainer->plan.order[outcome->position];
+    size_t row = outcome->row;
     const Utterance *utterance = &trainer->training.corpus.utterances.items[row];
     if (outcome->denied) {
         return FAIL(error,
@@ -194,7 +131,7 @@ static bool take_notes(Trainer *trainer, const Buffer *outcomes, Batch *batch, E
         const char *cause = outcomes->data + at + sizeof outcome;
         at += sizeof outcome + strlen(cause) + 1;
         used[outcome.pass] |= outcome.verdict == ROW_USABLE;
-        if (!take_note(trainer, &outcome, cause, batch, error)) {
+        if (outcome.row != NO_ROW && !take_note(trainer, &outcome, cause, batch, error)) {
             return false;
         }
     }
@@ -223,7 +160,7 @@ bool feed_next(Trainer *trainer, Batch *batch, Error *error)
     size_t position = splits_position(trainer);
     for (size_t pass = 0; pass < rules->accum && position < rules->utterances; pass++) {
         for (Share share = own_share(trainer, position); share.begin < share.end; share.begin++) {
-            take_example(trainer, (Outcome){share.begin, pass}, batch, &outcomes);
+            take_parcel(trainer, pass, batch, &outcomes);
         }
         array_push(&batch->pass_ends, (int)batch->examples.count);
         position = plan_pass_end(rules, &trainer->plan, position);
@@ -233,7 +170,7 @@ bool feed_next(Trainer *trainer, Batch *batch, Error *error)
         return false;
     }
     state->position = (int64_t)(trainer->turn.position + position);
-    if ((size_t)state->position == splits_epoch_rows(trainer)) {
+    if ((size_t)state->position == splits_epoch_positions(trainer)) {
         feed_stop(trainer);
         state->epoch++;
         state->position = 0;

@@ -8,6 +8,7 @@
 typedef struct Clip {
     const Utterance *utterance;
     FeatureShape features;
+    bool packed; /* it stands for a window that is as full as any can be */
 } Clip;
 
 typedef ARRAY(Clip) Clips;

@@ -25,6 +25,16 @@ static bool refuse(const Trainer *trainer, Error *error)
                 trainer->folder.path, cause.message, trainer->folder.path);
 }
 
+void resume_keep_packing(const Trainer *trainer)
+{
+    json_object *saved = NULL;
+    bool knew_of_it = json_object_object_get_ex(trainer->state.settings, "pack", &saved);
+    if (trainer->resumed && (saved || !knew_of_it)) {
+        settings_default(trainer->settings, &trainer->settings->pack,
+                         json_object_get_boolean(saved) ? "on" : "off");
+    }
+}
+
 bool resume_check_base(const Trainer *trainer, Error *error)
 {
     const char *base = trainer->settings->base;
@@ -117,6 +127,9 @@ static bool check_order(const Trainer *trainer, Error *error)
 {
     const Settings *settings = trainer->settings;
     const RunState *state = &trainer->state;
+    if (settings->pack && !json_member(state->settings, "pack")) {
+        return FAIL(error, "--pack was false and is now true");
+    }
     const char *changed = NULL;
     double before = json_object_get_double(json_member(state->settings, "bd"));
     if (trainer->rules.budget != before * (double)state->batch_ranks) {

@@ -3,12 +3,14 @@
 #include <math.h>
 
 #include "base/random.h"
+#include "models/window.h"
 #include "train/trainer.h"
 
 static void let_go(Trainer *trainer)
 {
     corpus_free(&trainer->training.corpus);
     free(TAKE(trainer->seconds));
+    packing_free(&trainer->packing);
     trainer->splits.held = trainer->splits.count;
 }
 
@@ -22,10 +24,28 @@ static bool read_split(const Trainer *trainer, size_t index, bool quiet, Corpus 
     return corpus_read_all(corpus, settings->train.items, settings->train.count, &options, error);
 }
 
+/* Turns rules for rows into rules for their windows, which all cost the same. */
+static void pack_rows(Trainer *trainer)
+{
+    const Corpus *corpus = &trainer->training.corpus;
+    PlanRules *rules = &trainer->rules;
+    if (!trainer->packing.rows) {
+        AUTO_FREE Burden *burdens = allocate(corpus->utterances.count, sizeof *burdens);
+        Model *model = trainer->model;
+        PackingRules own =
+            window_rules(model, model->family->packer->weigh(model, corpus, burdens));
+        own.shuffle = rules->shuffle;
+        own.seed = rules->seed;
+        trainer->packing = packing_new(&own, corpus, trainer->seconds, burdens);
+    }
+    rules->utterances = trainer->packing.windows;
+    rules->seconds = NULL;
+}
+
 static void make_rules(Trainer *trainer)
 {
     const Settings *settings = trainer->settings;
-    const Splits *splits = &trainer->splits;
+    Splits *splits = &trainer->splits;
     const Corpus *corpus = &trainer->training.corpus;
     if (!trainer->seconds) {
         trainer->seconds = allocate(corpus->utterances.count, sizeof *trainer->seconds);
@@ -61,6 +81,10 @@ static void make_rules(Trainer *trainer)
             rules->utterances += trainer->batches.items[i].count;
         }
     }
+    if (settings->pack) {
+        pack_rows(trainer);
+    }
+    splits->items[splits->held].positions = trainer->rules.utterances;
 }
 
 /* Learns what will be needed of rows that were just judged, and may soon be gone. */
@@ -217,10 +241,11 @@ static Turn find_turn(const Trainer *trainer, int64_t epoch, size_t index, size_
     Turn turn = {plan.order[0]};
     for (size_t next = 1; next < splits->count && turn.split != index; next++) {
         const Split *split = &splits->items[turn.split];
-        if (position < turn.position + split->rows) {
+        if (position < turn.position + split->positions) {
             break;
         }
-        turn = (Turn){plan.order[next], turn.position + split->rows, turn.batches + split->batches};
+        turn = (Turn){plan.order[next], turn.position + split->positions,
+                      turn.batches + split->batches};
     }
     return turn;
 }
@@ -239,6 +264,9 @@ bool splits_begin_turn(Trainer *trainer, Error *error)
     }
     trainer->plan = plan_epoch(&trainer->rules, state->epoch);
     plan_deal(&trainer->rules, &trainer->plan, splits_position(trainer));
+    if (trainer->settings->pack) {
+        trainer->filling = packing_fill(&trainer->packing, state->epoch);
+    }
     trainer->splits.items[trainer->turn.split].batches =
         plan_batches(&trainer->rules, &trainer->plan, 0);
     return true;
@@ -247,6 +275,15 @@ bool splits_begin_turn(Trainer *trainer, Error *error)
 size_t splits_position(const Trainer *trainer)
 {
     return (size_t)trainer->state.position - trainer->turn.position;
+}
+
+size_t splits_epoch_positions(const Trainer *trainer)
+{
+    size_t positions = 0;
+    for (size_t i = 0; i < trainer->splits.count; i++) {
+        positions += trainer->splits.items[i].positions;
+    }
+    return positions;
 }
 
 size_t splits_epoch_rows(const Trainer *trainer)

@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 
 #include "data/loader.h"
+#include "data/packing.h"
 #include "data/plan.h"
 #include "eval/evaluate.h"
 #include "train/metrics.h"
@@ -45,9 +46,10 @@ typedef struct Ruling {
 
 /* What stays known of a split while its rows are not in memory. */
 typedef struct Split {
-    size_t first;   /* how many rows are in use in the splits below it */
-    size_t rows;    /* in use; may be 0 */
-    size_t batches; /* in every epoch */
+    size_t first;     /* how many rows are in use in the splits below it */
+    size_t rows;      /* in use; may be 0 */
+    size_t positions; /* in every epoch: its rows, or their windows */
+    size_t batches;   /* likewise */
     uint32_t checksum;
     ARRAY(Ruling) rulings;
 } Split;
@@ -65,7 +67,7 @@ typedef struct Splits {
 /* Where a split comes in an epoch. */
 typedef struct Turn {
     size_t split;
-    size_t position; /* the rows before it */
+    size_t position; /* the positions before it */
     size_t batches;  /* likewise */
 } Turn;
 
@@ -99,9 +101,11 @@ typedef struct Trainer {
 
     double *seconds;  /* of the rows in hand, for the rules */
     BatchSet batches; /* of a regimen that has them */
+    Packing packing;  /* of those rows, with --pack; the rules then count its windows */
     PlanRules rules;
     Turn turn;                   /* the one that the state's position is in */
     Plan plan;                   /* of that turn */
+    Filling filling;             /* likewise, with --pack */
     ARRAY(size_t) own_positions; /* this rank's, in the rest of it */
     Loader *loader;              /* over those; NULL between turns */
     size_t unusable;             /* the rows of this epoch that were loaded in vain */
@@ -139,6 +143,8 @@ Turn splits_turn_of(const Trainer *trainer, size_t index, int64_t epoch);
 /* The state's position in the plan. */
 size_t splits_position(const Trainer *trainer);
 /* The positions of a whole epoch. */
+size_t splits_epoch_positions(const Trainer *trainer);
+/* How many rows it loads. */
 size_t splits_epoch_rows(const Trainer *trainer);
 /* The batches of a whole epoch, and those that are left of the state's. */
 int64_t splits_epoch_steps(const Trainer *trainer);
@@ -188,6 +194,8 @@ bool memory_review_step(Trainer *trainer, const Fit *fit, Error *error);
 
 /* resume.c: whether the command at hand may continue the run that is in the folder. */
 
+/* Before the model gives its defaults: a run packs as it did, whatever the default is now. */
+void resume_keep_packing(const Trainer *trainer);
 bool resume_check_base(const Trainer *trainer, Error *error);
 bool resume_check_splits(const Trainer *trainer, Error *error);
 bool resume_check_data(const Trainer *trainer, uint32_t train_checksum, uint32_t val_checksum,

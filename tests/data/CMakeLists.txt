@@ -1,4 +1,4 @@
-stapes_tests(data loader plan tarred)
+stapes_tests(data loader packing plan tarred)
 stapes_tests(data plan_properties)
 
 add_library(corpus_expectations STATIC expect.c)

@@ -4,7 +4,7 @@ target_link_libraries(stapes_test_results PUBLIC stapes_models)
 
 add_library(stapes_test_rig STATIC espnet_rig.c rig.c)
 target_link_libraries(stapes_test_rig PUBLIC stapes_backends stapes_train stapes_test_support)
-stapes_tests(models decoding fitting folders full_device long_audio prompt training USES stapes_test_rig)
+stapes_tests(models decoding fitting folders full_device long_audio prompt training windows USES stapes_test_rig)
 stapes_tests(models nemo_contexts nemo_networks nemo_stream USES stapes_test_rig stapes_test_results)
 stapes_tests(models espnet_networks USES stapes_test_rig stapes_test_results)
 stapes_tests(models llm USES stapes_test_rig stapes_test_results stapes_test_workbench)

@@ -146,13 +146,32 @@ static double default_rate(int width)
     return 5e-6;
 }
 
+/* A run that resumes has already been given the value that it began with. */
+static bool apply_packing(Whisper *whisper, Settings *settings, Error *error)
+{
+    bool able = whisper_can_pack(whisper);
+    if (settings_source(settings, &settings->pack) == SOURCE_NONE) {
+        settings_default(settings, &settings->pack, able && settings->bd == 0 && getenv("X_PACK") ? "on" : "off");
+    }
+    whisper->packs = settings->pack;
+    if (settings->pack && settings->bd > 0) {
+        return FAIL_USAGE(error, "--bd counts single clips; give --pack off with it, or count "
+                                 "packed windows with --batch-size");
+    }
+    return able || !settings->pack ||
+           FAIL_USAGE(error, "--pack on needs timestamp tokens, which the model lacks");
+}
+
 static bool apply_settings(Whisper *whisper, Settings *settings, Error *error)
 {
     WhisperConfig *config = &whisper->config;
     double window = (double)whisper->model.window_samples / config->sample_rate;
     int room = config->decoder.positions - prompt_length(&whisper->prompt, false);
     bool training = settings->command == COMMAND_TRAIN;
-    settings_default(settings, &settings->batch_size, training ? "4" : "8");
+    if (training && !apply_packing(whisper, settings, error)) {
+        return false;
+    }
+    settings_default(settings, &settings->batch_size, "%d", !training ? 8 : whisper->packs ? 2 : 4);
     settings_default(settings, &settings->max_tokens, "%d", whisper->prompt.max_tokens);
     if (training) {
         settings_default(settings, &settings->maxdur, "%.17g", window);
@@ -266,10 +285,19 @@ static FeatureShape feature_shape(const Model *model, size_t samples)
     return (FeatureShape){whisper_frames(config), config->mel_bins};
 }
 
-static void featurize(const Model *model, const Samples *samples, bool augment, Example *example)
+void whisper_mask(const Whisper *whisper, uint64_t key, size_t start, size_t end, float *features)
 {
     static const SpecAugment masks = {
         .frequency_masks = 2, .frequency_width = 10, .time_masks = 2, .time_share = 0.05};
+    const WhisperConfig *config = &whisper->config;
+    size_t first = start / config->hop;
+    spec_augment(&masks, random_key(key, RANDOM_SPEC_AUGMENT, 0),
+                 features + first * config->mel_bins, (int)(end / config->hop - first),
+                 config->mel_bins);
+}
+
+static void featurize(const Model *model, const Samples *samples, bool augment, Example *example)
+{
     const Whisper *whisper = (const Whisper *)model;
     const WhisperConfig *config = &whisper->config;
     example->frames = whisper_frames(config);
@@ -277,8 +305,7 @@ static void featurize(const Model *model, const Samples *samples, bool augment, 
     log_mel_whisper(whisper->log_mel, samples->items, samples->count, example->frames,
                     example->features);
     if (augment) {
-        spec_augment(&masks, random_key(example->key, RANDOM_SPEC_AUGMENT, 0), example->features,
-                     (int)(samples->count / config->hop), config->mel_bins);
+        whisper_mask(whisper, example->key, 0, samples->count, example->features);
     }
 }
 
@@ -296,6 +323,7 @@ const Family WHISPER_FAMILY = {
     .label = whisper_label,
     .feature_shape = feature_shape,
     .featurize = featurize,
+    .packer = &WHISPER_PACKER,
     .add_losses = whisper_add_losses,
     .transcribe = whisper_transcribe,
 };

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "models/whisper/decode.h"
+#include "ops/movement.h"
 #include "tensor/exchange.h"
 #include "text/languages.h"
 
@@ -264,14 +265,87 @@ bool whisper_adapt(Model *model, Graph *g, const Corpus *training, Settings *set
     return true;
 }
 
+int whisper_count_tokens(const Whisper *whisper, const char *text, WordCache *cache, Tokens *tokens)
+{
+    WordEncoder encoder = {.encode = encode_word, .tokenizer = whisper->tokenizer};
+    AUTO(buffer_free) Buffer unknown = {0};
+    tokens->count = 0;
+    return word_cache_encode(cache, &encoder, text, tokens, &unknown)
+               ? (int)tokens->count
+               : whisper->config.decoder.positions;
+}
+
+static bool writes_spaces(const Whisper *whisper, const Utterance *row)
+{
+    const Prompt *prompt = &whisper->prompt;
+    const char *code = prompt_language_code(prompt, whisper_row_language(whisper, row));
+    return !code || prompt->task == prompt->translate || language_has_spaces(code);
+}
+
+static bool may_open(const Prompt *prompt, int32_t token)
+{
+    for (size_t i = 0; i < prompt->suppressed_first.count; i++) {
+        if (prompt->suppressed_first.items[i] == token) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Clips that are joined need a space between them, and Whisper itself begins each segment with one.
+ * Single clips are taught without, as transformers teaches them. */
+bool whisper_spell(const Whisper *whisper, const Utterance *row, bool opens, Tokens *tokens)
+{
+    Error does_not_fit;
+    if (whisper->packs && row->text[0] && writes_spaces(whisper, row)) {
+        AUTO_FREE char *spaced = string_format(" %s", row->text);
+        if (encode_text(whisper, spaced, tokens, &does_not_fit) == ROW_USABLE &&
+            (!opens || may_open(&whisper->prompt, tokens->items[0]))) {
+            return true;
+        }
+    }
+    return encode_text(whisper, row->text, tokens, &does_not_fit) == ROW_USABLE;
+}
+
 void whisper_label(const Model *model, Example *example)
 {
     const Whisper *whisper = (const Whisper *)model;
-    Error does_not_fit;
-    if (encode_text(whisper, example->utterance->text, &example->labels, &does_not_fit) ==
-        ROW_USABLE) {
+    if (whisper_spell(whisper, example->utterance, true, &example->labels)) {
         example->counts[0] = label_count(whisper, &example->labels);
     }
+}
+
+/* The decoder's input for a pass, and what is to be learned from it. */
+typedef struct Lesson {
+    Tokens inputs;
+    Tokens rows;    /* of those, the ones that have a target */
+    Tokens targets; /* for each of these */
+} Lesson;
+
+static void lesson_free(Lesson *lesson)
+{
+    tokens_free(&lesson->inputs);
+    tokens_free(&lesson->rows);
+    tokens_free(&lesson->targets);
+}
+
+/* Returns the length of the example's input. */
+static int32_t lesson_add(Lesson *lesson, const Prompt *prompt, const Example *example,
+                          int32_t language)
+{
+    Tokens *inputs = &lesson->inputs;
+    size_t first = inputs->count;
+    if (!example->packed) {
+        prompt_append(prompt, language, false, inputs);
+    }
+    for (size_t i = 0; i < example->labels.count; i++) {
+        array_push(inputs, example->labels.items[i]);
+    }
+    for (size_t i = first + example->given; i < inputs->count; i++) {
+        array_push(&lesson->rows, (int32_t)i);
+        array_push(&lesson->targets, i + 1 < inputs->count ? inputs->items[i + 1] : prompt->end);
+    }
+    return (int32_t)(inputs->count - first);
 }
 
 void whisper_score(const Whisper *whisper, Graph *g, const EncodedWindows *encoded,
@@ -281,25 +355,14 @@ void whisper_score(const Whisper *whisper, Graph *g, const EncodedWindows *encod
     AUTO_FREE int *scored = allocate(windows, sizeof *scored);
     AUTO_FREE int32_t *lengths = allocate(windows, sizeof *lengths);
     AUTO_FREE uint64_t *keys = allocate(windows, sizeof *keys);
-    AUTO(tokens_free) Tokens inputs = {0};
-    AUTO(tokens_free) Tokens targets = {0};
+    AUTO(lesson_free) Lesson lesson = {0};
     int count = 0;
     for (int w = 0; w < windows; w++) {
-        const Example *example = examples[w];
-        if (example->counts[0] == 0) {
-            continue;
+        if (examples[w]->counts[0] > 0) {
+            scored[count] = w;
+            lengths[count] = lesson_add(&lesson, &whisper->prompt, examples[w], languages[w]);
+            keys[count++] = examples[w]->key;
         }
-        size_t first = inputs.count;
-        prompt_append(&whisper->prompt, languages[w], false, &inputs);
-        for (size_t i = 0; i < example->labels.count; i++) {
-            array_push(&inputs, example->labels.items[i]);
-        }
-        for (size_t i = first + 1; i <= inputs.count; i++) {
-            array_push(&targets, i < inputs.count ? inputs.items[i] : whisper->prompt.end);
-        }
-        scored[count] = w;
-        lengths[count] = (int32_t)(inputs.count - first);
-        keys[count++] = example->key;
     }
     if (count == 0) {
         return;
@@ -308,9 +371,12 @@ void whisper_score(const Whisper *whisper, Graph *g, const EncodedWindows *encod
     TransformerInputs text = {.causal = true, .memory = encoded->states};
     text.sequences = sequences_new(g, count, lengths, keys);
     text.memory_sequences = encoded_subset(g, encoded, scored, count);
-    Tensor *states = whisper_decode(g, &whisper->network, inputs.items, &text);
-    cross_entropy(g, &(Linear){whisper->network.projection}, states, (Targets){targets.items},
-                  loss);
+    Tensor *states = whisper_decode(g, &whisper->network, lesson.inputs.items, &text);
+    if (lesson.rows.count < lesson.inputs.count) {
+        states = gather_rows(g, states, lesson.rows.items, (int)lesson.rows.count);
+    }
+    cross_entropy(g, &(Linear){whisper->network.projection}, states,
+                  (Targets){lesson.targets.items}, loss);
     scope_close(g, scope, NULL);
 }
 

@@ -6,6 +6,7 @@
 #include "models/whisper/network.h"
 #include "models/whisper/policy.h"
 #include "models/whisper/prompt.h"
+#include "models/window.h"
 
 /* What the admitted training rows hold. */
 typedef struct Survey {
@@ -26,10 +27,22 @@ typedef struct Whisper {
     Bpe *tokenizer;
     LogMel *log_mel;
     bool language_given; /* by the user, so that it overrides the rows' */
+    bool packs;          /* it is being trained on packed windows */
     int max_tokens;
     DecodingPolicy policy;
     Survey survey;
 } Whisper;
+
+/* family.c */
+
+/* SpecAugment, on the frames of a clip that lies between these samples. */
+void whisper_mask(const Whisper *whisper, uint64_t key, size_t start, size_t end, float *features);
+
+/* packing.c */
+
+extern const Packer WHISPER_PACKER;
+/* Whether the model has a timestamp for all of its window. */
+bool whisper_can_pack(const Whisper *whisper);
 
 /* training.c */
 
@@ -39,6 +52,12 @@ Verdict whisper_admit(Model *model, const Utterance *utterance, Admission *admis
 bool whisper_admit_set(Model *model, Error *error);
 bool whisper_adapt(Model *model, Graph *g, const Corpus *training, Settings *settings,
                    Error *error);
+/* Sets `tokens` to the text's, and returns their count. */
+int whisper_count_tokens(const Whisper *whisper, const char *text, WordCache *cache,
+                         Tokens *tokens);
+/* Sets them to those that a row is to teach, or fails if they do not fit. `opens` says that they
+ * follow the prefix at once. */
+bool whisper_spell(const Whisper *whisper, const Utterance *row, bool opens, Tokens *tokens);
 void whisper_label(const Model *model, Example *example);
 void whisper_add_losses(const Model *model, Graph *g, const Example *examples, int count,
                         const Loss *losses);
