@@ -29,6 +29,7 @@ from typing import Any
 
 from pairs import (
     BUILD,
+    TUNED_ALLOCATOR,
     Run,
     alternate,
     launch,
@@ -46,7 +47,7 @@ PARITY = Path(__file__).resolve().parents[1] / "tests" / "parity"
 PEER_PATH = f"{PARITY}:{PARITY / 'nemo'}"
 ALLOCATORS = {
     "default": {},
-    "tuned": {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)},
+    "tuned": TUNED_ALLOCATOR,
 }
 BATCH_SECONDS = 60
 BUCKET_SECONDS = 1.5

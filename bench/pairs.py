@@ -14,6 +14,8 @@ from statistics import mean, median
 from typing import Any
 
 BUILD = Path(os.environ.get("STAPES_BUILD", Path(__file__).parents[1] / "build"))
+# glibc then keeps the memory that PyTorch frees, which spares it the page faults of every step.
+TUNED_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 
 
 @dataclass

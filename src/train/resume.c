@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "base/counted.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "settings/config.h"
@@ -159,19 +160,19 @@ bool resume_check_settings(const Trainer *trainer, Error *error)
         return refuse(trainer, error);
     }
     if (resume_batch_ranks(trainer) != ranks_count(trainer->ranks)) {
-        notice("the global batch stays as it was on %" PRId64 " rank%s; another %s would "
-               "count for each of the present ranks",
-               state->batch_ranks, state->batch_ranks == 1 ? "" : "s",
+        notice("the global batch stays as it was on %s; another %s would count for each of the "
+               "present ranks",
+               counted(state->batch_ranks, "rank").text,
                trainer->settings->bd > 0 ? "--bd" : "--batch-size");
     }
     Schedule old = schedule_from(trainer->settings, trainer->model, state->schedule_length);
     bool falls_to_end = old.shape == SCHEDULE_LINEAR || old.shape == SCHEDULE_COSINE;
     if (old.length != trainer->schedule.length && state->step < trainer->last_step &&
         (falls_to_end || old.warmup != trainer->schedule.warmup)) {
-        notice("the schedule is now %" PRId64 " steps long instead of %" PRId64 ", so step %" PRId64
+        notice("the schedule is now %s long instead of %" PRId64 ", so step %" PRId64
                " has a rate of %.3g where it would have had %.3g; --sched-steps %" PRId64
                " keeps the old one",
-               trainer->schedule.length, old.length, state->step + 1,
+               counted(trainer->schedule.length, "step").text, old.length, state->step + 1,
                schedule_rate(&trainer->schedule, state->step), schedule_rate(&old, state->step),
                old.length);
     }
