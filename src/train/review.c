@@ -146,15 +146,21 @@ static char *batch_text(const Trainer *trainer)
                              (double)rules->utterances / (double)splits_epoch_steps(trainer),
                              counted(rules->batches->count, "batch").text);
     }
+    double steps = (double)splits_epoch_steps(trainer);
+    AUTO_FREE char *mean =
+        string_format("on average %.1f utterances and %.1f s of audio",
+                      (double)trainer->splits.rows / steps, trainer->training.seconds / steps);
+    if (trainer->settings->pack) {
+        return string_format("%s, %s",
+                             counted(rules->pass_size * rules->accum, "packed window").text, mean);
+    }
     if (rules->budget == 0) {
         return string_copy(counted(rules->pass_size * rules->accum, "utterance").text);
     }
     double bd = trainer->settings->bd;
-    double steps = (double)splits_epoch_steps(trainer);
-    return string_format("%s within %s%g%s, on average %.1f utterances and %.1f s of audio",
-                         counted(rules->accum, "pass").text, rules->budget == bd ? "--bd " : "",
-                         rules->budget, rules->budget == bd ? "" : " s for all ranks",
-                         (double)trainer->splits.rows / steps, trainer->training.seconds / steps);
+    return string_format("%s within %s%g%s, %s", counted(rules->accum, "pass").text,
+                         rules->budget == bd ? "--bd " : "", rules->budget,
+                         rules->budget == bd ? "" : " s for all ranks", mean);
 }
 
 static void warn_of_rates(const Trainer *trainer)
