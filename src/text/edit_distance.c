@@ -25,8 +25,20 @@ typedef struct Slopes {
 
 typedef struct Aligner {
     Edits *edits;
-    uint64_t *rows_of; /* for each symbol, its rows in the block in hand; zero between blocks */
+    EditScript *script; /* may be NULL */
+    uint64_t *rows_of;  /* for each symbol, its rows in the block in hand; zero between blocks */
 } Aligner;
+
+/* Edits are taken from the last to the first. */
+static void take(const Aligner *aligner, Edit edit, ptrdiff_t count)
+{
+    aligner->edits->substitutions += edit == EDIT_SUBSTITUTION ? count : 0;
+    aligner->edits->deletions += edit == EDIT_DELETION ? count : 0;
+    aligner->edits->insertions += edit == EDIT_INSERTION ? count : 0;
+    for (ptrdiff_t i = 0; aligner->script && i < count; i++) {
+        array_push(aligner->script, edit);
+    }
+}
 
 static int32_t symbol(Sequence sequence, ptrdiff_t index)
 {
@@ -125,20 +137,21 @@ static void trace(const Aligner *aligner, Sequence reference, Sequence hypothesi
         while (i > 0 && j > start) {
             const Slopes *column = &table[(j - start) * blocks];
             if (slope(column, i - 1) > 0) {
-                aligner->edits->deletions++;
+                take(aligner, EDIT_DELETION, 1);
                 i--;
             } else if (slope(column - blocks, i - 1) < 0) {
-                aligner->edits->insertions++;
+                take(aligner, EDIT_INSERTION, 1);
                 j--;
             } else {
                 i--;
                 j--;
-                aligner->edits->substitutions += symbol(reference, i) != symbol(hypothesis, j);
+                bool same = symbol(reference, i) == symbol(hypothesis, j);
+                take(aligner, same ? EDIT_NONE : EDIT_SUBSTITUTION, 1);
             }
         }
     }
-    aligner->edits->deletions += i;
-    aligner->edits->insertions += j;
+    take(aligner, EDIT_DELETION, i);
+    take(aligner, EDIT_INSERTION, j);
 }
 
 typedef struct Cut {
@@ -173,40 +186,60 @@ static Cut find_cut(const Aligner *aligner, Sequence reference, Sequence head, S
 /* The distance is known to be at most `bound`. */
 static void align(const Aligner *aligner, Sequence reference, Sequence hypothesis, ptrdiff_t bound)
 {
+    ptrdiff_t common_start = 0;
     while (reference.length > 0 && hypothesis.length > 0 &&
            symbol(reference, 0) == symbol(hypothesis, 0)) {
         reference = part(reference, 1, reference.length);
         hypothesis = part(hypothesis, 1, hypothesis.length);
+        common_start++;
     }
     while (reference.length > 0 && hypothesis.length > 0 &&
            symbol(reference, reference.length - 1) == symbol(hypothesis, hypothesis.length - 1)) {
         reference.length--;
         hypothesis.length--;
-    }
-    if (reference.length == 0 || hypothesis.length == 0) {
-        aligner->edits->deletions += reference.length;
-        aligner->edits->insertions += hypothesis.length;
-        return;
+        take(aligner, EDIT_NONE, 1);
     }
     ptrdiff_t band = MIN(reference.length, 2 * bound + 1);
-    if (band * hypothesis.length < CUT_CELLS || reference.length < CUT_ROWS ||
-        hypothesis.length < CUT_COLUMNS) {
+    if (reference.length == 0 || hypothesis.length == 0) {
+        take(aligner, EDIT_DELETION, reference.length);
+        take(aligner, EDIT_INSERTION, hypothesis.length);
+    } else if (band * hypothesis.length < CUT_CELLS || reference.length < CUT_ROWS ||
+               hypothesis.length < CUT_COLUMNS) {
         trace(aligner, reference, hypothesis);
-        return;
+    } else {
+        Sequence head = part(hypothesis, 0, hypothesis.length / 2);
+        Sequence tail = part(hypothesis, head.length, hypothesis.length);
+        Cut cut = find_cut(aligner, reference, head, tail);
+        align(aligner, part(reference, cut.row, reference.length), tail, cut.after);
+        align(aligner, part(reference, 0, cut.row), head, cut.before);
     }
-    Sequence head = part(hypothesis, 0, hypothesis.length / 2);
-    Sequence tail = part(hypothesis, head.length, hypothesis.length);
-    Cut cut = find_cut(aligner, reference, head, tail);
-    align(aligner, part(reference, 0, cut.row), head, cut.before);
-    align(aligner, part(reference, cut.row, reference.length), tail, cut.after);
+    take(aligner, EDIT_NONE, common_start);
+}
+
+static void align_whole(Aligner aligner, const Tokens *reference, const Tokens *hypothesis,
+                        size_t alphabet)
+{
+    AUTO_FREE uint64_t *rows_of = allocate(alphabet, sizeof *rows_of);
+    aligner.rows_of = rows_of;
+    align(&aligner, (Sequence){reference->items, (ptrdiff_t)reference->count, 1},
+          (Sequence){hypothesis->items, (ptrdiff_t)hypothesis->count, 1},
+          (ptrdiff_t)MAX(reference->count, hypothesis->count));
 }
 
 void edits_add(Edits *edits, const Tokens *reference, const Tokens *hypothesis, size_t alphabet)
 {
-    AUTO_FREE uint64_t *rows_of = allocate(alphabet, sizeof *rows_of);
-    Aligner aligner = {edits, rows_of};
     edits->length += (int64_t)reference->count;
-    align(&aligner, (Sequence){reference->items, (ptrdiff_t)reference->count, 1},
-          (Sequence){hypothesis->items, (ptrdiff_t)hypothesis->count, 1},
-          (ptrdiff_t)MAX(reference->count, hypothesis->count));
+    align_whole((Aligner){edits}, reference, hypothesis, alphabet);
+}
+
+void edits_list(EditScript *script, const Tokens *reference, const Tokens *hypothesis,
+                size_t alphabet)
+{
+    size_t first = script->count;
+    align_whole((Aligner){&(Edits){0}, script}, reference, hypothesis, alphabet);
+    for (size_t end = script->count; first + 1 < end; first++, end--) {
+        Edit last = script->items[end - 1];
+        script->items[end - 1] = script->items[first];
+        script->items[first] = last;
+    }
 }
