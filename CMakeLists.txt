@@ -30,8 +30,9 @@ endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${host_options}>"
                     "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
 if(STAPES_SANITIZE)
+  # The reports need only line numbers, and tracking variables through the checks is slow.
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer)
+                      -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=address,undefined)
 endif()
 if(STAPES_FUZZ)
@@ -54,7 +55,7 @@ endif()
 
 include_directories(src)
 set(folders base formats search audio text data survey device comm backends tensor ops nn settings
-            models eval train asr_train cli)
+            models eval report train asr_train cli)
 if(STAPES_FUZZ)
   list(REMOVE_ITEM folders backends cli)
 endif()

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "asr_train/lettering.h"
+#include "report/ticks.h"
 
 enum { INK = 0x222222, FAINT_INK = 0x555555, GRID = 0xe6e6e6, GREY = 0xa0a0a0, WHITE = 0xffffff };
 
@@ -53,16 +54,9 @@ static Point place_in(const Plot *plot, Point point)
     return (Point){place_on(plot->x, point.x), place_on(plot->y, point.y)};
 }
 
-/* 1, 2 or 5 times a power of ten. */
 static double tick_step(Axis axis, bool whole)
 {
-    double least = fabs(axis.to - axis.from) * TICK_DISTANCE / (axis.end - axis.start);
-    double power = pow(10, floor(log10(least)));
-    double step = power * (least <= power       ? 1
-                           : least <= 2 * power ? 2
-                           : least <= 5 * power ? 5
-                                                : 10);
-    return whole ? fmax(step, 1) : step;
+    return round_step(fabs(axis.to - axis.from) * TICK_DISTANCE / (axis.end - axis.start), whole);
 }
 
 static void mark_row(const Plot *plot, double value, const char *text)

@@ -1,11 +1,9 @@
 /* WAV, FLAC, Ogg, AIFF, AU and SPHERE, through libsndfile. */
 #include "audio/decoder.h"
 
-#include <pthread.h>
-#include <sndfile.h>
-
 #include "audio/containers.h"
 #include "audio/scan.h"
+#include "audio/sndfile_open.h"
 #include "base/memory.h"
 
 static sf_count_t io_size(void *file)
@@ -50,15 +48,12 @@ static void close_decoder(Decoder *decoder)
 
 static SNDFILE *open_handle(AudioFile *file, SF_INFO *info, Error *error)
 {
-    /* libsndfile keeps the reason for a failed open in a global that every open clears. */
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     SF_VIRTUAL_IO io = {.get_filelen = io_size, .seek = io_seek, .read = io_read, .tell = io_tell};
-    pthread_mutex_lock(&lock);
-    SNDFILE *handle = sf_open_virtual(&io, SFM_READ, info, file);
+    Error cause;
+    SNDFILE *handle = sndfile_open(&io, SFM_READ, info, file, &cause);
     if (!handle) {
-        error_set(error, "damaged, or in an encoding that is not decoded (%s)", sf_strerror(NULL));
+        error_set(error, "damaged, or in an encoding that is not decoded (%s)", cause.message);
     }
-    pthread_mutex_unlock(&lock);
     return handle;
 }
 

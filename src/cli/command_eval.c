@@ -1,24 +1,68 @@
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/files.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "cli/baseline.h"
 #include "cli/commands.h"
-#include "cli/runtime.h"
 #include "cli/terminal.h"
+#include "report/evaluation_page.h"
 
-typedef struct Hypotheses {
-    const Model *model;
-    Output *output;
-} Hypotheses;
+/* All that the command holds. All zeros is closed. */
+typedef struct Trial {
+    const Settings *settings;
+    Runtime runtime;
+    Baseline baseline;
+    Dataset dataset;
+    Normalizer *normalizer;
+    Output *hypotheses; /* these two are NULL unless they are asked for, and once they are whole */
+    Output *report;
 
-static void write_hypothesis(void *context, const Utterance *utterance,
+    Score score;
+    Comparison comparison; /* these two only for --report or --baseline */
+    Standing standing;
+} Trial;
+
+static void trial_close(Trial *trial)
+{
+    if (trial->hypotheses) {
+        output_abandon(trial->hypotheses);
+    }
+    if (trial->report) {
+        output_abandon(trial->report);
+    }
+    comparison_free(&trial->comparison);
+    normalizer_free(trial->normalizer);
+    dataset_free(&trial->dataset);
+    baseline_close(&trial->baseline);
+    runtime_close(&trial->runtime);
+}
+
+static bool compares(const Settings *settings)
+{
+    return settings->report || settings->baseline;
+}
+
+static void add_counts(json_object *json, const Normalizer *normalizer, const char *reference,
+                       const char *text)
+{
+    AUTO_FREE char *expected = normalize(normalizer, reference);
+    AUTO_FREE char *heard = normalize(normalizer, text);
+    Score score = {0};
+    score_add(&score, expected, heard);
+    json_set_int(json, "words", score.words.length);
+    json_set_int(json, "word_errors", edits_count(&score.words));
+    json_set_int(json, "characters", score.characters.length);
+    json_set_int(json, "character_errors", edits_count(&score.characters));
+}
+
+static void write_hypothesis(const Trial *trial, const Utterance *utterance,
                              const Transcript *transcript)
 {
-    const Hypotheses *hypotheses = context;
-    AUTO_FREE char *reference = model_reference(hypotheses->model, utterance);
+    AUTO_FREE char *reference = model_reference(trial->runtime.model, utterance);
     AUTO_JSON json_object *json = json_object_new_object();
     AUTO_FREE char *absolute = path_absolute(utterance->audio.path);
     AudioClip clip = utterance->audio;
@@ -35,21 +79,53 @@ static void write_hypothesis(void *context, const Utterance *utterance,
     }
     json_set_string(json, "text", reference);
     json_set_string(json, "pred_text", text);
+    if (reference) {
+        add_counts(json, trial->normalizer, reference, text);
+    }
     if (transcript->tagged) {
         tags_list(&transcript->tags, "pred_", json);
     }
     transcript_list_alternatives(transcript, json);
     AUTO_FREE char *line = terminal_json(json); /* the file may be /dev/stdout */
-    output_write(hypotheses->output, line, strlen(line));
+    output_write(trial->hypotheses, line, strlen(line));
+}
+
+static void take_transcript(void *context, const Utterance *utterance, const Transcript *transcript)
+{
+    Trial *trial = context;
+    if (trial->hypotheses) {
+        write_hypothesis(trial, utterance, transcript);
+    }
+    if (compares(trial->settings)) {
+        array_push(&trial->comparison.after.texts, transcript_text(transcript));
+        strings_add(&trial->baseline.languages, transcript->language ? transcript->language : "");
+    }
 }
 
 static bool cannot_write(void *context)
 {
-    return output_has_failed(((const Hypotheses *)context)->output);
+    const Trial *trial = context;
+    return trial->hypotheses && output_has_failed(trial->hypotheses);
 }
 
-static void print_json(const Score *score, const char *normalizer)
+static json_object *baseline_to_json(const Standing *standing)
 {
+    json_object *json = json_object_new_object();
+    for (Unit unit = 0; unit < UNIT_COUNT; unit++) {
+        json_object *change = json_object_new_object();
+        json_set_real(change, "value", standing->after[unit] - standing->before[unit]);
+        json_set_real(change, "low", standing->intervals[unit].low);
+        json_set_real(change, "high", standing->intervals[unit].high);
+        AUTO_FREE char *key = string_format("%s_change", UNIT_NAMES[unit].key);
+        json_set_real(json, UNIT_NAMES[unit].key, standing->before[unit]);
+        json_object_object_add(json, key, change);
+    }
+    return json;
+}
+
+static void print_json(const Trial *trial)
+{
+    const Score *score = &trial->score;
     AUTO_JSON json_object *json = json_object_new_object();
     json_set_real(json, "wer", error_rate(&score->words));
     json_set_real(json, "cer", error_rate(&score->characters));
@@ -67,7 +143,10 @@ static void print_json(const Score *score, const char *normalizer)
     json_set_int(json, "mixed_deletions", score->mixed.deletions);
     json_set_int(json, "mixed_insertions", score->mixed.insertions);
     json_set_int(json, "utterances", score->utterances);
-    json_set_string(json, "normalizer", normalizer);
+    json_set_string(json, "normalizer", trial->settings->normalizer);
+    if (trial->settings->baseline) {
+        json_object_object_add(json, "baseline", baseline_to_json(&trial->standing));
+    }
     terminal_print_json(json);
 }
 
@@ -79,19 +158,70 @@ static void print_rate(const char *name, const Edits *edits, const char *unit)
            edits->length, unit);
 }
 
-static bool open_hypotheses(const Settings *settings, Output **output, Error *error)
+static void print_change(const Standing *standing, Unit unit)
 {
-    if (!settings->hyps) {
-        return true;
+    Interval interval = standing->intervals[unit];
+    printf("baseline %s %.2f%%, a change of %+.2f points", UNIT_NAMES[unit].sign,
+           100 * standing->before[unit], 100 * (standing->after[unit] - standing->before[unit]));
+    if (!isnan(interval.low)) {
+        printf("  (95%% interval %+.2f to %+.2f)", 100 * interval.low, 100 * interval.high);
     }
-    AUTO_FREE char *target = realpath(settings->hyps, NULL);
-    for (size_t i = 0; target && i < settings->data.count; i++) {
-        AUTO_FREE char *list = realpath(settings->data.items[i], NULL);
-        if (string_equal(list, target)) {
-            return FAIL_USAGE(error, "--hyps would overwrite --data %s", settings->data.items[i]);
+    putchar('\n');
+}
+
+static void print_scores(const Trial *trial)
+{
+    const Score *score = &trial->score;
+    print_rate("WER", &score->words, "words");
+    print_rate("CER", &score->characters, "characters");
+    if (score->han_or_kana > 0) {
+        print_rate("MER", &score->mixed, "characters and words");
+        notice("Chinese and Japanese have no words for WER to count: go by MER, which takes "
+               "each of their characters for one");
+    }
+    for (Unit unit = 0; trial->settings->baseline && unit < UNIT_COUNT; unit++) {
+        if (unit != UNIT_MIXED || score->han_or_kana > 0) {
+            print_change(&trial->standing, unit);
         }
     }
-    *output = output_open(settings->hyps, error);
+    printf("%" PRId64 " utterances, normalizer %s\n", score->utterances,
+           trial->settings->normalizer);
+}
+
+/* Through any links, even if the file is not there yet. The caller frees it. */
+static char *place_of(const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FREE char *folder = realpath(parent, NULL);
+    char *file = realpath(path, NULL);
+    return file ? file : path_join(folder ? folder : parent, path_name(path));
+}
+
+static bool check_spared(const char *option, const char *path, const char *other_option,
+                         const char *other, Error *error)
+{
+    if (!other) {
+        return true;
+    }
+    AUTO_FREE char *place = place_of(path);
+    AUTO_FREE char *other_place = place_of(other);
+    return !string_equal(place, other_place) ||
+           FAIL_USAGE(error, "--%s would overwrite --%s %s", option, other_option, other);
+}
+
+static bool open_output(const Settings *settings, const char *option, const char *path,
+                        Output **output, Error *error)
+{
+    if (!path) {
+        return true;
+    }
+    bool ok = check_spared(option, path, "model", settings->model, error) &&
+              check_spared(option, path, "baseline", settings->baseline, error) &&
+              (path == settings->hyps || check_spared(option, path, "hyps", settings->hyps, error));
+    for (size_t i = 0; ok && i < settings->data.count; i++) {
+        ok = check_spared(option, path, "data", settings->data.items[i], error);
+    }
+    *output = ok ? output_open(path, error) : NULL;
     return *output != NULL;
 }
 
@@ -99,7 +229,7 @@ static bool open_hypotheses(const Settings *settings, Output **output, Error *er
 static bool wants_scores(const Model *model, const Settings *settings, const Corpus *corpus)
 {
     Error cause;
-    if (!settings->hyps || settings->json ||
+    if (!settings->hyps || settings->json || compares(settings) ||
         evaluation_check_references(model, corpus->utterances.items, corpus->utterances.count,
                                     &cause)) {
         return true;
@@ -108,61 +238,79 @@ static bool wants_scores(const Model *model, const Settings *settings, const Cor
     return false;
 }
 
-/* Without a `score`, it only transcribes. */
-static bool score_dataset(Runtime *runtime, const Settings *settings, const Dataset *dataset,
-                          Score *score, Error *error)
+/* Checks all that it can before any weights are read. */
+static bool trial_open(Trial *trial, Settings *settings, Error *error)
 {
-    Normalizer *normalizer =
-        normalizer_new(settings->normalizer, runtime->model->text_folder, error);
-    Output *output = NULL;
-    bool ok = normalizer && open_hypotheses(settings, &output, error);
+    if (!baseline_open(&trial->baseline, settings, error) ||
+        !runtime_open(&trial->runtime, settings, error) ||
+        !model_read_dataset(trial->runtime.model, settings, settings->data.items,
+                            settings->data.count, false, &trial->dataset, error) ||
+        !baseline_admit(&trial->baseline, &trial->dataset.corpus, error)) {
+        return false;
+    }
+    const Model *model = trial->runtime.model;
+    const Corpus *corpus = &trial->dataset.corpus;
+    trial->normalizer = normalizer_new(settings->normalizer, model->text_folder, error);
+    trial->comparison =
+        (Comparison){model, trial->normalizer, corpus->utterances.items, corpus->utterances.count};
+    return trial->normalizer &&
+           open_output(settings, "report", settings->report, &trial->report, error) &&
+           open_output(settings, "hyps", settings->hyps, &trial->hypotheses, error);
+}
+
+static bool transcribe_rows(Trial *trial, bool scored, Error *error)
+{
     EvaluationJob job = {
-        .utterances = dataset->corpus.utterances.items,
-        .count = dataset->corpus.utterances.count,
+        .utterances = trial->comparison.rows,
+        .count = trial->comparison.count,
         .label = "transcribing",
-        .normalizer = score ? normalizer : NULL,
-        .take = output ? write_hypothesis : NULL,
-        .should_stop = output ? cannot_write : NULL,
-        .context = &(Hypotheses){runtime->model, output},
+        .normalizer = scored ? trial->normalizer : NULL,
+        .take = take_transcript,
+        .should_stop = cannot_write,
+        .context = trial,
     };
     Evaluation result = {0};
-    ok = ok && runtime_evaluate(runtime, settings, job, &result, error);
-    if (score) {
-        *score = result.scores[0];
+    bool ok = runtime_evaluate(&trial->runtime, trial->settings, job, &result, error);
+    trial->score = result.scores[0];
+    return ok && (!trial->hypotheses || output_commit(TAKE(trial->hypotheses), error));
+}
+
+static bool compare(Trial *trial, Error *error)
+{
+    comparison_score(&trial->comparison, &trial->comparison.after);
+    if (trial->baseline.model) {
+        parameters_release(&trial->runtime.model->parameters);
+        if (!baseline_run(&trial->baseline, trial->runtime.device, &trial->comparison, error)) {
+            return false;
+        }
     }
-    normalizer_free(normalizer);
-    if (output && !ok) {
-        output_abandon(output);
+    trial->standing = standing_of(&trial->comparison);
+    if (!trial->report) {
+        return true;
     }
-    return ok && (!output || output_commit(output, error));
+    AUTO(buffer_free) Buffer html = {0};
+    evaluation_page(&html, trial->settings, &trial->comparison, &trial->standing,
+                    trial->baseline.other_language);
+    output_write(trial->report, html.data, html.length);
+    return output_commit(TAKE(trial->report), error);
 }
 
 ExitStatus command_eval(Settings *settings, const Strings *operands, Error *error)
 {
     (void)operands;
-    AUTO(runtime_close) Runtime runtime = {0};
-    AUTO(dataset_free) Dataset dataset = {0};
-    Score score = {0};
-    if (!runtime_open(&runtime, settings, error) ||
-        !model_read_dataset(runtime.model, settings, settings->data.items, settings->data.count,
-                            false, &dataset, error)) {
+    AUTO(trial_close) Trial trial = {settings};
+    if (!trial_open(&trial, settings, error)) {
         return EXIT_FAILED;
     }
-    bool scored = wants_scores(runtime.model, settings, &dataset.corpus);
-    if (!score_dataset(&runtime, settings, &dataset, scored ? &score : NULL, error)) {
+    bool scored = wants_scores(trial.runtime.model, settings, &trial.dataset.corpus);
+    if (!transcribe_rows(&trial, scored, error) ||
+        (compares(settings) && !compare(&trial, error))) {
         return EXIT_FAILED;
     }
     if (settings->json) {
-        print_json(&score, settings->normalizer);
+        print_json(&trial);
     } else if (scored) {
-        print_rate("WER", &score.words, "words");
-        print_rate("CER", &score.characters, "characters");
-        if (score.han_or_kana > 0) {
-            print_rate("MER", &score.mixed, "characters and words");
-            notice("Chinese and Japanese have no words for WER to count: go by MER, which takes "
-                   "each of their characters for one");
-        }
-        printf("%" PRId64 " utterances, normalizer %s\n", score.utterances, settings->normalizer);
+        print_scores(&trial);
     }
     return EXIT_DONE;
 }

@@ -3,6 +3,7 @@
 
 #include "base/path.h"
 #include "cli/training.h"
+#include "report/page.h"
 
 /* Without Chinese or Japanese it only repeats WER. An older checkpoint has none. */
 static bool shows_mer(const RunState *state, size_t set)
@@ -62,6 +63,10 @@ static void print_summary(const TrainResult *result, const Settings *settings)
     print_mishaps(state);
     if (state->validations.count > 0) {
         print_scores(state);
+    }
+    AUTO_FREE char *report = path_join(result->folder, "report.html");
+    if (page_is_ours(report)) {
+        print_line("The report is %s", report);
     }
     AUTO_FREE char *best = path_join(result->folder, "best");
     print_line("The model is in %s", best);

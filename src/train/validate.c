@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "tensor/exchange.h"
-#include "train/trainer.h"
+#include "train/reporter.h"
 
 enum { SAMPLES_TO_SHOW = 3, SAMPLE_BYTES = 160 };
 
@@ -13,6 +13,7 @@ typedef struct Watch {
     const Trainer *trainer;
     const Corpus *corpus;
     Buffer lines; /* each with its terminator */
+    Buffer texts; /* likewise, of all its rows, for the report */
 } Watch;
 
 static void add_line(Watch *watch, const char *label, const char *text)
@@ -29,8 +30,9 @@ static void take_sample(void *context, const Utterance *utterance, const Transcr
 {
     Watch *watch = context;
     size_t every = CEIL_DIV(watch->corpus->utterances.count, SAMPLES_TO_SHOW);
+    AUTO_FREE char *text = transcript_text(transcript);
+    buffer_append(&watch->texts, text, strlen(text) + 1);
     if ((size_t)(utterance - watch->corpus->utterances.items) % every == 0) {
-        AUTO_FREE char *text = transcript_text(transcript);
         AUTO_FREE char *reference = model_reference(watch->trainer->model, utterance);
         add_line(watch, "ref:", reference);
         add_line(watch, "hyp:", text);
@@ -166,7 +168,8 @@ static Evaluation of_all_ranks(Ranks *ranks, const Evaluation *own)
     return total;
 }
 
-static bool validate_set(const Trainer *trainer, size_t set, Evaluation *result, Error *error)
+static bool validate_set(const Trainer *trainer, size_t set, Evaluation *result, Buffer *texts,
+                         Error *error)
 {
     const char *name = trainer->state.sets.items[set];
     Watch watch = {trainer, rows_of(trainer, set)};
@@ -186,8 +189,11 @@ static bool validate_set(const Trainer *trainer, size_t set, Evaluation *result,
     if (ok && !result->stopped) {
         *result = of_all_ranks(trainer->ranks, result);
         ranks_collect(trainer->ranks, &watch.lines);
+        ranks_collect(trainer->ranks, &watch.texts);
+        buffer_append(texts, watch.texts.data, watch.texts.length);
         show(trainer, name, result, &watch);
     }
+    buffer_free(&watch.texts);
     buffer_free(&watch.lines);
     return ok;
 }
@@ -230,8 +236,9 @@ static bool validate_sets(Trainer *trainer, Error *error)
     RunState *state = &trainer->state;
     AUTO_FREE Evaluation *results = allocate(state->sets.count, sizeof *results);
     AUTO_FREE Scores *scores = allocate(state->sets.count, sizeof *scores);
+    AUTO(buffer_free) Buffer texts = {0};
     for (size_t set = 0; set < state->sets.count; set++) {
-        if (!validate_set(trainer, set, &results[set], error)) {
+        if (!validate_set(trainer, set, &results[set], &texts, error)) {
             return FAIL_WITHIN(error, "validation at step %" PRId64, state->step);
         }
         if (results[set].stopped) {
@@ -253,6 +260,7 @@ static bool validate_sets(Trainer *trainer, Error *error)
     AUTO_JSON json_object *figures = line_of(trainer, 0, scores, results);
     array_push(&state->validations, (Validation){state->step, TAKE(scores)});
     regimen_note_validation(trainer, figures);
+    reporter_note_validation(trainer->reporter, &texts);
     trainer->validated = true;
     const TrainObserver *observer = &trainer->hooks.observer;
     RunView view = trainer_view(trainer);

@@ -22,9 +22,10 @@ def test_eval_counts_each_kind_of_error_and_writes_raw_hypotheses(stapes, tmp_pa
     expected = {"words": 13, "substitutions": 1, "deletions": 2, "insertions": 1, "wer": 4 / 13}
     raw = stapes.json("eval", model=model, data=data, normalizer="none", hyps="hyps.json")
     assert raw.items() >= (expected | {"substitutions": 4, "wer": 7 / 13}).items()
-    assert json_lines((tmp_path / "hyps.json").read_text(encoding="utf-8")) == [
-        spoken | {"text": text, "pred_text": spoken["text"]} for text in texts
-    ]
+    lines = json_lines((tmp_path / "hyps.json").read_text(encoding="utf-8"))
+    for key, total in dict(words=13, word_errors=7, characters=23, character_errors=11).items():
+        assert sum(line.pop(key) for line in lines) == total
+    assert lines == [spoken | {"text": text, "pred_text": spoken["text"]} for text in texts]
 
     write_manifest(data, [spoken | {"text": text.replace("\U0001d901", "q")} for text in texts])
     scores = stapes.json("eval", model=model, data=data)

@@ -1,0 +1,120 @@
+#include "eval/comparison.h"
+
+#include <math.h>
+
+#include "base/random.h"
+#include "text/unicode.h"
+
+enum { RESAMPLES = 1000, RESAMPLES_IN_A_TAIL = RESAMPLES / 40 };
+
+void attempt_free(Attempt *attempt)
+{
+    strings_free(&attempt->texts);
+    free(attempt->scores);
+    *attempt = (Attempt){0};
+}
+
+void comparison_free(Comparison *comparison)
+{
+    attempt_free(&comparison->before);
+    attempt_free(&comparison->after);
+}
+
+void comparison_score(const Comparison *comparison, Attempt *attempt)
+{
+    attempt->scores = allocate(comparison->count, sizeof *attempt->scores);
+    for (size_t i = 0; i < comparison->count; i++) {
+        AUTO_FREE char *written = model_reference(comparison->model, &comparison->rows[i]);
+        AUTO_FREE char *reference = normalize(comparison->normalizer, written);
+        AUTO_FREE char *hypothesis = normalize(comparison->normalizer, attempt->texts.items[i]);
+        score_add(&attempt->scores[i], reference, hypothesis);
+        score_join(&attempt->total, &attempt->scores[i]);
+    }
+}
+
+/* Thai, Lao, Tibetan, Burmese and Khmer, in which a space ends a phrase. */
+static bool is_unspaced(int32_t point)
+{
+    return (point >= 0x0E00 && point <= 0x109F) || (point >= 0x1780 && point <= 0x17FF);
+}
+
+Unit comparison_unit(const Comparison *comparison)
+{
+    Score score = {0};
+    int64_t unspaced = 0;
+    for (size_t i = 0; i < comparison->count; i++) {
+        AUTO_FREE char *reference = model_reference(comparison->model, &comparison->rows[i]);
+        const char *text = reference ? reference : "";
+        score_add(&score, text, "");
+        while (*text) {
+            unspaced += is_unspaced(unicode_next(&text));
+        }
+    }
+    return 2 * unspaced > score.characters.length ? UNIT_CHARACTERS
+           : score_lacks_words(&score)            ? UNIT_MIXED
+                                                  : UNIT_WORDS;
+}
+
+/* What a row adds to each rate, or to each change. */
+typedef struct Contribution {
+    int64_t errors[UNIT_COUNT];
+    int64_t lengths[UNIT_COUNT];
+} Contribution;
+
+static Contribution contribution_of(const Comparison *comparison, size_t row)
+{
+    Contribution part;
+    for (Unit unit = 0; unit < UNIT_COUNT; unit++) {
+        const Edits *after = score_edits(&comparison->after.scores[row], unit);
+        part.lengths[unit] = after->length;
+        part.errors[unit] = edits_count(after);
+        if (comparison->before.scores) {
+            part.errors[unit] -= edits_count(score_edits(&comparison->before.scores[row], unit));
+        }
+    }
+    return part;
+}
+
+static Contribution resample(const Contribution *parts, size_t count, Random *random)
+{
+    Contribution sum = {0};
+    for (size_t i = 0; i < count; i++) {
+        const Contribution *part = &parts[random_below(random, count)];
+        for (Unit unit = 0; unit < UNIT_COUNT; unit++) {
+            sum.errors[unit] += part->errors[unit];
+            sum.lengths[unit] += part->lengths[unit];
+        }
+    }
+    return sum;
+}
+
+static int ascending(const void *a, const void *b)
+{
+    double first = *(const double *)a;
+    double second = *(const double *)b;
+    return (first > second) - (first < second);
+}
+
+void comparison_intervals(const Comparison *comparison, Interval intervals[UNIT_COUNT])
+{
+    size_t count = comparison->count;
+    AUTO_FREE Contribution *parts = allocate(count, sizeof *parts);
+    for (size_t row = 0; row < count; row++) {
+        parts[row] = contribution_of(comparison, row);
+    }
+    double rates[UNIT_COUNT][RESAMPLES];
+    Random random = {0};
+    for (int i = 0; i < RESAMPLES; i++) {
+        Contribution sum = resample(parts, count, &random);
+        for (Unit unit = 0; unit < UNIT_COUNT; unit++) {
+            rates[unit][i] = (double)sum.errors[unit] / (double)MAX(sum.lengths[unit], 1);
+        }
+    }
+    for (Unit unit = 0; unit < UNIT_COUNT; unit++) {
+        double *sorted = rates[unit];
+        qsort(sorted, RESAMPLES, sizeof *sorted, ascending);
+        Interval middle = {sorted[RESAMPLES_IN_A_TAIL],
+                           sorted[RESAMPLES - 1 - RESAMPLES_IN_A_TAIL]};
+        intervals[unit] = count > 1 ? middle : (Interval){NAN, NAN};
+    }
+}

@@ -1,0 +1,39 @@
+/* A set's transcripts, scored row by row, and how two models' differ. */
+#pragma once
+
+#include "eval/evaluate.h"
+
+/* What one model made of a set. All zeros is none. */
+typedef struct Attempt {
+    Strings texts; /* as it wrote them, one for each row */
+    Score *scores; /* likewise */
+    Score total;
+} Attempt;
+
+typedef struct Comparison {
+    const Model *model; /* spells the references */
+    const Normalizer *normalizer;
+    const Utterance *rows;
+    size_t count;
+    Attempt before; /* may be none */
+    Attempt after;
+} Comparison;
+
+void attempt_free(Attempt *attempt);
+void comparison_free(Comparison *comparison);
+
+/* Of an attempt that has its texts. Every row must have a reference. */
+void comparison_score(const Comparison *comparison, Attempt *attempt);
+
+/* The unit in which the references' errors are best counted: words, unless the script has none. */
+Unit comparison_unit(const Comparison *comparison);
+
+typedef struct Interval {
+    double low;
+    double high;
+} Interval;
+
+/* For each unit, the 95% interval of the change in its error rate; or of the rate itself, if there
+ * is no attempt before. It is a percentile bootstrap in which both attempts get the same draws of
+ * rows, and is always the same for the same scores. NaN for a set of one row. */
+void comparison_intervals(const Comparison *comparison, Interval intervals[UNIT_COUNT]);

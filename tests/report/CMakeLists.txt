@@ -1,0 +1,1 @@
+stapes_tests(report parts)
