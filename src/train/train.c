@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "train/checkpoint.h"
-#include "train/trainer.h"
+#include "train/reporter.h"
 
 enum { MOST_SKIPS_IN_A_ROW = 5 };
 
@@ -267,6 +267,7 @@ static bool pause_between_steps(Trainer *trainer, Loop *loop, Error *error)
         }
     }
     bool ok = !worth_saving || save(trainer, loop, error);
+    reporter_refresh(trainer->reporter);
     loop->pause_seconds += loop->steps > 0 ? clock_seconds() - began : 0;
     return ok;
 }
@@ -311,6 +312,7 @@ static bool run(Trainer *trainer, Ending *ending, Error *error)
     }
     metrics_diagnose(trainer->metrics, circumstances_of(trainer));
     trainer->hooks.begin();
+    trainer->reporter = reporter_open(trainer);
     while (pause_between_steps(trainer, &loop, error)) {
         if (has_ended(trainer, ending)) {
             return save(trainer, &loop, error) &&
@@ -340,6 +342,7 @@ bool train(Settings *settings, Device *device, Ranks *ranks, TrainHooks hooks, T
     bool ok = trainer_set_up(&trainer, device, error) && run(&trainer, &result->ending, error);
     ok = trainer_agree(&trainer, ok, error);
     progress_end();
+    reporter_close(trainer.reporter, ok ? &result->ending : NULL);
     if (ok) {
         result->folder = string_copy(trainer.folder.path);
         result->state = trainer.state;

@@ -34,6 +34,7 @@ STRIDE = int(os.environ.get("STAPES_FAULT_STRIDE", 59))
 NOISY = {"augment": "on", "dropout": 0.1, "monitor": "loss"}
 NEVER = 10**9
 NO_SPACE = "No space left on device"
+REPORT_WARNING = "warning: the report may be out of date: cannot "
 
 
 @pytest.fixture(params=["whisper", "nemo"])
@@ -125,6 +126,8 @@ def struck(faulty, command):
         return False
     if faulty.environment["FAULT"] == "kill":
         assert process.returncode == -signal.SIGKILL, notices
+    elif process.returncode == 0:  # only the report was struck, which a run can do without
+        assert any(REPORT_WARNING in line and NO_SPACE in line for line in notices.splitlines())
     else:
         last_line = notices.splitlines()[-1]
         assert process.returncode == 1 and last_line.startswith("stapes: "), notices
@@ -160,7 +163,9 @@ def test_no_checkpoint_follows_a_line_of_metrics_that_was_lost(nemo, build, tmp_
     nemo.train(exp="alone")
     for at in count(1):
         faulty = with_fault(nemo, build, "hiccup", at)
-        notices = faulty.train(status=1).stderr
+        process = faulty.start(nemo.training_command())
+        _, notices = process.communicate(timeout=TIMEOUT_SECONDS)
+        assert process.returncode == (0 if REPORT_WARNING in notices else 1), notices
         if "cannot write run/metrics.jsonl" in notices and column(run, "step") == [1]:
             break
         shutil.rmtree(run, ignore_errors=True)
