@@ -1,12 +1,17 @@
 #include "models/whisper/prompt.h"
 
 #include <stdio.h>
+#include <string.h>
+#include <strings.h>
 
 #include "base/log.h"
 #include "text/languages.h"
 
 /* The .en models have the language tokens too, but were trained without them. */
 enum { ENGLISH_ONLY_VOCABULARY = 51864 };
+
+/* Our own key in the generation config. The peers keep it and do not read it. */
+#define BORROWERS "borrowed_languages"
 
 typedef struct Files {
     const WhisperConfig *config;
@@ -114,6 +119,78 @@ static bool read_languages(Prompt *prompt, const Files *files, Error *error)
            FAIL(error, "the model is multilingual but lists no language");
 }
 
+static int32_t find_own_token(const Prompt *prompt, const char *name)
+{
+    const char *code = language_code(name);
+    for (size_t i = 0; i < prompt->languages.count; i++) {
+        const Language *language = &prompt->languages.items[i];
+        AUTO_FREE char *spelling = string_format("<|%s|>", language->code);
+        if (string_equal(language->code, code ? code : name) || string_equal(spelling, name)) {
+            return language->token;
+        }
+    }
+    return NO_LANGUAGE;
+}
+
+/* One spelling for a language that is listed, as Cantonese is although most models lack it. */
+static const char *usual_name(const char *name)
+{
+    const char *code = language_code(name);
+    return code ? code : name;
+}
+
+static Borrower *find_borrower(const Prompt *prompt, const char *name)
+{
+    for (size_t i = 0; i < prompt->borrowers.count; i++) {
+        if (strcasecmp(prompt->borrowers.items[i].name, usual_name(name)) == 0) {
+            return &prompt->borrowers.items[i];
+        }
+    }
+    return NULL;
+}
+
+static bool add_borrower(Prompt *prompt, const char *name, const char *lender, Error *error)
+{
+    int32_t own = find_own_token(prompt, name);
+    int32_t token = find_own_token(prompt, lender);
+    if (prompt->languages.count == 0) {
+        return FAIL(error, "the model knows only English, and has no language tokens");
+    }
+    if (own != NO_LANGUAGE) {
+        return FAIL(error, "\"%s\" has a token of its own, <|%s|>", name,
+                    prompt_language_code(prompt, own));
+    }
+    if (token == NO_LANGUAGE) {
+        return FAIL(error, "the model has no token for \"%s\" either", lender);
+    }
+    Borrower *earlier = find_borrower(prompt, name);
+    if (!earlier) {
+        array_push(&prompt->borrowers, (Borrower){string_copy(usual_name(name)), token});
+    } else if (earlier->token != token) {
+        notice("warning: %s had the token of %s until now", earlier->name,
+               prompt_language_code(prompt, earlier->token));
+        earlier->token = token;
+    }
+    return true;
+}
+
+static bool read_borrowers(Prompt *prompt, json_object *generation, Error *error)
+{
+    json_object *listed = json_member(generation, BORROWERS);
+    if (!json_object_is_type(listed, json_type_object)) {
+        return !listed || FAIL(error, BORROWERS " is not an object");
+    }
+    struct json_object_iter member;
+    json_object_object_foreachC (listed, member) {
+        const char *lender = "";
+        if (!json_get_string(listed, member.key, &lender, error) ||
+            !add_borrower(prompt, member.key, lender, error)) {
+            return FAIL_WITHIN(error, BORROWERS);
+        }
+    }
+    return true;
+}
+
 /* Older folders fix the language and the task as [[position, token], ...]. */
 static void read_forced_tokens(Prompt *prompt, const WhisperConfig *config)
 {
@@ -204,7 +281,9 @@ bool prompt_read(Prompt *prompt, const WhisperConfig *config, const Bpe *tokeniz
            read_token(&files, holder_of(config, end), end, "<|endoftext|>", &prompt->end, error) &&
            read_token(&files, config->generation_json, "no_timestamps_token_id", "<|notimestamps|>",
                       &prompt->no_timestamps, error) &&
-           read_languages(prompt, &files, error) && read_language_and_task(prompt, config, error) &&
+           read_languages(prompt, &files, error) &&
+           read_borrowers(prompt, config->generation_json, error) &&
+           read_language_and_task(prompt, config, error) &&
            read_token_list(config, "suppress_tokens", &prompt->suppressed, error) &&
            read_token_list(config, "begin_suppress_tokens", &prompt->suppressed_first, error) &&
            read_limits(prompt, config, error);
@@ -212,6 +291,10 @@ bool prompt_read(Prompt *prompt, const WhisperConfig *config, const Bpe *tokeniz
 
 void prompt_free(Prompt *prompt)
 {
+    for (size_t i = 0; i < prompt->borrowers.count; i++) {
+        free(prompt->borrowers.items[i].name);
+    }
+    free(prompt->borrowers.items);
     free(prompt->languages.items);
     tokens_free(&prompt->suppressed);
     tokens_free(&prompt->suppressed_first);
@@ -246,6 +329,16 @@ static void record_language_and_task(const Prompt *prompt, json_object *generati
                     prompt->task == prompt->translate ? "translate" : "transcribe");
 }
 
+static void record_borrowers(const Prompt *prompt, json_object *generation)
+{
+    json_object *listed = json_object_new_object();
+    for (size_t i = 0; i < prompt->borrowers.count; i++) {
+        const Borrower *borrower = &prompt->borrowers.items[i];
+        json_set_string(listed, borrower->name, prompt_language_code(prompt, borrower->token));
+    }
+    json_object_object_add(generation, BORROWERS, listed);
+}
+
 void prompt_record(const Prompt *prompt, const WhisperConfig *config)
 {
     /* Stale copies in the model's config would contradict the generation config. */
@@ -271,28 +364,64 @@ void prompt_record(const Prompt *prompt, const WhisperConfig *config)
     if (prompt->languages.count > 0) {
         record_language_and_task(prompt, generation);
     }
+    if (prompt->borrowers.count > 0) {
+        record_borrowers(prompt, generation);
+    }
+}
+
+bool prompt_borrow_languages(Prompt *prompt, const Strings *pairs, Error *error)
+{
+    for (size_t i = 0; i < pairs->count; i++) {
+        const char *pair = pairs->items[i];
+        const char *sign = strchr(pair, '=');
+        if (!sign || sign == pair || !sign[1]) {
+            return FAIL_USAGE(error, "--borrow-language takes NEW=KNOWN, as in kab=ar, not \"%s\"",
+                              pair);
+        }
+        AUTO_FREE char *name = string_slice(pair, sign - pair);
+        if (!add_borrower(prompt, name, sign + 1, error)) {
+            error->usage = true;
+            return FAIL_WITHIN(error, "--borrow-language %s", pair);
+        }
+        const char *code = prompt_language_code(prompt, find_own_token(prompt, sign + 1));
+        notice("%s borrows the token of %s, which is the language to ask other programs for", name,
+               code);
+    }
+    return true;
+}
+
+char *prompt_list_borrowers(const Prompt *prompt)
+{
+    Buffer text = {0};
+    for (size_t i = 0; i < prompt->borrowers.count; i++) {
+        const Borrower *borrower = &prompt->borrowers.items[i];
+        buffer_printf(&text, "%s%s=%s", i ? "," : "", borrower->name,
+                      prompt_language_code(prompt, borrower->token));
+    }
+    return text.data;
 }
 
 bool prompt_find_language(const Prompt *prompt, const char *name, int32_t *token, Error *error)
 {
-    const char *code = language_code(name);
-    *token = NO_LANGUAGE;
+    *token = find_own_token(prompt, name);
     if (prompt->languages.count == 0) {
-        return string_equal(code, "en") ||
+        return string_equal(language_code(name), "en") ||
                FAIL(error, "the model knows only English, and not \"%s\"", name);
     }
-    for (size_t i = 0; i < prompt->languages.count; i++) {
-        const Language *language = &prompt->languages.items[i];
-        AUTO_FREE char *spelling = string_format("<|%s|>", language->code);
-        if (string_equal(language->code, code ? code : name) || string_equal(spelling, name)) {
-            *token = language->token;
-            return true;
-        }
+    if (*token != NO_LANGUAGE) {
+        return true;
     }
-    return FAIL(error,
-                "the model has no token for the language \"%s\"; give --language the code of the "
-                "nearest that it has",
-                name);
+    AUTO_FREE char *without_region = string_slice(name, strcspn(name, "-_"));
+    const Borrower *borrower = find_borrower(prompt, name);
+    borrower = borrower ? borrower : find_borrower(prompt, without_region);
+    if (!borrower) {
+        return FAIL(error,
+                    "the model has no token for the language \"%s\"; lend it that of the nearest "
+                    "one with --borrow-language %s=CODE",
+                    name, usual_name(name));
+    }
+    *token = borrower->token;
+    return true;
 }
 
 const char *prompt_language_code(const Prompt *prompt, int32_t token)

@@ -12,6 +12,12 @@ typedef struct Language {
     int32_t token;
 } Language;
 
+/* A language that has no token of its own, and goes by another's. */
+typedef struct Borrower {
+    char *name;
+    int32_t token;
+} Borrower;
+
 typedef struct Prompt {
     int32_t start;
     int32_t end;
@@ -21,6 +27,7 @@ typedef struct Prompt {
     int32_t transcribe;
     int32_t translate;
     ARRAY(Language) languages; /* empty for an English-only model, which has no task token either */
+    ARRAY(Borrower) borrowers;
 
     int32_t language; /* in force, or NO_LANGUAGE */
     int32_t task;
@@ -37,9 +44,14 @@ void prompt_free(Prompt *prompt);
 /* Rewrites the config's documents, so that transformers decodes as this prompt does. */
 void prompt_record(const Prompt *prompt, const WhisperConfig *config);
 
+/* Takes pairs of the form NEW=KNOWN, after which NEW is a name for KNOWN's token. */
+bool prompt_borrow_languages(Prompt *prompt, const Strings *pairs, Error *error);
+/* All such pairs, with commas between them; NULL if there is none. The caller frees it. */
+char *prompt_list_borrowers(const Prompt *prompt);
+
 /* The token for a language's code or name; NO_LANGUAGE for English on an English-only model. */
 bool prompt_find_language(const Prompt *prompt, const char *name, int32_t *token, Error *error);
-/* NULL for NO_LANGUAGE. */
+/* The token's own, whoever borrows it. NULL for NO_LANGUAGE. */
 const char *prompt_language_code(const Prompt *prompt, int32_t token);
 
 /* Appends the start token, the language and the task where the model has them, and the token that
