@@ -279,6 +279,17 @@ bool folder_mend(const char *parent, Error *error)
     return ok;
 }
 
+bool tree_move_new(const char *from, const char *to, Error *error)
+{
+    /* Over a file, a plain rename would win; where there is no other kind, a look must do. */
+    bool plain = path_is_folder(from);
+    bool moved = !plain && renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0;
+    if (plain || (!moved && errno != EEXIST && !path_exists(to))) {
+        moved = rename(from, to) == 0;
+    }
+    return (moved && sync_parent(to)) || FAIL_ERRNO(error, "cannot move %s to %s", from, to);
+}
+
 static bool link_entry(const char *from, const char *to, Error *error)
 {
     struct stat status;

@@ -43,6 +43,10 @@ bool folder_list(const char *path, Strings *names, Error *error);
 bool folder_replace(const char *from, const char *to, Error *error);
 bool folder_mend(const char *parent, Error *error);
 
+/* Moves a finished file or folder to a name that is free, or a folder onto an empty one. Anything
+ * else that is there stays, and is an error. */
+bool tree_move_new(const char *from, const char *to, Error *error);
+
 /* Gives the folder `to` whatever it lacks of the contents of `from`: as hard links, or as copies
  * where the file system has none. */
 bool folder_link(const char *from, const char *to, Error *error);

@@ -13,6 +13,8 @@ const CommandEntry COMMANDS[] = {
      "Find all that is wrong with a corpus, and what its sets share"},
     {"tokenizer", COMMAND_TOKENIZER, command_tokenizer,
      .summary = "Train a SentencePiece tokenizer on the texts of a corpus"},
+    {"export", COMMAND_EXPORT, command_export,
+     .summary = "Write a model, or the mean of a run's best, for the program that will use it"},
     {"info", COMMAND_INFO, command_info, "MODEL", false, "Describe a model"},
     {"selftest", COMMAND_SELFTEST, command_selftest,
      .summary = "Check this machine's kernels against the reference"},

@@ -44,5 +44,6 @@ CommandFunction command_eval;
 CommandFunction command_transcribe;
 CommandFunction command_check;
 CommandFunction command_tokenizer;
+CommandFunction command_export;
 CommandFunction command_info;
 CommandFunction command_selftest;

@@ -362,8 +362,9 @@ bool bpe_encode_parts(const Bpe *bpe, const BpePart *parts, size_t count, Tokens
     return text.length == 0 || encode(bpe, text.data, markup, tokens, error);
 }
 
-/* Fails, having added nothing, if the text is not written with a character for each byte. */
-static bool append_bytes(Buffer *bytes, const char *text)
+/* Fails, having added nothing, if the text is not written with a character for each byte. `zero`
+ * stands in for that byte. */
+static bool append_bytes(Buffer *bytes, const char *text, unsigned char zero)
 {
     for (const char *at = text; *at;) {
         if (point_to_byte(unicode_next(&at)) < 0) {
@@ -372,11 +373,25 @@ static bool append_bytes(Buffer *bytes, const char *text)
     }
     while (*text) {
         unsigned char byte = (unsigned char)point_to_byte(unicode_next(&text));
-        /* A zero would end the string; 0xFF is never valid, and so becomes U+FFFD. */
-        byte = byte ? byte : 0xFF;
+        byte = byte ? byte : zero;
         buffer_append(bytes, &byte, 1);
     }
     return true;
+}
+
+static void append_piece(Buffer *bytes, const Piece *piece, unsigned char zero)
+{
+    if (!piece->learned || !append_bytes(bytes, piece->text, zero)) {
+        buffer_append_string(bytes, piece->text);
+    }
+}
+
+void bpe_token_bytes(const Bpe *bpe, int32_t token, Buffer *bytes)
+{
+    const Piece *piece = piece_of(bpe, token);
+    if (piece && !piece->as_added.special && !(piece->added && bpe_is_control(piece->text))) {
+        append_piece(bytes, piece, 0);
+    }
 }
 
 typedef enum Shown { SHOWN_TEXT, SHOWN_UNLESS_SPECIAL, SHOWN_ALL } Shown;
@@ -394,8 +409,9 @@ static char *decode(const Bpe *bpe, const int32_t *tokens, size_t count, Shown s
             /* No character runs across a timestamp. */
             utf8_append_repaired(&text, bytes.data, bytes.length);
             buffer_free(&bytes);
-        } else if (!piece->learned || !append_bytes(&bytes, piece->text)) {
-            buffer_append_string(&bytes, piece->text);
+        } else {
+            /* A zero would end the string; 0xFF is never valid, and so becomes U+FFFD. */
+            append_piece(&bytes, piece, 0xFF);
         }
     }
     utf8_append_repaired(&text, bytes.data, bytes.length);

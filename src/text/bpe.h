@@ -46,6 +46,9 @@ bool bpe_encode_parts(const Bpe *bpe, const BpePart *parts, size_t count, Tokens
  * Broken UTF-8 and zero bytes become U+FFFD. The caller frees it. */
 char *bpe_decode(const Bpe *bpe, const int32_t *tokens, size_t count);
 
+/* Appends the bytes that a token adds to such a text, which may be only part of a character. */
+void bpe_token_bytes(const Bpe *bpe, int32_t token, Buffer *bytes);
+
 /* The same as transformers decodes by default, with all tokens; or as with skip_special_tokens,
  * which keeps the control tokens that are not special. */
 char *bpe_decode_markup(const Bpe *bpe, const int32_t *tokens, size_t count, bool skip_special);

@@ -10,7 +10,8 @@ from end_to_end.archives import write_torch_file
 from end_to_end.program import finish, json_lines, tensor_places, tensors
 from end_to_end.tones import never_silent, write_csv, write_manifest, write_speech
 
-COMMANDS = ["train", "eval", "transcribe", "check", "tokenizer", "info", "selftest", "asr_train"]
+COMMANDS = ["train", "eval", "transcribe", "check", "tokenizer", "export", "info", "selftest"]
+COMMANDS += ["asr_train"]
 
 
 def test_eval_counts_each_kind_of_error_and_writes_raw_hypotheses(stapes, tmp_path, model, english):

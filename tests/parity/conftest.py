@@ -11,7 +11,7 @@ from clips import read_rows  # noqa: E402
 from comparison import Stapes  # noqa: E402
 
 # These have environments of their own, so their tests run only when their folder is named.
-collect_ignore = ["espnet", "funasr", "nemo"]
+collect_ignore = ["espnet", "funasr", "nemo", "runtimes"]
 
 
 @pytest.fixture(scope="session")
