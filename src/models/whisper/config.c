@@ -184,12 +184,15 @@ static bool write_in(const char *folder, const char *name, json_object *json, Er
     return json_write(path, json, error);
 }
 
-bool whisper_config_save(const WhisperConfig *config, const char *folder, Error *error)
+bool whisper_config_save(const WhisperConfig *config, DType weights, const char *folder,
+                         Error *error)
 {
     /* transformers loads the weights as the type that the config names. */
-    json_set_string(config->model_json, "torch_dtype", "float32");
+    static const char *const names[] = {
+        [DTYPE_F32] = "float32", [DTYPE_BF16] = "bfloat16", [DTYPE_F16] = "float16"};
+    json_set_string(config->model_json, "torch_dtype", names[weights]);
     if (json_member(config->model_json, "dtype")) {
-        json_set_string(config->model_json, "dtype", "float32");
+        json_set_string(config->model_json, "dtype", names[weights]);
     }
     json_object *features = config->features_json;
     json_object_object_del(features, "mel_filters");

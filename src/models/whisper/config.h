@@ -1,6 +1,7 @@
 /* The JSON files of a Hugging Face Whisper folder. */
 #pragma once
 
+#include "base/dtype.h"
 #include "device/kernels.h"
 #include "formats/json.h"
 
@@ -39,7 +40,8 @@ typedef struct WhisperConfig {
  * after a failure. */
 bool whisper_config_read(WhisperConfig *config, const char *path, const char *text_folder,
                          Error *error);
-bool whisper_config_save(const WhisperConfig *config, const char *folder, Error *error);
+bool whisper_config_save(const WhisperConfig *config, DType weights, const char *folder,
+                         Error *error);
 void whisper_config_free(WhisperConfig *config);
 
 /* Feature frames in one window. */

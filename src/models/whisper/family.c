@@ -111,6 +111,9 @@ static bool open_weights(Model *model, Error *error)
 static bool apply_language_and_task(Whisper *whisper, Settings *settings, Error *error)
 {
     Prompt *prompt = &whisper->prompt;
+    if (!prompt_borrow_languages(prompt, &settings->borrow_language, error)) {
+        return false;
+    }
     if (settings_given(settings, &settings->language)) {
         if (!prompt_find_language(prompt, settings->language, &prompt->language, error)) {
             error->usage = true;
@@ -254,7 +257,7 @@ static bool save(const Model *model, const char *folder, Error *error)
     const Whisper *whisper = (const Whisper *)model;
     AUTO_FREE char *weights = path_join(folder, WEIGHTS);
     prompt_record(&whisper->prompt, &whisper->config);
-    return whisper_config_save(&whisper->config, folder, error) &&
+    return whisper_config_save(&whisper->config, weights_saved_type(model), folder, error) &&
            bpe_save(whisper->tokenizer, folder, error) && weights_save(model, weights, error);
 }
 
@@ -274,6 +277,10 @@ static void describe(const Model *model, json_object *facts)
     json_set_int(facts, "languages", multilingual ? prompt->languages.count : 1);
     json_set_string(facts, "language",
                     multilingual ? prompt_language_code(prompt, prompt->language) : "en");
+    AUTO_FREE char *borrowers = prompt_list_borrowers(prompt);
+    if (borrowers) {
+        json_set_string(facts, "borrowed", borrowers);
+    }
     json_set_string(facts, "task",
                     multilingual && prompt->task == prompt->translate ? "translate" : "transcribe");
 }
