@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "audio/augment.h"
+#include "models/window.h"
 #include "tensor/exchange.h"
 
 enum {
@@ -23,6 +24,11 @@ typedef struct Survey {
 static Clip training_clip(const Survey *survey, const Plan *plan, size_t position)
 {
     const Trainer *trainer = survey->trainer;
+    if (trainer->settings->pack) {
+        const Model *model = trainer->model;
+        return (Clip){&trainer->silence, model->family->feature_shape(model, model->window_samples),
+                      .packed = true};
+    }
     size_t row = plan->order[position];
     double speed = 1;
     if (trainer->settings->augment && trainer->settings->speed_perturb) {
@@ -37,8 +43,8 @@ static void note_clips(Forecast *forecast, const Model *model, const Clips *held
     size_t largest = 0;
     double window = (double)model->window_samples / model->sample_rate;
     for (size_t i = 0; i < held->count; i++) {
-        forecast->longest =
-            fmax(forecast->longest, fmin(held->items[i].utterance->seconds, window));
+        double seconds = held->items[i].packed ? window : held->items[i].utterance->seconds;
+        forecast->longest = fmax(forecast->longest, fmin(seconds, window));
         largest = MAX(largest, clips_bytes(&held->items[i], 1));
     }
     size_t bytes = clips_bytes(held->items, held->count) / ranks + (ranks > 1 ? largest : 0);
@@ -231,7 +237,7 @@ static StandIns stand_ins_for(const Model *model, const Clips *clips, int copies
         const Clip *clip = &clips->items[i % clips->count];
         Example example = {clip->utterance, .seconds = clip->utterance->seconds,
                            .frames = clip->features.frames};
-        model->family->label(model, &example);
+        (clip->packed ? model->family->packer->label_fully : model->family->label)(model, &example);
         if (example.misfit && training) { /* it is heard at its own speed instead */
             example_free(&example);
             example = (Example){clip->utterance,

@@ -79,6 +79,7 @@ static bool open_model(Trainer *trainer, Error *error)
     AUTO_FREE char *newest = run_folder_checkpoint(&trainer->folder, trainer->state.step);
     const char *checkpoint = trainer->hooks.start ? trainer->hooks.start : newest;
     settings->resuming = trainer->resumed;
+    resume_keep_packing(trainer);
     trainer->model = model_open(trainer->resumed ? checkpoint : settings->base, settings, error);
     if (string_equal(settings->opt, "adadelta")) { /* the families' defaults are for Adam */
         settings_default(settings, &settings->lr, "1");
@@ -351,6 +352,7 @@ void trainer_free(Trainer *trainer)
     splits_free(&trainer->splits);
     free(trainer->shared_audio);
     free(trainer->seconds);
+    packing_free(&trainer->packing);
     corpus_free(&trainer->grouped);
     free(trainer->group_ends);
     batchset_free(&trainer->batches);
