@@ -1,64 +1,127 @@
-#include <math.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/files.h"
+#include "base/log.h"
+#include "base/path.h"
+#include "base/string_map.h"
 #include "cli/commands.h"
 #include "cli/runtime.h"
 #include "cli/stream.h"
 #include "cli/terminal.h"
+#include "cli/transcript_formats.h"
 #include "data/readers/excerpt.h"
 
-static void print_json(const Utterance *utterance, const Transcript *transcript, const char *text)
+/* The recording's file in --out. The caller frees it. */
+static char *file_for(const Settings *settings, const char *recording)
 {
-    json_object *segments = json_object_new_array();
-    for (size_t i = 0; i < transcript->segments.count; i++) {
-        const Segment *segment = &transcript->segments.items[i];
-        json_object *item = json_object_new_object();
-        json_set_real(item, "start", round(segment->start * 1000) / 1000);
-        json_set_real(item, "end", round(segment->end * 1000) / 1000);
-        json_set_string(item, "text", segment->text);
-        if (transcript->tagged) {
-            tags_list(&segment->tags, "", item);
+    AUTO_FREE char *stem = path_stem(recording);
+    AUTO_FREE char *name = string_format("%s.%s", stem, settings->format);
+    return path_join(settings->out, name);
+}
+
+/* Under such a name, a corpus keeps the transcript that someone made by hand. */
+static bool check_unused(const char *file, Error *error)
+{
+    struct stat status;
+    return lstat(file, &status) != 0 ||
+           FAIL(error, "%s exists already; remove it, or give --out another folder", file);
+}
+
+static bool check_files(const Settings *settings, const Strings *recordings, Error *error)
+{
+    if (path_exists(settings->out) && !path_is_folder(settings->out)) {
+        return FAIL_USAGE(error, "--out takes a folder, and %s is none", settings->out);
+    }
+    AUTO(string_map_free) StringMap owners = {0};
+    for (size_t i = 0; i < recordings->count; i++) {
+        AUTO_FREE char *file = file_for(settings, recordings->items[i]);
+        int32_t owner = string_map_get(&owners, file, strlen(file));
+        if (owner >= 0) {
+            return FAIL_USAGE(error,
+                              "%s and %s would both be written to %s; transcribe them into "
+                              "different folders",
+                              recordings->items[owner], recordings->items[i], file);
         }
-        json_object_array_add(segments, item);
+        string_map_set(&owners, file, strlen(file), (int32_t)i);
+        if (!check_unused(file, error)) {
+            return false;
+        }
     }
-    AUTO_JSON json_object *json = json_object_new_object();
-    json_set_string(json, "audio_filepath", utterance->audio.path);
-    json_set_string(json, "language", transcript->language);
-    if (transcript->tagged) {
-        tags_list(&transcript->tags, "", json);
-    }
-    json_set_string(json, "text", text);
-    json_object_object_add(json, "segments", segments);
-    transcript_list_alternatives(transcript, json);
-    terminal_print_json(json);
+    return true;
 }
 
-static void print_transcript(void *context, const Utterance *utterance,
-                             const Transcript *transcript)
+static bool check_destination(const Settings *settings, const Strings *recordings, Error *error)
 {
-    const Settings *settings = context;
-    AUTO_FREE char *text = transcript_text(transcript);
-    terminal_clear_progress();
-    if (string_equal(settings->format, "json")) {
-        print_json(utterance, transcript, text);
-    } else {
-        terminal_write_transcript(text);
-        putchar('\n');
+    if (settings->stream && !string_equal(settings->format, "txt")) {
+        return FAIL_USAGE(error, "--stream prints plain text, so it takes no other --format; "
+                                 "without it, a file gives the same words and their times");
     }
-    Error later; /* main reports it */
-    terminal_flush(&later);
+    if (settings->stream && settings->out) {
+        return FAIL_USAGE(error, "--stream prints text as it is heard, so it takes no --out");
+    }
+    if (settings->out) {
+        return check_files(settings, recordings, error);
+    }
+    return recordings->count == 1 || !format_is_subtitles(settings->format) ||
+           FAIL_USAGE(error, "subtitles of %zu recordings need a file each; add --out DIR",
+                      recordings->count);
 }
 
-static bool cannot_print(void *context)
+static bool prepare_folder(const char *folder, Error *error)
 {
-    (void)context;
-    return ferror(stdout);
+    return folder_make(folder, error) &&
+           (access(folder, W_OK | X_OK) == 0 || FAIL_ERRNO(error, "cannot write in %s", folder));
+}
+
+typedef struct Delivery {
+    const Settings *settings;
+    Error *error;
+    bool failed;
+} Delivery;
+
+static bool deliver(const Settings *settings, const char *recording, const char *content,
+                    Error *error)
+{
+    if (!settings->out) {
+        terminal_clear_progress();
+        terminal_print(content);
+        return terminal_flush(error);
+    }
+    /* It may have come since, or be another recording's where names ignore case. */
+    AUTO_FREE char *file = file_for(settings, recording);
+    return check_unused(file, error) && file_write(file, content, strlen(content), error);
+}
+
+static void take_transcript(void *context, const Utterance *recording, const Transcript *transcript)
+{
+    Delivery *delivery = context;
+    const Settings *settings = delivery->settings;
+    if (delivery->failed) {
+        return;
+    }
+    if (format_is_subtitles(settings->format) && transcript->segments.count == 0) {
+        notice("nothing was heard in %s, so its subtitles have no cue", recording->audio.path);
+    }
+    if (transcript->timing == TIMING_FAILED && !string_equal(settings->format, "txt")) {
+        notice("warning: the text of %s cannot be matched to its frames, so only its segments have "
+               "times",
+               recording->audio.path);
+    }
+    bool on_screen = !settings->out && isatty(STDOUT_FILENO);
+    AUTO_FREE char *content =
+        format_transcript(settings->format, recording, transcript, !on_screen);
+    delivery->failed = !deliver(settings, recording->audio.path, content, delivery->error);
+}
+
+static bool has_failed(void *context)
+{
+    return ((const Delivery *)context)->failed;
 }
 
 static bool stream_all(Settings *settings, const Utterance *utterances, size_t count, Error *error)
 {
-    if (!string_equal(settings->format, "txt")) {
-        return FAIL_USAGE(error, "--stream prints plain text, so it takes no other --format");
-    }
     AUTO(runtime_close) Runtime runtime = {0};
     if (!runtime_open(&runtime, settings, error)) {
         return false;
@@ -103,6 +166,9 @@ static bool check_audio(const Settings *settings, Utterance *utterance, Error *e
 
 ExitStatus command_transcribe(Settings *settings, const Strings *operands, Error *error)
 {
+    if (!check_destination(settings, operands, error)) {
+        return EXIT_FAILED;
+    }
     AUTO_FREE Utterance *utterances = allocate(operands->count, sizeof *utterances);
     for (size_t i = 0; i < operands->count; i++) {
         utterances[i].audio.path = operands->items[i];
@@ -113,15 +179,17 @@ ExitStatus command_transcribe(Settings *settings, const Strings *operands, Error
     if (settings->stream) {
         return stream_all(settings, utterances, operands->count, error) ? EXIT_DONE : EXIT_FAILED;
     }
+    Delivery delivery = {settings, error};
     EvaluationJob job = {.utterances = utterances,
                          .count = operands->count,
                          .label = "transcribing",
-                         .take = print_transcript,
-                         .should_stop = cannot_print,
-                         .context = settings};
+                         .take = take_transcript,
+                         .should_stop = has_failed,
+                         .context = &delivery};
     AUTO(runtime_close) Runtime runtime = {0};
     Evaluation result;
     bool ok = runtime_open(&runtime, settings, error) &&
-              runtime_evaluate(&runtime, settings, job, &result, error);
+              (!settings->out || prepare_folder(settings->out, error)) &&
+              runtime_evaluate(&runtime, settings, job, &result, error) && !delivery.failed;
     return ok ? EXIT_DONE : EXIT_FAILED;
 }

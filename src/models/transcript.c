@@ -33,6 +33,16 @@ static bool needs_space(const Buffer *before, const char *after)
     return !is_unspaced(unicode_previous(before->data, &end)) || !is_unspaced(unicode_peek(after));
 }
 
+void transcript_join_words(Transcript *whole, const Transcript *piece, double start, bool spaced)
+{
+    whole->timing = MAX(whole->timing, piece->timing);
+    for (size_t i = 0; i < piece->words.count; i++) {
+        const TimedWord *word = &piece->words.items[i];
+        array_push(&whole->words, (TimedWord){start + word->start, start + word->end,
+                                              string_copy(word->text), i ? word->spaced : spaced});
+    }
+}
+
 void transcript_join(Transcript *whole, const Transcript *piece, double start)
 {
     if (whole->segments.count == 0) {
@@ -41,6 +51,8 @@ void transcript_join(Transcript *whole, const Transcript *piece, double start)
         whole->tags = piece->tags;
     }
     whole->cut |= piece->cut;
+    const char *opening = piece->segments.count > 0 ? piece->segments.items[0].text : "";
+    transcript_join_words(whole, piece, start, needs_space(&whole->untrimmed, opening));
     for (size_t i = 0; i < piece->segments.count; i++) {
         const Segment *segment = &piece->segments.items[i];
         buffer_printf(&whole->untrimmed, "%s%s",
@@ -102,6 +114,10 @@ void transcript_free(Transcript *transcript)
         free(transcript->segments.items[i].text);
     }
     free(transcript->segments.items);
+    for (size_t i = 0; i < transcript->words.count; i++) {
+        free(transcript->words.items[i].text);
+    }
+    free(transcript->words.items);
     for (size_t i = 0; i < transcript->alternatives.count; i++) {
         free(transcript->alternatives.items[i].text);
         tokens_free(&transcript->alternatives.items[i].tokens);

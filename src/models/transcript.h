@@ -19,6 +19,19 @@ typedef struct Segment {
     Tags tags;
 } Segment;
 
+typedef struct TimedWord {
+    double start;
+    double end;
+    char *text;
+    bool spaced; /* white space parts it from the word before */
+} TimedWord;
+
+typedef enum Timing {
+    TIMING_SEGMENTS, /* the search does not tell when a word was said */
+    TIMING_WORDS,
+    TIMING_FAILED, /* it should, but this text could not be placed; ignore the words */
+} Timing;
+
 /* An entry of an n-best list. */
 typedef struct Alternative {
     char *text;
@@ -30,6 +43,8 @@ typedef struct Alternative {
 typedef struct Transcript {
     Buffer untrimmed;
     ARRAY(Segment) segments;
+    Timing timing;
+    ARRAY(TimedWord) words;
     const char *language; /* the code that it was decoded with, or NULL; the model owns it */
     bool cut;             /* the token limit ended a window */
     bool ranked;          /* an n-best list was asked for; it is empty if nothing was heard */
@@ -43,6 +58,8 @@ void transcript_add(Transcript *transcript, double start, double end, const char
 /* Appends the transcript of a piece that begins at `start` seconds. The whole has the language and
  * the tags of its first piece with any text. */
 void transcript_join(Transcript *whole, const Transcript *piece, double start);
+/* The part of that which appends the words. `spaced` is for the first of them. */
+void transcript_join_words(Transcript *whole, const Transcript *piece, double start, bool spaced);
 /* Gives the object a "language", an "emotion" and an "event", each key after `prefix`. */
 void tags_list(const Tags *tags, const char *prefix, json_object *object);
 void transcript_add_alternative(Transcript *transcript, const char *text, const Tokens *tokens,

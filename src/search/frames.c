@@ -1,20 +1,33 @@
 #include "search/frames.h"
 
-static void emit(Walk *walk, int32_t token)
+void walk_free(Walk *walk)
 {
-    if (walk->tokens.count == 0) {
-        walk->first_emission = walk->frame;
-    }
-    walk->last_emission = walk->frame;
+    tokens_free(&walk->tokens);
+    free(walk->spans.items);
+    *walk = (Walk){0};
+}
+
+FrameSpan walk_extent(const Walk *walk)
+{
+    const FrameSpan *spans = walk->spans.items;
+    size_t count = walk->spans.count;
+    return count > 0 ? (FrameSpan){spans[0].first, spans[count - 1].first + 1} : (FrameSpan){0};
+}
+
+static void emit(Walk *walk, int32_t token, int frames)
+{
     walk->latest = token;
     array_push(&walk->tokens, token);
+    array_push(&walk->spans, (FrameSpan){walk->frame, walk->frame + frames});
 }
 
 void ctc_walk(Walk *walk, const int32_t *best, int count, int32_t blank)
 {
     for (int i = 0; i < count; i++, walk->frame++) {
         if (best[i] != blank && (walk->repeats == 0 || best[i] != walk->latest)) {
-            emit(walk, best[i]);
+            emit(walk, best[i], 1);
+        } else if (best[i] != blank && walk->spans.count > 0) {
+            walk->spans.items[walk->spans.count - 1].end++;
         }
         walk->repeats = best[i] != blank;
     }
@@ -24,7 +37,7 @@ static void follow(const TransducerScorer *scorer, Walk *walk, Choice choice)
 {
     bool blank = choice.token == scorer->blank;
     if (!blank) {
-        emit(walk, choice.token);
+        emit(walk, choice.token, MAX(choice.duration, 1));
         walk->repeats++;
     }
     if (blank || choice.duration > 0 || walk->repeats >= scorer->most_tokens) {

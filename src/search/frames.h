@@ -6,15 +6,26 @@
 
 #include "base/tokens.h"
 
-/* All zeros is a walk that has not begun. */
+/* A token's frames: CTC's run of it, or the one where a transducer emits it, with any duration. */
+typedef struct FrameSpan {
+    int64_t first;
+    int64_t end;
+} FrameSpan;
+
+/* All zeros is a walk that has not begun. It can go on after its two lists have been emptied. */
 typedef struct Walk {
     Tokens tokens;
+    ARRAY(FrameSpan) spans; /* one for each token */
     int64_t frame;          /* the next to look at */
-    int64_t first_emission; /* the frames of the first token and of the latest */
-    int64_t last_emission;
     int repeats; /* CTC: 1 if the frame before had the latest token. Otherwise, tokens at `frame` */
     int32_t latest;
 } Walk;
+
+void walk_free(Walk *walk);
+
+/* From the frame at which the first token was emitted through that of the last; empty without any.
+ */
+FrameSpan walk_extent(const Walk *walk);
 
 /* Takes the best token of each of the next `count` frames. */
 void ctc_walk(Walk *walk, const int32_t *best, int count, int32_t blank);

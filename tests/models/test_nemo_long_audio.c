@@ -61,6 +61,11 @@ static void assert_pieces_equal_the_whole(Reach reach, double seconds)
         assert_string_equal(text, expected);
         const Segment *last = &pieces[head].segments.items[pieces[head].segments.count - 1];
         assert_true(last->end == whole[head].segments.items[0].end);
+        assert_int_equal(pieces[head].words.count, whole[head].words.count);
+        for (size_t i = 0; i < whole[head].words.count; i++) {
+            assert_string_equal(pieces[head].words.items[i].text, whole[head].words.items[i].text);
+            assert_near(pieces[head].words.items[i].start, whole[head].words.items[i].start, 1e-9);
+        }
         transcript_free(&whole[head]);
         transcript_free(&pieces[head]);
     }
@@ -80,6 +85,18 @@ static void a_model_that_streams_keeps_more_of_the_past_than_an_overlap(void **s
     assert_pieces_equal_the_whole((Reach){14, 20, 0}, 83.21);
 }
 
+static void assert_a_speller_forgets(const Nemo *nemo, const Tokens *tokens)
+{
+    Speller speller = {0};
+    AUTO(buffer_free) Buffer text = {0};
+    for (size_t i = 0; i < tokens->count; i++) {
+        array_push(&speller.tokens, tokens->items[i]);
+        speller_tell(&speller, nemo, false, &text);
+    }
+    assert_true(speller.tokens.count < tokens->count / 2);
+    tokens_free(&speller.tokens);
+}
+
 static void segments_add_up_to_the_text_whatever_the_tokens(void **state)
 {
     (void)state;
@@ -92,15 +109,14 @@ static void segments_add_up_to_the_text_whatever_the_tokens(void **state)
                      .encoder.factor = 8,
                      .features = {.rate = 16000, .hop = 160}};
         AUTO(transcript_free) Transcript transcript = {0};
-        AUTO(tokens_free) Tokens tokens = {0};
-        Scribe scribe = {&nemo, &transcript, 1e6};
+        AUTO(walk_free) Walk walk = {0};
         for (int frame = 0; frame < 5000; frame += (int)random_below(&random, 20)) {
-            array_push(&tokens, (int32_t)random_below(&random, vocabulary_size(vocabulary)));
-            scribe_take(&scribe, tokens.items[tokens.count - 1], frame);
+            array_push(&walk.tokens, (int32_t)random_below(&random, vocabulary_size(vocabulary)));
+            array_push(&walk.spans, (FrameSpan){frame, frame + 1});
         }
-        assert_true(scribe.speller.tokens.count < tokens.count / 2);
-        scribe_finish(&scribe);
-        AUTO_FREE char *expected = nemo_text(&nemo, tokens.items, tokens.count);
+        nemo_write_long(&nemo, &walk, 1e6, &transcript);
+        AUTO_FREE char *expected = nemo_text(&nemo, walk.tokens.items, walk.tokens.count);
+        assert_a_speller_forgets(&nemo, &walk.tokens);
         AUTO_FREE char *text = transcript_text(&transcript);
         assert_string_equal(text, string_trim(expected));
         double reached = 0;

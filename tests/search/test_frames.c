@@ -6,16 +6,18 @@
 
 enum { BLANK = '_', MOST_TOKENS = 3, WALKS = 4 };
 
-/* Frees the walk. */
-static void assert_walked(Walk *walk, const char *text, int first_emission, int last_emission)
+/* Each token is followed by its first frame and its end, in hexadecimal. Frees the walk. */
+static void assert_walked(Walk *walk, const char *expected)
 {
-    assert_int_equal(walk->tokens.count, strlen(text));
-    for (size_t i = 0; text[i]; i++) {
-        assert_int_equal(walk->tokens.items[i], text[i]);
+    Buffer steps = {0};
+    assert_int_equal(walk->spans.count, walk->tokens.count);
+    for (size_t i = 0; i < walk->tokens.count; i++) {
+        FrameSpan span = walk->spans.items[i];
+        buffer_printf(&steps, "%c%X%X ", walk->tokens.items[i], (int)span.first, (int)span.end);
     }
-    assert_int_equal(walk->first_emission, first_emission);
-    assert_int_equal(walk->last_emission, last_emission);
-    tokens_free(&walk->tokens);
+    AUTO_FREE char *text = buffer_take(&steps);
+    assert_string_equal(text, expected);
+    walk_free(walk);
 }
 
 static void ctc_merges_repeats_that_no_blank_parts_wherever_the_frames_are_cut(void **state)
@@ -28,7 +30,9 @@ static void ctc_merges_repeats_that_no_blank_parts_wherever_the_frames_are_cut(v
         ctc_walk(&walk, best, cut, BLANK);
         ctc_walk(&walk, best + cut, count - cut, BLANK);
         assert_int_equal(walk.frame, count);
-        assert_walked(&walk, "aabba", 1, 11);
+        assert_int_equal(walk_extent(&walk).first, 1);
+        assert_int_equal(walk_extent(&walk).end, 12);
+        assert_walked(&walk, "a13 a45 b58 bAB aBD ");
     }
 }
 
@@ -39,7 +43,7 @@ static void token_zero_can_begin_a_walk(void **state)
     ctc_walk(&walk, (const int32_t[]){0, 0, BLANK}, 3, BLANK);
     assert_int_equal(walk.tokens.count, 1);
     assert_int_equal(walk.tokens.items[0], 0);
-    tokens_free(&walk.tokens);
+    walk_free(&walk);
 }
 
 /* Each step of a script is the frame at which it must be asked for, a token and a duration. */
@@ -99,13 +103,14 @@ static void transducers_follow_their_choices_however_the_frames_arrive(void **st
             transducer_walk(&scorer, walks, ends, WALKS);
         }
         const char *const texts[WALKS] = {"aab", "abcdef", "abcdef", ""};
-        const int emissions[WALKS][2] = {{1, 2}, {0, 1}, {2, 6}, {0, 0}};
+        const char *const steps[WALKS] = {"a12 a12 b23 ", "a01 b01 c01 d12 e12 f12 ",
+                                          "a23 b23 c34 d34 e35 f69 ", ""};
         assert_int_equal(walks[2].frame, 9);
         for (int i = 0; i < WALKS; i++) {
             AUTO_FREE char *told = buffer_take(&player.told[i]);
             assert_string_equal(told, texts[i]);
             assert_int_equal(player.places[i], strlen(SCRIPTS[i]));
-            assert_walked(&walks[i], texts[i], emissions[i][0], emissions[i][1]);
+            assert_walked(&walks[i], steps[i]);
         }
     }
 }
@@ -117,7 +122,7 @@ static void a_scorer_that_fails_ends_the_search(void **state)
     Walk walk = {0};
     transducer_walk(&(TransducerScorer){&player, choose, emitted, BLANK, MOST_TOKENS}, &walk, ENDS,
                     1);
-    assert_walked(&walk, "a", 1, 1);
+    assert_walked(&walk, "a12 ");
     buffer_free(&player.told[0]);
 }
 

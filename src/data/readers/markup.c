@@ -5,6 +5,8 @@
 #include <strings.h>
 #include <utf8proc.h>
 
+#include "text/subtitles.h"
+
 /* Bounds the search for an end, so that a line full of openings takes linear time. */
 enum { LONGEST_MARKUP = 256 };
 
@@ -124,8 +126,11 @@ void words_add_line(Words *words, const char *line)
                                       : take_substation(words, line);
         if (!taken) {
             add_bytes(words, line, 1);
+            bool guarded =
+                strchr(SUBTITLE_GUARDED, *line) && string_starts_with(line + 1, SUBTITLE_GUARD);
+            taken = 1 + (guarded ? strlen(SUBTITLE_GUARD) : 0);
         }
-        line += MAX(taken, (size_t)1);
+        line += taken;
     }
     if (words->text.length && words->text.data[words->text.length - 1] == ' ') {
         words->text.data[--words->text.length] = '\0';

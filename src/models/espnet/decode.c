@@ -5,9 +5,10 @@
 #include "base/log.h"
 #include "data/stored.h"
 #include "models/espnet/search.h"
+#include "models/words.h"
 #include "ops/decoding.h"
 #include "ops/slices.h"
-#include "search/frames.h"
+#include "search/ctc_align.h"
 
 enum {
     LOGITS_PER_SLICE = 1 << 19, /* of the CTC head, which exist at a time */
@@ -47,18 +48,35 @@ static int32_t *best_ctc_tokens(const Batch *batch)
     return best;
 }
 
+static double frame_seconds(const Batch *batch, int i)
+{
+    return batch->examples[i].seconds / batch->encoded.sequences->lengths[i];
+}
+
+static char *spell(const void *espnet, const int32_t *tokens, size_t count)
+{
+    return espnet_text_of(espnet, tokens, count);
+}
+
+static void add_words(const Batch *batch, int i, const Walk *walk)
+{
+    words_from_walk(batch->transcripts[i], walk,
+                    (WordSource){batch->espnet, spell, frame_seconds(batch, i)});
+}
+
 static void walk_ctc(const Batch *batch)
 {
     const Sequences *sequences = batch->encoded.sequences;
     AUTO_FREE int32_t *best = best_ctc_tokens(batch);
     for (int i = 0; i < batch->count; i++) {
-        Walk walk = {0};
+        AUTO(walk_free) Walk walk = {0};
         ctc_walk(&walk, best + sequences->starts[i], sequences->lengths[i], BLANK);
         AUTO_FREE char *text = espnet_text_of(batch->espnet, walk.tokens.items, walk.tokens.count);
-        double frame = batch->examples[i].seconds / sequences->lengths[i];
-        transcript_add(batch->transcripts[i], frame * (double)walk.first_emission,
-                       frame * (double)(walk.last_emission + 1), text);
-        tokens_free(&walk.tokens);
+        double frame = frame_seconds(batch, i);
+        FrameSpan extent = walk_extent(&walk);
+        transcript_add(batch->transcripts[i], frame * (double)extent.first,
+                       frame * (double)extent.end, text);
+        add_words(batch, i, &walk);
     }
 }
 
@@ -88,13 +106,12 @@ static void close_stepper(Stepper *stepper, Graph *g)
     }
 }
 
-static bool find_hypotheses(const Batch *batch, NBest *lists, Error *error)
+static bool find_hypotheses(const Batch *batch, const float *ctc, NBest *lists, Error *error)
 {
     const Espnet *espnet = batch->espnet;
     const Sequences *sequences = batch->encoded.sequences;
     Graph *g = batch->g;
     const BeamRules *rules = &espnet->search->rules;
-    const float *ctc = rules->ctc_weight > 0 ? ctc_scores(batch) : NULL;
     AUTO_FREE BeamUtterance *utterances = allocate(batch->count, sizeof *utterances);
     for (int i = 0; i < batch->count; i++) {
         size_t first = (size_t)sequences->starts[i] * espnet->classes;
@@ -136,13 +153,32 @@ static void write_transcript(const Espnet *espnet, NBest *list, double seconds,
     }
 }
 
+static void align_words(const Batch *batch, int i, const float *ctc, const Tokens *tokens)
+{
+    const Sequences *sequences = batch->encoded.sequences;
+    int classes = batch->espnet->classes;
+    CtcScorer scorer = {ctc + (size_t)sequences->starts[i] * classes, sequences->lengths[i],
+                        classes, BLANK};
+    AUTO(walk_free) Walk walk = {0};
+    if (ctc_align(&scorer, tokens, &walk)) {
+        add_words(batch, i, &walk);
+    } else {
+        batch->transcripts[i]->timing = TIMING_FAILED;
+    }
+}
+
 static bool search_beams(const Batch *batch, Error *error)
 {
     AUTO_FREE NBest *lists = allocate(batch->count, sizeof *lists);
-    bool ok = find_hypotheses(batch, lists, error);
+    const Search *search = batch->espnet->search;
+    const float *ctc = search->rules.ctc_weight > 0 ? ctc_scores(batch) : NULL;
+    bool ok = find_hypotheses(batch, ctc, lists, error);
     for (int i = 0; i < batch->count; i++) {
         write_transcript(batch->espnet, &lists[i], batch->examples[i].seconds,
                          batch->transcripts[i]);
+        if (ok && search->aligns && lists[i].count > 0) {
+            align_words(batch, i, ctc, &lists[i].items[0].tokens);
+        }
         nbest_free(&lists[i]);
     }
     return ok;
@@ -197,6 +233,7 @@ static bool transcribe_piece(const Espnet *espnet, Graph *g, const Utterance *ut
             string_format("%s%s", espnet_writes_spaces(espnet) ? " " : "", segment->text);
         transcript_add(whole, start + segment->start, start + segment->end, text);
     }
+    transcript_join_words(whole, &part, start, espnet_writes_spaces(espnet));
     whole->cut |= part.cut;
     return true;
 }
@@ -240,6 +277,8 @@ bool espnet_transcribe(const Model *model, Graph *g, const Example *examples, in
     for (int i = 0; i < count; i++) {
         const Utterance *utterance = examples[i].utterance;
         transcripts[i].ranked = espnet->search->rules.nbest > 1;
+        bool timed = espnet->search->walks || espnet->search->aligns;
+        transcripts[i].timing = timed ? TIMING_WORDS : TIMING_SEGMENTS;
         if (!examples[i].features && !g->device->rehearsing) {
             if (!transcribe_long(espnet, g, &examples[i], &transcripts[i], error)) {
                 return utterance->list &&

@@ -148,6 +148,7 @@ static bool follow_options(Espnet *espnet, Heads heads, const Settings *settings
     bool greedy = settings->beam_size == 0 ||
                   (settings->beam_size == 1 && !recurrent && !first_search_option(settings));
     search->walks = ctc_weight == 1 && greedy;
+    search->aligns = ctc_weight > 0 && !search->walks && settings->command == COMMAND_TRANSCRIBE;
     search->rules = (BeamRules){
         .style = style_for(espnet, ctc_weight),
         .size = (int)MAX(settings->beam_size, 1),

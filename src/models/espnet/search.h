@@ -18,7 +18,8 @@ Stepper *language_model_begin(LanguageModel *model, Graph *g);
 /* search.c: which search the options ask for. */
 
 typedef struct Search {
-    bool walks; /* it takes CTC's best token at each frame, and has no use for the rest */
+    bool walks;  /* it takes CTC's best token at each frame, and has no use for the rest */
+    bool aligns; /* CTC places the tokens of the beam's best hypothesis, to time its words */
     BeamRules rules;
     LanguageModel *language; /* or NULL */
 } Search;

@@ -255,7 +255,7 @@ static void count_ctc_errors(const Espnet *espnet, Graph *g, const Scored *score
         ctc_walk(&walk, best + frames->starts[i], frames->lengths[i], BLANK);
         Edits edits = letter_edits(espnet, scored->labels[i], &walk.tokens);
         errors += edits.substitutions + edits.deletions + edits.insertions;
-        tokens_free(&walk.tokens);
+        walk_free(&walk);
     }
     add_to_total(g, (float)errors, loss);
 }

@@ -4,11 +4,11 @@
 #include "base/random.h"
 #include "models/funasr/sensevoice.h"
 #include "models/pieces.h"
+#include "models/words.h"
 #include "ops/alignment.h"
 #include "ops/decoding.h"
 #include "ops/movement.h"
 #include "ops/pointwise.h"
-#include "search/frames.h"
 
 /* The chance that training withholds a row's language, so that the model learns to detect it. */
 #define AUTO_CHANCE 0.2
@@ -157,6 +157,11 @@ static const char *tag_name(const SenseVoice *voice, int32_t token)
     return tag ? tag->name : NULL;
 }
 
+static char *spell(const void *voice, const int32_t *tokens, size_t count)
+{
+    return sensevoice_text(voice, &(Tokens){(int32_t *)tokens, count});
+}
+
 /* As in FunASR, the search runs over the answers too, so text that stands among them is kept. */
 static void write_transcript(const SenseVoice *voice, const Example *example, const int32_t *best,
                              Transcript *transcript)
@@ -164,18 +169,19 @@ static void write_transcript(const SenseVoice *voice, const Example *example, co
     transcript->tags =
         (Tags){tag_name(voice, best[SLOT_LANGUAGE]), tag_name(voice, best[SLOT_EMOTION]),
                tag_name(voice, best[SLOT_EVENT])};
-    Walk walk = {0};
+    AUTO(walk_free) Walk walk = {0};
     ctc_walk(&walk, best, SLOT_COUNT + example->frames, BLANK);
     AUTO_FREE char *text = sensevoice_text(voice, &walk.tokens);
-    tokens_free(&walk.tokens);
 
-    int64_t end = MAX(walk.last_emission + 1 - SLOT_COUNT, 0);
+    int64_t end = MAX(walk_extent(&walk).end - SLOT_COUNT, 0);
     int64_t start = 0;
     while (start < end && best[SLOT_COUNT + start] == BLANK) {
         start++;
     }
     transcript_add(transcript, fmin(funasr_seconds(&voice->funasr, start), example->seconds),
                    fmin(funasr_seconds(&voice->funasr, end), example->seconds), text);
+    words_from_walk(transcript, &walk,
+                    (WordSource){voice, spell, funasr_seconds(&voice->funasr, 1), SLOT_COUNT});
 }
 
 /* Those examples that have frames, each in one piece. */
@@ -186,6 +192,7 @@ static void transcribe_clips(const SenseVoice *voice, Graph *g, const Example *e
     int heard_count = 0;
     for (int i = 0; i < count; i++) {
         transcripts[i].tagged = true;
+        transcripts[i].timing = TIMING_WORDS;
         if (examples[i].frames > 0) {
             heard[heard_count++] = &examples[i];
         }

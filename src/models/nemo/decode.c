@@ -1,6 +1,4 @@
 /* Greedy decoding with either head. */
-#include <math.h>
-
 #include "models/nemo/nemo.h"
 #include "ops/decoding.h"
 
@@ -24,7 +22,7 @@ Search search_start(const Nemo *nemo, Graph *g, const char *head, int count)
 void search_free(Search *search)
 {
     for (int i = 0; i < search->count; i++) {
-        tokens_free(&search->walks[i].tokens);
+        walk_free(&search->walks[i]);
     }
     free(search->walks);
     free(search->ends);
@@ -49,15 +47,6 @@ static void find_best(Graph *g, const Tensor *logits, int classes, int parts, in
     }
 }
 
-/* Called after each step of a walk, which finds one token at most. */
-static void hand_on(const Search *search, Walk *walk)
-{
-    if (search->sink.take && walk->tokens.count > 0) {
-        search->sink.take(search->sink.context, walk->latest, walk->last_emission);
-        walk->tokens.count = 0;
-    }
-}
-
 static void feed_ctc(Search *search, Frames frames)
 {
     const Nemo *nemo = search->nemo;
@@ -65,10 +54,8 @@ static void feed_ctc(Search *search, Frames frames)
     AUTO_FREE int32_t *best = allocate(frames.x->rows, sizeof *best);
     best_outputs(search->g, &nemo->ctc_output, frames.x, FRAMES_PER_SLICE, best);
     for (int i = 0; i < search->count; i++) {
-        for (int frame = 0; frame < sequences->lengths[i]; frame++) {
-            ctc_walk(&search->walks[i], best + sequences->starts[i] + frame, 1, nemo->blank);
-            hand_on(search, &search->walks[i]);
-        }
+        ctc_walk(&search->walks[i], best + sequences->starts[i], sequences->lengths[i],
+                 nemo->blank);
     }
 }
 
@@ -110,9 +97,6 @@ static void emitted(void *context, const int32_t *who, const int32_t *tokens, in
     Search *search = ((const Feeding *)context)->search;
     predictions_advance(search->g, &search->nemo->transducer, &search->predictions, who, tokens,
                         count);
-    for (int i = 0; i < count; i++) {
-        hand_on(search, &search->walks[who[i]]);
-    }
 }
 
 void search_feed(Search *search, Frames frames)
@@ -131,14 +115,6 @@ void search_feed(Search *search, Frames frames)
                                nemo->most_tokens};
     transducer_walk(&scorer, search->walks, search->ends, search->count);
     scope_close(search->g, scope, NULL);
-}
-
-static void write_transcript(const Nemo *nemo, const Walk *walk, double seconds,
-                             Transcript *transcript)
-{
-    AUTO_FREE char *text = nemo_text(nemo, walk->tokens.items, walk->tokens.count);
-    transcript_add(transcript, fmin(nemo_seconds(nemo, walk->first_emission), seconds),
-                   fmin(nemo_seconds(nemo, walk->last_emission + 1), seconds), text);
 }
 
 /* Those examples that have frames, each in one piece. */
@@ -165,7 +141,7 @@ static void transcribe_clips(const Nemo *nemo, Graph *g, const Example *examples
         search_feed(&search, frames);
         for (int i = 0; i < heard_count; i++) {
             Transcript *own = &transcripts[(heard[i] - examples) * model->head_count + head];
-            write_transcript(nemo, &search.walks[i], heard[i]->seconds, own);
+            nemo_write_clip(nemo, &search.walks[i], heard[i]->seconds, own);
         }
     }
     graph_reset(g);
@@ -175,6 +151,9 @@ bool nemo_transcribe(const Model *model, Graph *g, const Example *examples, int 
                      const Loss *losses, Transcript *transcripts, Error *error)
 {
     const Nemo *nemo = (const Nemo *)model;
+    for (int i = 0; i < count * model->head_count; i++) {
+        transcripts[i].timing = TIMING_WORDS;
+    }
     transcribe_clips(nemo, g, examples, count, losses, transcripts);
     bool ok = graph_check(g, error);
     for (ptrdiff_t i = 0; ok && i < count; i++) {

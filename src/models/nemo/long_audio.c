@@ -1,5 +1,5 @@
 /* A recording longer than the model's window is read and encoded piece by piece, and the pieces'
- * frames feed one search for each head. So memory does not grow, and no texts need be joined. */
+ * frames feed one search for each head. So only the tokens pile up, and no texts need be joined. */
 #include <math.h>
 #include <string.h>
 
@@ -131,16 +131,13 @@ bool nemo_transcribe_long(const Nemo *nemo, Graph *g, const Example *example,
     if (!recording.reader) {
         return false;
     }
-    Scribe scribes[MAX_HEADS];
     for (int head = 0; head < model->head_count; head++) {
-        scribes[head] = (Scribe){nemo, &transcripts[head], example->seconds};
         recording.searches[head] = search_start(nemo, g, model->heads[head], 1);
-        recording.searches[head].sink = (TokenSink){scribe_take, &scribes[head]};
     }
     bool ok = streams_in_constant_memory(nemo) ? hear_as_stream(&recording, error)
                                                : hear_in_overlapping_pieces(&recording, error);
     for (int head = 0; head < model->head_count; head++) {
-        scribe_finish(&scribes[head]);
+        nemo_write_long(nemo, recording.searches[head].walks, example->seconds, &transcripts[head]);
         search_free(&recording.searches[head]);
     }
     samples_free(&recording.samples);

@@ -146,11 +146,6 @@ void nemo_score(const Nemo *nemo, Graph *g, Frames frames, const Example *const 
 
 /* decode.c */
 
-typedef struct TokenSink {
-    void (*take)(void *context, int32_t token, int64_t frame);
-    void *context;
-} TokenSink;
-
 /* A greedy search with one head, which can be fed frames piece by piece. */
 typedef struct Search {
     const Nemo *nemo;
@@ -160,7 +155,6 @@ typedef struct Search {
     Walk *walks;
     int64_t *ends; /* the frames that each has been fed */
     Predictions predictions;
-    TokenSink sink; /* if set, it takes each token as that is found, and the walks keep none */
 } Search;
 
 Search search_start(const Nemo *nemo, Graph *g, const char *head, int count);
@@ -188,22 +182,10 @@ typedef struct Speller {
 /* Appends the text that no later token can change. The parts add up to nemo_text's, trimmed. */
 void speller_tell(Speller *speller, const Nemo *nemo, bool last, Buffer *out);
 
-/* Writes tokens into a transcript, in segments that end at pauses. Set the first three members. */
-typedef struct Scribe {
-    const Nemo *nemo;
-    Transcript *transcript;
-    double seconds; /* of the recording */
-    Speller speller;
-    bool open; /* a segment has begun, and has these times so far */
-    double start;
-    double end;
-    bool spaced; /* the latest token was a lone space */
-} Scribe;
-
-/* Takes a Scribe; the type suits a TokenSink. */
-void scribe_take(void *context, int32_t token, int64_t frame);
-/* Writes the last segment, and frees what the scribe holds. */
-void scribe_finish(Scribe *scribe);
+/* Each fills the transcript of a recording of so many seconds: with one segment, or with segments
+ * that end at pauses. */
+void nemo_write_clip(const Nemo *nemo, const Walk *walk, double seconds, Transcript *transcript);
+void nemo_write_long(const Nemo *nemo, const Walk *walk, double seconds, Transcript *transcript);
 
 /* stream.c */
 

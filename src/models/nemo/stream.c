@@ -96,24 +96,22 @@ typedef struct NemoListener {
     Speller speller;
 } NemoListener;
 
-static void take_token(void *speller, int32_t token, int64_t frame)
-{
-    (void)frame;
-    array_push(&((Speller *)speller)->tokens, token);
-}
-
 static bool hear(Listener *listener, const float *samples, size_t count, bool last, Buffer *text,
                  Error *error)
 {
     NemoListener *self = (NemoListener *)listener;
-    size_t tokens_before = self->speller.tokens.count;
     frame_stream_push(&self->stream, samples, count, last, &self->search, 1);
     if (!graph_check(self->stream.g, error)) {
         return false;
     }
-    if (self->speller.tokens.count > tokens_before || last) {
+    Walk *walk = self->search.walks;
+    for (size_t i = 0; i < walk->tokens.count; i++) {
+        array_push(&self->speller.tokens, walk->tokens.items[i]);
+    }
+    if (walk->tokens.count > 0 || last) {
         speller_tell(&self->speller, self->stream.nemo, last, text);
     }
+    walk->tokens.count = walk->spans.count = 0;
     return true;
 }
 
@@ -139,6 +137,5 @@ Listener *nemo_listen(const Model *model, Graph *g, Error *error)
     *self = (NemoListener){{hear, close_listener},
                            frame_stream_new(nemo, g),
                            search_start(nemo, g, model->heads[0], 1)};
-    self->search.sink = (TokenSink){take_token, &self->speller};
     return &self->listener;
 }

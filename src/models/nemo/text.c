@@ -1,8 +1,9 @@
-/* From tokens to text and segments as the tokens arrive, in constant memory. */
+/* From tokens to a stream's text as they arrive, or to a recording's segments and words. */
 #include <math.h>
 #include <string.h>
 
 #include "models/nemo/nemo.h"
+#include "models/words.h"
 #include "text/piece_model.h"
 #include "text/unicode.h"
 
@@ -51,6 +52,17 @@ void speller_tell(Speller *speller, const Nemo *nemo, bool last, Buffer *out)
     }
 }
 
+typedef struct Scribe {
+    const Nemo *nemo;
+    Transcript *transcript;
+    double seconds; /* of the recording */
+    Speller speller;
+    bool open; /* a segment has begun, and has these times so far */
+    double start;
+    double end;
+    bool spaced; /* the latest token was a lone space */
+} Scribe;
+
 static void close_segment(Scribe *scribe, bool last)
 {
     AUTO(buffer_free) Buffer text = {0};
@@ -77,9 +89,8 @@ static bool ends_segment(const Scribe *scribe, double time, bool begins_word)
     return paused || begins_word || length >= LONGEST_SEGMENT_SECONDS;
 }
 
-void scribe_take(void *context, int32_t token, int64_t frame)
+static void take_token(Scribe *scribe, int32_t token, int64_t frame)
 {
-    Scribe *scribe = context;
     const Nemo *nemo = scribe->nemo;
     const char *piece = vocabulary_piece(nemo->vocabulary, token);
     /* A lone space may come at either end of a pause, so it tells nothing of the time. */
@@ -98,8 +109,32 @@ void scribe_take(void *context, int32_t token, int64_t frame)
     array_push(&scribe->speller.tokens, token);
 }
 
-void scribe_finish(Scribe *scribe)
+static char *spell(const void *nemo, const int32_t *tokens, size_t count)
 {
-    close_segment(scribe, true);
-    tokens_free(&scribe->speller.tokens);
+    return nemo_text(nemo, tokens, count);
+}
+
+static void add_words(const Nemo *nemo, const Walk *walk, Transcript *transcript)
+{
+    words_from_walk(transcript, walk, (WordSource){nemo, spell, nemo_seconds(nemo, 1)});
+}
+
+void nemo_write_long(const Nemo *nemo, const Walk *walk, double seconds, Transcript *transcript)
+{
+    Scribe scribe = {nemo, transcript, seconds};
+    for (size_t i = 0; i < walk->tokens.count; i++) {
+        take_token(&scribe, walk->tokens.items[i], walk->spans.items[i].first);
+    }
+    close_segment(&scribe, true);
+    tokens_free(&scribe.speller.tokens);
+    add_words(nemo, walk, transcript);
+}
+
+void nemo_write_clip(const Nemo *nemo, const Walk *walk, double seconds, Transcript *transcript)
+{
+    AUTO_FREE char *text = nemo_text(nemo, walk->tokens.items, walk->tokens.count);
+    FrameSpan extent = walk_extent(walk);
+    transcript_add(transcript, fmin(nemo_seconds(nemo, extent.first), seconds),
+                   fmin(nemo_seconds(nemo, extent.end), seconds), text);
+    add_words(nemo, walk, transcript);
 }

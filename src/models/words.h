@@ -1,0 +1,18 @@
+/* From tokens and their frames to words and their times, for every CTC and transducer model. */
+#pragma once
+
+#include "models/transcript.h"
+#include "search/frames.h"
+
+typedef struct WordSource {
+    const void *model;
+    /* The text of any run of tokens, which the caller frees. */
+    char *(*spell)(const void *model, const int32_t *tokens, size_t count);
+    double frame_seconds;
+    int frames_before; /* that the walk passed before the sound's first */
+} WordSource;
+
+/* Gives its words to a transcript whose segments hold the text of the walk's tokens. The words are
+ * cut from that text, so they spell it, and their tokens' times are kept within the segments. The
+ * timing fails if the tokenizer writes other letters for tokens together than for each alone. */
+void words_from_walk(Transcript *transcript, const Walk *walk, WordSource source);
