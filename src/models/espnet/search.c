@@ -2,6 +2,8 @@
  */
 #include "models/espnet/search.h"
 
+#include "models/search_options.h"
+
 /* What the model's loss has trained. An RNN model holds weights for the other head all the same. */
 typedef struct Heads {
     bool ctc;
@@ -123,17 +125,7 @@ static bool check_effects(const Settings *settings, const Search *search, Error 
         search->rules.ctc_weight > 0) {
         return FAIL_USAGE(error, "--lm has no effect on a greedy joint search; add --beam-size");
     }
-    if (settings->nbest <= 1) {
-        return true;
-    }
-    if (settings->beam_size == 0) {
-        return FAIL_USAGE(error, "--nbest needs --beam-size");
-    }
-    if (settings->command == COMMAND_EVAL) {
-        return settings->hyps || FAIL_USAGE(error, "--nbest needs --hyps, where the lists go");
-    }
-    return string_equal(settings->format, "json") ||
-           FAIL_USAGE(error, "--nbest needs --format json, where the lists go");
+    return check_nbest_option(settings, error);
 }
 
 static bool follow_options(Espnet *espnet, Heads heads, const Settings *settings, Error *error)
