@@ -235,7 +235,7 @@ static void name_unused_settings(json_object *generation)
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
         json_object *value = json_member(generation, settings[i].key);
         if (value && json_object_get_double(value) != settings[i].neutral) {
-            notice("the model's generation config sets %s; Stapes decodes greedily, without it",
+            notice("the model's generation config sets %s, which Stapes does not follow",
                    settings[i].key);
         }
     }
