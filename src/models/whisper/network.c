@@ -66,6 +66,7 @@ void whisper_network_declare(WhisperNetwork *network, const WhisperConfig *confi
 
     layer_declare(set);
     ParameterSpec table = {{config->vocabulary, width},
+                           .table = true,
                            .alias = config->tied ? "proj_out.weight" : NULL};
     ParameterSpec positions = {{config->decoder.positions, width}};
     network->embedding = parameter_declare(set, table, "model.decoder.embed_tokens.weight");
