@@ -1,5 +1,6 @@
 """Each diagnosis, provoked in a real run."""
 
+import html
 import signal
 
 import pytest
@@ -19,6 +20,7 @@ def only_diagnosis(run, result, kind):
     assert list(line) == ["event", "step", "kind", "message", "elapsed"] and line["kind"] == kind
     assert told(result) == [f"diagnosis at step {line['step']}: {line['message']}"]
     assert history(run)[-1]["event"] != "diagnosis"
+    assert line["message"] in html.unescape((run / "report.html").read_text())
     return line
 
 
@@ -53,6 +55,14 @@ def test_overfitting(stapes, run, tmp_path, english):
     losses = dict(zip(column(run, "step", "val"), column(run, "loss", "val"), strict=True))
     assert f"risen from {min(losses.values()):.3f} to {losses[line['step']]:.3f}" in line["message"]
     assert "--patience 3, --augment on, a higher --dropout" in line["message"]
+
+
+@pytest.mark.heavy
+def test_ranks_say_it_once(stapes, run, tmp_path, model, english):
+    dev = write_csv(tmp_path / "dev.csv", [english[0] | {"text": "x"}, *english[1:4]])
+    flags = PLAIN | {"base": model, "val": dev, "batch_size": 1, "lr": 1e-9, "val_interval": 100}
+    result = stapes.train(devices=2, max_steps=200, **flags)
+    assert "a higher --lr" in only_diagnosis(run, result, "no_better_than_base")["message"]
 
 
 def test_a_head_that_does_not_learn(nemo, run, tmp_path, english):

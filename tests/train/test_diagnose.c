@@ -30,7 +30,8 @@ typedef struct Trial {
     int interval;
     bool untrained;
     int warmup;
-    uint64_t noise; /* a seed, or 0 for none */
+    uint64_t noise;           /* a seed, or 0 for none */
+    const Settings *settings; /* optional */
 } Trial;
 
 typedef struct Findings {
@@ -44,8 +45,13 @@ static const Settings SETTINGS = {.lr = 0.001, .workers = 2};
 
 static Circumstances circumstances_of(Trial trial)
 {
-    return (Circumstances){&SETTINGS,   "ctc",        true,       trial.untrained,
-                           MEASURE_WER, trial.warmup, trial.steps};
+    return (Circumstances){trial.settings ? trial.settings : &SETTINGS,
+                           "ctc",
+                           true,
+                           trial.untrained,
+                           MEASURE_WER,
+                           trial.warmup,
+                           trial.steps};
 }
 
 static double jitter(Trial trial, int step, int figure, double deviation)
@@ -308,6 +314,25 @@ static void the_advice_on_no_gain_follows_the_loss(void **state)
     assert_int_equal(follow((Trial){unmoved, 1000, 100, .untrained = true}).count, 0);
 }
 
+static void asr_train_is_advised_of_its_own_flags(void **state)
+{
+    (void)state;
+    AUTO_JSON json_object *arguments = json_object_new_object();
+    Settings espnet = {
+        .opt = "adadelta", .sched = "constant", .eps = 1e-8, .lr = 10, .patience = 3};
+    espnet.regimen.arguments = arguments;
+    expect((Trial){overfit, 1500, 100, .settings = &espnet}, AILMENT_OVERFITTING, 500,
+           "Try a higher --dropout-rate, or more data.");
+    expect((Trial){stuck_head, 1000, 100, .settings = &espnet}, AILMENT_HEAD, 200,
+           "a lower --mtlalpha");
+    Trial collapsing = {collapse, 1000, 100, .settings = &espnet};
+    expect(collapsing, AILMENT_BLANK, 200, "a lower --eps than 1e-08");
+    espnet.opt = "adam";
+    expect(collapsing, AILMENT_BLANK, 200, "another --opt");
+    espnet.sched = "noam";
+    expect(collapsing, AILMENT_BLANK, 200, "a lower --transformer-lr than 10");
+}
+
 /* The first step, of those that compute for 0.1 s, at which waiting is found; or 0. */
 static int waiting_found_at(int last_step, double wait, int every)
 {
@@ -410,6 +435,7 @@ int main(void)
         cmocka_unit_test(a_head_that_stays_behind_is_named),
         cmocka_unit_test(overfitting_takes_a_training_loss_that_falls),
         cmocka_unit_test(the_advice_on_no_gain_follows_the_loss),
+        cmocka_unit_test(asr_train_is_advised_of_its_own_flags),
         cmocka_unit_test(waiting_must_be_steady_and_costly),
         cmocka_unit_test(other_sets_and_odd_lines_count_for_nothing),
         cmocka_unit_test(it_is_written_once_wherever_the_run_was_killed),
