@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/counted.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/path.h"
@@ -150,12 +151,12 @@ static void print_json(const Trial *trial)
     terminal_print_json(json);
 }
 
-static void print_rate(const char *name, const Edits *edits, const char *unit)
+static void print_rate(const char *name, const Edits *edits, const char *length)
 {
     printf("%s %.2f%%  (%" PRId64 " substituted, %" PRId64 " deleted, %" PRId64
-           " inserted, of %" PRId64 " %s)\n",
+           " inserted, of %s)\n",
            name, 100 * error_rate(edits), edits->substitutions, edits->deletions, edits->insertions,
-           edits->length, unit);
+           length);
 }
 
 static void print_change(const Standing *standing, Unit unit)
@@ -172,10 +173,12 @@ static void print_change(const Standing *standing, Unit unit)
 static void print_scores(const Trial *trial)
 {
     const Score *score = &trial->score;
-    print_rate("WER", &score->words, "words");
-    print_rate("CER", &score->characters, "characters");
+    print_rate("WER", &score->words, counted(score->words.length, "word").text);
+    print_rate("CER", &score->characters, counted(score->characters.length, "character").text);
     if (score->han_or_kana > 0) {
-        print_rate("MER", &score->mixed, "characters and words");
+        AUTO_FREE char *length = string_format("%" PRId64 " character%s", score->mixed.length,
+                                               score->mixed.length == 1 ? "" : "s and words");
+        print_rate("MER", &score->mixed, length);
         notice("Chinese and Japanese have no words for WER to count: go by MER, which takes "
                "each of their characters for one");
     }
@@ -184,7 +187,7 @@ static void print_scores(const Trial *trial)
             print_change(&trial->standing, unit);
         }
     }
-    printf("%" PRId64 " utterances, normalizer %s\n", score->utterances,
+    printf("%s, normalizer %s\n", counted(score->utterances, "utterance").text,
            trial->settings->normalizer);
 }
 

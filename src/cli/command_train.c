@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/counted.h"
 #include "base/path.h"
 #include "cli/training.h"
 #include "report/page.h"
@@ -54,9 +55,8 @@ static void print_summary(const TrainResult *result, const Settings *settings)
 {
     const RunState *state = &result->state;
     if (result->ending == ENDED_WITHOUT_GAIN) {
-        print_line("Stopped early after step %" PRId64 ": no gain in %s for %" PRId64
-                   " validations.",
-                   state->step, MEASURE_NAMES[state->monitor], settings->patience);
+        print_line("Stopped early after step %" PRId64 ": no gain in %s for %s.", state->step,
+                   MEASURE_NAMES[state->monitor], counted(settings->patience, "validation").text);
     } else {
         print_line("Finished after step %" PRId64 ".", state->step);
     }

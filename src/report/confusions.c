@@ -3,8 +3,9 @@
 #include "report/differences.h"
 #include "report/findings.h"
 #include "report/html.h"
+#include "report/scoreboard.h"
 
-enum { MOST_OF_A_KIND = 10 };
+enum { MOST_OF_A_KIND = 8 };
 
 typedef struct Confusion {
     Pairing pairing;
@@ -61,11 +62,12 @@ static void write_side(Buffer *html, const char *tag, Snippet side)
     }
 }
 
-static void write_kind(Buffer *html, const Confusions *confusions, Edit edit, int64_t total)
+static void write_kind(Buffer *html, const Confusions *confusions, Unit unit, Edit edit,
+                       int64_t total)
 {
     static const char *const TITLES[] = {"", "Substituted", "Deleted", "Inserted"};
-    buffer_printf(html, "<div class=card><header><h3>%s</h3><span>%zu in all</span></header>",
-                  TITLES[edit], (size_t)total);
+    buffer_printf(html, "<div class=card><header><h3>%s %ss</h3><span>%zu in all</span></header>",
+                  TITLES[edit], UNIT_NAMES[unit].noun, (size_t)total);
     if (total > 0) {
         buffer_printf(html, "<table><tr>%s%s<th class=number>Utterances</th></tr>\n",
                       edit == EDIT_INSERTION ? "" : "<th>Reference</th>",
@@ -86,16 +88,15 @@ static void write_kind(Buffer *html, const Confusions *confusions, Edit edit, in
     buffer_append_string(html, "</div>\n");
 }
 
-void findings_write_confusions(Buffer *html, const Findings *findings)
+static void write_unit(Buffer *html, const Comparison *comparison, Unit unit)
 {
-    const Comparison *comparison = findings->comparison;
     AUTO(confusions_free) Confusions confusions = {0};
     int64_t totals[EDIT_INSERTION + 1] = {0};
     for (size_t row = 0; row < comparison->count; row++) {
         AUTO_FREE char *reference = model_reference(comparison->model, &comparison->rows[row]);
         AUTO(differences_free)
-        Differences differences = differences_between(
-            comparison->normalizer, findings->unit, reference, comparison->after.texts.items[row]);
+        Differences differences = differences_between(comparison->normalizer, unit, reference,
+                                                      comparison->after.texts.items[row]);
         for (size_t i = 0; i < differences.columns.count; i++) {
             Pairing column = differences.columns.items[i];
             totals[column.edit]++;
@@ -108,10 +109,22 @@ void findings_write_confusions(Buffer *html, const Findings *findings)
         return;
     }
     qsort(confusions.list.items, confusions.list.count, sizeof(Confusion), commonest_first);
-    buffer_append_string(html, "<section id=confusions><h2>Commonest errors</h2>"
-                               "<div class=\"columns three\">\n");
+    buffer_append_string(html, "<div class=\"columns three\">\n");
     for (Edit edit = EDIT_SUBSTITUTION; edit <= EDIT_INSERTION; edit++) {
-        write_kind(html, &confusions, edit, totals[edit]);
+        write_kind(html, &confusions, unit, edit, totals[edit]);
     }
-    buffer_append_string(html, "</div></section>\n");
+    buffer_append_string(html, "</div>\n");
+}
+
+void findings_write_confusions(Buffer *html, const Findings *findings)
+{
+    AUTO(buffer_free) Buffer tables = {0};
+    write_unit(&tables, findings->comparison, findings->unit);
+    if (findings->unit == UNIT_WORDS) {
+        write_unit(&tables, findings->comparison, UNIT_CHARACTERS);
+    }
+    if (tables.length > 0) {
+        buffer_printf(html, "<section id=confusions><h2>Commonest errors</h2>\n%s</section>\n",
+                      tables.data);
+    }
 }

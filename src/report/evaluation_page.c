@@ -1,5 +1,6 @@
 #include "report/evaluation_page.h"
 
+#include "base/counted.h"
 #include "base/path.h"
 #include "report/html.h"
 #include "report/page.h"
@@ -33,7 +34,7 @@ void evaluation_page(Buffer *html, const Settings *settings, const Comparison *c
                   settings->baseline ? "Baseline and model" : "Error rates");
     if (other_language > 0) {
         buffer_append_string(html, "<p class=note>The two took ");
-        html_count(html, other_language, "utterance");
+        buffer_append_string(html, counted(other_language, "utterance").text);
         buffer_append_string(html, " for different languages. --language gives both the same.</p>");
     }
     Unit unit = comparison_unit(comparison);

@@ -76,8 +76,3 @@ const char *direction_name(Direction direction)
 {
     return direction == RIGHT_TO_LEFT ? "rtl" : "ltr";
 }
-
-void html_count(Buffer *html, size_t count, const char *noun)
-{
-    buffer_printf(html, "%zu %s%s", count, noun, count == 1 ? "" : "s");
-}

@@ -21,6 +21,3 @@ Direction direction_of(Snippet text);
 const char *direction_name(Direction direction);
 
 Snippet snippet_of(const char *text);
-
-/* "1 utterance" or "2 utterances". */
-void html_count(Buffer *html, size_t count, const char *noun);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/counted.h"
 #include "base/path.h"
 #include "report/html.h"
 
@@ -46,7 +47,7 @@ void page_add_fact(Buffer *html, const char *label, const char *format, ...)
 void page_add_corpus(Buffer *html, const char *label, size_t rows, double seconds)
 {
     double amount = seconds < 60 ? seconds : seconds < 3600 ? seconds / 60 : seconds / 3600;
-    page_add_fact(html, label, "%zu utterance%s, %.1f %s", rows, rows == 1 ? "" : "s", amount,
+    page_add_fact(html, label, "%s, %.1f %s", counted(rows, "utterance").text, amount,
                   seconds < 60     ? "s"
                   : seconds < 3600 ? "min"
                                    : "h");

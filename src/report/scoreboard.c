@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/counted.h"
 #include "report/html.h"
 
 /* With fewer, a bootstrap's interval is too narrow to draw a conclusion from. */
@@ -90,7 +91,7 @@ static void write_card(Buffer *html, const char *set, const Standing *standing, 
                   UNIT_NAMES[unit].key, UNIT_NAMES[unit].rate);
     html_isolated(html, set);
     buffer_append_string(html, ", ");
-    html_count(html, standing->rows, "utterance");
+    buffer_append_string(html, counted(standing->rows, "utterance").text);
     buffer_append_string(html, "</span></header><p class=rates>");
     if (compared) {
         buffer_printf(html, "<span class=before>%.2f%%</span> <i>→</i> ",

@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "base/counted.h"
 #include "base/path.h"
 #include "report/differences.h"
 #include "report/findings.h"
@@ -61,10 +62,10 @@ static void write_facts(Buffer *html, const Utterance *row)
 
 static void write_text(Buffer *html, const char *kind, const char *label, const char *text)
 {
-    buffer_printf(html, "<dt>%s</dt><dd class=%s dir=%s>", label, kind,
+    buffer_printf(html, "<dt>%s</dt><dd class=%s><bdi dir=%s>", label, kind,
                   direction_name(direction_of(snippet_of(text))));
     html_text(html, text);
-    buffer_append_string(html, "</dd>");
+    buffer_append_string(html, "</bdi></dd>");
 }
 
 static void write_row(Buffer *html, const Findings *findings, size_t index, Players *players)
@@ -76,9 +77,9 @@ static void write_row(Buffer *html, const Findings *findings, size_t index, Play
     AUTO_FREE char *reference = model_reference(comparison->model, row);
 
     buffer_append_string(html, "<article class=card><header><div><h3>");
-    html_count(html, (size_t)edits_count(edits), "error");
+    buffer_append_string(html, counted(edits_count(edits), "error").text);
     buffer_append_string(html, " in ");
-    html_count(html, (size_t)edits->length, UNIT_NAMES[findings->measure].noun);
+    buffer_append_string(html, counted(edits->length, UNIT_NAMES[findings->measure].noun).text);
     buffer_append_string(html, "</h3>");
     write_facts(html, row);
     buffer_append_string(html, "</div><div class=player>");
@@ -90,7 +91,7 @@ static void write_row(Buffer *html, const Findings *findings, size_t index, Play
         differences_between(comparison->normalizer, findings->unit, reference, heard);
     differences_write(html, &differences, findings->unit);
 
-    buffer_append_string(html, "\n<dl>");
+    buffer_printf(html, "\n<dl dir=%s>", direction_name(direction_of(snippet_of(reference))));
     write_text(html, "reference", "Reference", reference);
     write_text(html, "after", findings->after, heard);
     if (comparison->before.scores) {
