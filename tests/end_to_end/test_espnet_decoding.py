@@ -86,7 +86,7 @@ IDLE = [
     ({"lm_conf": "lm-old/model.json"}, "--lm-conf needs --lm"),
     ({"nbest": 2}, "--nbest needs --beam-size"),
     ({"nbest": 2, "beam_size": 2, "hyps": None}, "--nbest needs --hyps"),
-    ({"model": fixture("hybrid"), "beam_size": 2}, "is for espnet models"),
+    ({"model": fixture("hybrid"), "beam_size": 2}, "is for espnet or whisper models"),
 ]
 
 
