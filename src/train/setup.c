@@ -219,7 +219,6 @@ static void plan_run(Trainer *trainer)
     }
 }
 
-/* Where a tenth of the references' tokens are Chinese or Japanese, a "word" is often a clause. */
 static bool lacks_words(const Trainer *trainer, const Corpus *corpus)
 {
     Score score = {0};
@@ -227,7 +226,7 @@ static bool lacks_words(const Trainer *trainer, const Corpus *corpus)
         AUTO_FREE char *reference = model_reference(trainer->model, &corpus->utterances.items[i]);
         score_add(&score, reference ? reference : "", "");
     }
-    return score.han_or_kana > 0 && 10 * score.han_or_kana >= score.mixed.length;
+    return score_lacks_words(&score);
 }
 
 static const char *default_monitor(const Trainer *trainer)
