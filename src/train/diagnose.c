@@ -63,7 +63,7 @@ static char *rate_advice(const Circumstances *run, const char *direction)
         return string_format("a %s --lr than %g", direction, settings->lr);
     }
     bool adadelta = string_equal(settings->opt, "adadelta");
-    if (!adadelta && !string_equal(settings->sched, "noam")) { /* ESPnet fixes Adam's rate */
+    if (!adadelta && !string_equal(settings->sched, "noam")) { /* no flag sets plain Adam's rate */
         return string_copy("another --opt");
     }
     return string_format("a %s %s than %g", direction, adadelta ? "--eps" : "--transformer-lr",
@@ -254,14 +254,14 @@ static Diagnosis diagnose_overfitting(const Case *c)
     AUTO_FREE char *stale = string_format(", and its %s has not beaten the %s of step %" PRId64,
                                           MEASURE_TITLES[c->run->monitor], score, best->step);
     const Settings *settings = c->run->settings;
-    bool espnet = is_asr_train(c->run);
+    bool regimen = is_asr_train(c->run);
     return (Diagnosis){string_format(
         "The model is overfitting: since step %" PRId64 " the training loss has fallen from %.3f "
         "to %.3f, while the loss on %s has risen from %.3f to %.3f%s. Try %s%s%s, or more data.",
         low->step, earlier, later, c->symptoms->set, loss_of(low), loss_of(now),
         c->run->monitor == MEASURE_LOSS ? "" : stale, settings->patience ? "" : "--patience 3, ",
-        espnet || settings->augment ? "" : "--augment on, ",
-        espnet ? "a higher --dropout-rate" : "a higher --dropout")};
+        regimen || settings->augment ? "" : "--augment on, ",
+        regimen ? "a higher --dropout-rate" : "a higher --dropout")};
 }
 
 /* The error rate may trail a loss that is falling, so that case is given longer. */
