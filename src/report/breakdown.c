@@ -14,13 +14,6 @@ typedef struct Group {
     Edits after;
 } Group;
 
-typedef ARRAY(Group) Groups;
-
-static void groups_free(Groups *groups)
-{
-    free(groups->items);
-}
-
 static void add_row(Group *group, const Findings *findings, size_t row)
 {
     const Comparison *comparison = findings->comparison;
@@ -93,33 +86,31 @@ static void write_speakers(Buffer *html, const Findings *findings)
 {
     const Comparison *comparison = findings->comparison;
     AUTO(string_map_free) StringMap numbers = {0};
-    AUTO(groups_free) Groups groups = {0};
+    AUTO_FREE Group *groups = allocate(comparison->count, sizeof *groups);
     bool any = false;
     for (size_t row = 0; row < comparison->count; row++) {
         const char *speaker = comparison->rows[row].speaker;
         any |= speaker != NULL;
         speaker = speaker ? speaker : "(not named)";
-        size_t number = (size_t)string_map_number(&numbers, speaker, strlen(speaker));
-        if (number >= groups.count) {
-            array_push(&groups, (Group){speaker});
-        }
-        add_row(&groups.items[number], findings, row);
+        Group *group = &groups[string_map_number(&numbers, speaker, strlen(speaker))];
+        group->name = speaker;
+        add_row(group, findings, row);
     }
     if (!any) {
         return;
     }
-    size_t named = groups.count > MOST_SPEAKERS + 1 ? MOST_SPEAKERS : groups.count;
-    qsort(groups.items, groups.count, sizeof(Group), most_errors_first);
-    qsort(groups.items, named, sizeof(Group), highest_rate_first);
-    AUTO_FREE char *others = string_format("%zu others", groups.count - named);
-    for (size_t i = named + 1; i < groups.count; i++) {
-        Group *pool = &groups.items[named];
+    size_t named = numbers.count > MOST_SPEAKERS + 1 ? MOST_SPEAKERS : numbers.count;
+    qsort(groups, numbers.count, sizeof(Group), most_errors_first);
+    qsort(groups, named, sizeof(Group), highest_rate_first);
+    AUTO_FREE char *others = string_format("%zu others", numbers.count - named);
+    for (size_t i = named + 1; i < numbers.count; i++) {
+        Group *pool = &groups[named];
         pool->name = others;
-        pool->rows += groups.items[i].rows;
-        edits_join(&pool->before, &groups.items[i].before);
-        edits_join(&pool->after, &groups.items[i].after);
+        pool->rows += groups[i].rows;
+        edits_join(&pool->before, &groups[i].before);
+        edits_join(&pool->after, &groups[i].after);
     }
-    write_table(html, findings, "speaker", groups.items, MIN(groups.count, named + 1));
+    write_table(html, findings, "speaker", groups, MIN(numbers.count, named + 1));
 }
 
 static void write_durations(Buffer *html, const Findings *findings)

@@ -31,7 +31,7 @@ static void count_column(Confusions *confusions, Pairing column, size_t row)
     buffer_append(&key, "", 1);
     buffer_append(&key, column.heard.start, column.heard.length);
     int32_t number = string_map_get(&confusions->numbers, key.data, key.length);
-    if (number < 0) {
+    if (confusions->list.count == 0 || number < 0) {
         number = (int32_t)confusions->list.count;
         column.expected.start = string_map_set(&confusions->numbers, key.data, key.length, number);
         column.heard.start = column.expected.start + column.expected.length + 1;
