@@ -81,7 +81,8 @@ def test_a_ggml_file_holds_the_model(stapes, tmp_path, stock, dtype):
     result = stapes.run("export", model=stock, to="ggml", out="new/model.bin", dtype=dtype)
     assert result.stdout == "new/model.bin\n"
     assert "--language CODE, or auto" in result.stderr
-    assert ": give whisper.cpp --suppress-nst" in result.stderr and "warning" not in result.stderr
+    assert ": give whisper.cpp --suppress-nst" in result.stderr
+    assert ("warning" in result.stderr) == (dtype == "f32")
     assert [path.name for path in (tmp_path / "new").iterdir()] == ["model.bin"]
 
     file = read_ggml(tmp_path / "new/model.bin")

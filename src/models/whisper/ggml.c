@@ -223,6 +223,9 @@ bool ggml_write(const Whisper *whisper, DType matrices, const char *path, Error 
     if (!output) {
         return false;
     }
+    if (matrices == DTYPE_F32) { /* its convolution asserts f16, and its loader allows no mixture */
+        notice("warning: on the CPU, whisper.cpp from before August 2026 aborts on an f32 file");
+    }
     write_sizes(&whisper->config, matrices, output);
     write_filters(&whisper->config, output);
     write_tokens(whisper, output);
@@ -268,6 +271,8 @@ void ggml_advise(const Model *model)
     if (whisper->prompt.languages.count > 0) {
         advise_on_prompt(&whisper->prompt);
     }
+    notice("whisper.cpp's flash attention also hears its own padding: for the transcripts that "
+           "Stapes gives, add --no-flash-attn");
     SuppressionChange change = stock_compare_suppression(whisper);
     if (change.allowed > 0) {
         notice("do not give whisper.cpp --suppress-nst, or it will never write%s", change.sample);

@@ -91,6 +91,8 @@ void hugging_face_advise(const Model *model)
     notice("for faster-whisper, give ct2-transformers-converter --copy_files tokenizer.json "
            "preprocessor_config.json");
     advise_on_prompt(&whisper->prompt);
+    notice("faster-whisper fills a short clip's window with zero features, and training with "
+           "silence: for the transcripts that Stapes gives, pad the audio to 30 s");
     SuppressionChange change = stock_compare_suppression(whisper);
     if (change.allowed > 0 || change.barred > 0) {
         notice("faster-whisper suppresses OpenAI's tokens and not the model's: give it the "

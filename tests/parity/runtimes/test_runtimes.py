@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 
+import numpy as np
 import pytest
 import torch
 from clips import RATE, read_rows, samples_of
@@ -38,6 +39,7 @@ def model(stapes, librispeech, folder):
 def clips(stapes, speech, model, folder):
     """The first of the test set in the model's language, as the same samples for every program."""
     language = json.loads(stapes.run("info", model, "--json"))["language"]
+    assert language, "the model must have been tuned for one language"
     corpus = "librispeech" if language == "en" else f"commonvoice_{language}"
     rows = [row for row in read_rows(speech / corpus / "test.json") if row["duration"] < 30]
     clips = []
@@ -79,9 +81,14 @@ def faster_whisper(hugging_face, folder):
         generation = json.loads((source / "generation_config.json").read_text())
         advised["suppress_tokens"] = generation["suppress_tokens"]
     greedy = {"beam_size": 1, "temperature": 0, "no_speech_threshold": None}
-    return lambda clip, **more: list(
-        runtime.transcribe(samples_of(clip), **greedy, **advised, **more)[0]
-    )
+    assert "pad the audio to 30 s" in advice
+
+    def transcribe(clip, **more):
+        samples = samples_of(clip)
+        padded = np.pad(samples, (0, 30 * RATE - len(samples)))
+        return list(runtime.transcribe(padded, **greedy, **advised, **more)[0])
+
+    return transcribe
 
 
 def assert_mostly_ours(name, theirs, ours):
@@ -94,13 +101,13 @@ def assert_mostly_ours(name, theirs, ours):
     assert len(differing) <= 2
 
 
-@pytest.mark.parametrize("dtype", ["f16", "f32"])
-def test_whisper_cpp(stapes, model, clips, ours, folder, dtype):
-    path = folder / f"{dtype}.bin"
-    advice = export(stapes, model, path, "--to", "ggml", "--dtype", dtype)
+def test_whisper_cpp(stapes, model, clips, ours, folder):
+    path = folder / "f16.bin"
+    advice = export(stapes, model, path, "--to", "ggml")
     runtime = Model(
         str(path),
         redirect_whispercpp_logs_to=None,
+        context_params={"flash_attn": "--no-flash-attn" not in advice},
         n_threads=THREADS,
         print_progress=False,
         language=re.search(r"give it --language (\w+)", advice)[1],
@@ -110,7 +117,15 @@ def test_whisper_cpp(stapes, model, clips, ours, folder, dtype):
         no_speech_thold=1.0,
     )
     theirs = ["".join(part.text for part in runtime.transcribe(samples_of(c))) for c in clips]
-    assert_mostly_ours(f"whisper.cpp, {dtype}", theirs, ours)
+    assert_mostly_ours("whisper.cpp", theirs, ours)
+
+
+def test_whisper_cpp_loads_f32(stapes, model, folder):
+    """This version cannot run any such file, as the export warns."""
+    path, log = folder / "f32.bin", folder / "f32.log"
+    assert "aborts on an f32 file" in export(stapes, model, path, "--to", "ggml", "--dtype", "f32")
+    Model(str(path), redirect_whispercpp_logs_to=str(log))
+    assert "compute buffer (decode)" in log.read_text()
 
 
 def test_faster_whisper(faster_whisper, clips, ours):
@@ -122,7 +137,9 @@ def test_faster_whisper(faster_whisper, clips, ours):
 def test_faster_whisper_finds_the_times_of_words(faster_whisper, clips):
     words = faster_whisper(clips[0], without_timestamps=True, word_timestamps=True)[0].words
     starts = [word.start for word in words]
-    assert starts == sorted(starts) and 0 <= starts[0] < starts[-1] < len(samples_of(clips[0])) / RATE
+    assert (
+        starts == sorted(starts) and 0 <= starts[0] < starts[-1] < len(samples_of(clips[0])) / RATE
+    )
 
 
 def test_transformers_needs_no_advice(hugging_face, clips, ours):
