@@ -88,6 +88,12 @@ def test_timestamps_cut_a_clip_into_segments(stapes, tmp_path):
     times = [segment[key] for segment in timed["segments"] for key in ("start", "end")]
     assert len(times) > 2 and times == sorted(times) and times[-1] <= 0.96
 
+    def subtitles(**flags):
+        flags |= {"model": MODEL, "language": "de", "format": "srt", "threads": 1}
+        return stapes.run("transcribe", clip, **flags).stdout
+
+    assert subtitles() == subtitles(timestamps="on") != subtitles(timestamps="off")
+
 
 @pytest.mark.parametrize(
     ("flags", "cause"),
