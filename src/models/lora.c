@@ -55,6 +55,13 @@ static bool trains_in_full(const Model *model, const Parameter *parameter)
                                   : is_new(model, parameter);
 }
 
+/* Likewise, so that another --freeze is refused by name, and not for a missing tensor. */
+static bool takes_adapter(const Model *model, const Parameter *parameter)
+{
+    return model->changes.resumed ? changes_adapt(&model->changes, parameter)
+                                  : parameter->tensor.trains && parameter->spec.linear;
+}
+
 bool lora_prepare(Model *model, Settings *settings, Error *error)
 {
     if (!check_request(model, settings, error)) {
@@ -73,7 +80,7 @@ bool lora_prepare(Model *model, Settings *settings, Error *error)
         if (parameter->in_adapter || (tensor->trains && trains_in_full(model, parameter))) {
             continue;
         }
-        if (tensor->trains && parameter->spec.linear) {
+        if (takes_adapter(model, parameter)) {
             parameter_adapt(parameter, (int)settings->lora,
                             (float)(settings->lora_alpha / (double)settings->lora));
         }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/files.h"
 #include "models/espnet_rig.h"
 
 enum { STEPS = 3 };
@@ -17,11 +18,14 @@ typedef struct Kind {
     const char *options;
     Temper temper;
     const char *precision; /* NULL for both */
+    DType saved_as;        /* a copy in another type than f32 is taken, for LoRA to keep so */
 } Kind;
 
 static const Kind KINDS[] = {
     {NULL, "language=de dropout=0.1", STEADY},
+    {NULL, "language=de lora=4", STEADY, .saved_as = DTYPE_F16},
     {"hybrid", "dropout=0.1", TOUCHY},
+    {"hybrid", "lora=4", TOUCHY, .saved_as = DTYPE_BF16},
     {"citrinet", "dropout=0.1 opt=novograd", TOUCHY},
     {"tdt", "recompute=on", TOUCHY},
     {"streaming", "dropout=0.1", CALMED},
@@ -60,6 +64,20 @@ typedef struct Limits {
     double gradient;
 } Limits;
 
+static void reopen_as(Rig *rig, DType dtype, const char *back_end, const char *options)
+{
+    const Model *model = rig->model;
+    for (size_t i = 0; i < model->parameters.list.count; i++) {
+        model->parameters.list.items[i]->saved_as = dtype;
+    }
+    const char *folder = scratch_path(dtype_name(dtype));
+    Error error;
+    assert_ok(folder_make(folder, &error) && model->family->save(model, folder, &error), &error);
+    AUTO_FREE char *list = string_copy(rig->dataset.corpus.utterances.items[0].list);
+    rig_close(rig);
+    rig_open_on(rig, back_end, folder, list, options);
+}
+
 static void open_kind(Rig *rig, const char *back_end, const Kind *kind, const char *precision)
 {
     AUTO_FREE char *options = string_format("%s precision=%s", kind->options, precision);
@@ -72,6 +90,9 @@ static void open_kind(Rig *rig, const char *back_end, const Kind *kind, const ch
         rig_open_nemo(rig, back_end, kind->name, "clips", options);
     } else {
         rig_open(rig, back_end, WHISPER_MODEL, options);
+    }
+    if (kind->saved_as != DTYPE_F32) {
+        reopen_as(rig, kind->saved_as, back_end, options);
     }
     if (kind->temper == CALMED) {
         calm(rig);

@@ -176,6 +176,7 @@ def test_frozen_parts_get_no_adapters_and_the_rate_is_higher(lora, run, tmp_path
     lora.train(lora=None, lr=None, exp="full")
     trained = tensors(run / "checkpoints/step-2/lora.safetensors")
     assert trained and all(name.startswith("model.decoder.layers.") for name in trained)
+    assert '--freeze was ["encoder"]' in lora.train(status=1, lr=None).stderr
     assert column(run, "lr")[0] == pytest.approx(20 * column(tmp_path / "full", "lr")[0])
 
 
