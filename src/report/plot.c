@@ -113,7 +113,7 @@ static void write_value(Buffer *html, const Scale *scale, double value)
 {
     if (scale->frame.percent) {
         buffer_printf(html, "%.4g%%", 100 * value);
-    } else if (value != 0 && fabs(value) < 0.001) {
+    } else if (value != 0 && (fabs(value) < 0.001 || fabs(value) >= 10000)) {
         int exponent = (int)floor(log10(fabs(value)) + 1e-9);
         buffer_printf(html, "%.3ge%d", value / pow(10, exponent), exponent);
     } else {
