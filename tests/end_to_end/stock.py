@@ -123,11 +123,11 @@ def read_ggml(path: Path) -> Ggml:
     bins, frequencies = take(2)
     filters = [take(frequencies, "f") for _ in range(bins)]
     tokens = [file.read(*take(1)) for _ in range(*take(1))]
-    tensors = {}
+    tensors: dict[str, tuple[str, Shape, bytes]] = {}
     while file.tell() < len(content):
         rank, length, kind = take(3)
         shape, letter = take(rank)[::-1], "fe"[kind]
         name = file.read(length).decode()
         assert name not in tensors
-        tensors[name] = letter, shape, *take(math.prod(shape) * struct.calcsize(letter), "s")
+        tensors[name] = letter, shape, take(math.prod(shape) * struct.calcsize(letter), "s")[0]
     return Ggml(sizes, filters, tokens, tensors)

@@ -125,7 +125,7 @@ def test_what_a_runtime_does_not_read_is_told_with_its_flag(stapes, tmp_path, st
     assert "for kab, give whisper.cpp --language ar\n" in said
     assert "for gsw, give whisper.cpp --language su\n" in said
     assert "do not give whisper.cpp --suppress-nst, or it will never write :\n" in said
-    assert "the 1 other tokens" in said
+    assert "the 1 other token that" in said
 
     said = stapes.run("export", model=model, to="hf", out="hf").stderr
     assert 'give it language="fr"' in said and 'task="translate"' in said

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "audio/mel_filters.h"
+#include "base/counted.h"
 #include "base/log.h"
 #include "models/weights.h"
 #include "models/whisper/stock.h"
@@ -280,9 +281,9 @@ void ggml_advise(const Model *model)
         notice("the model suppresses brackets and the like: give whisper.cpp --suppress-nst");
     }
     if (change.barred > 0) {
-        notice("warning: the file has no place for the %d other tokens that the model suppresses; "
+        notice("warning: the file has no place for the %s that the model suppresses; "
                "whisper.cpp's --suppress-regex can bar them",
-               change.barred);
+               counted(change.barred, "other token").text);
     }
     free(change.sample);
 }
