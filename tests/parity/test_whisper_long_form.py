@@ -1,7 +1,8 @@
 """Fine-tuning with --pack on must cost neither timestamps nor words in long recordings.
 
-STAPES_TUNED_WHISPER may name a model that is already fine-tuned, and STAPES_TUNED_CORPUS the corpus
-of STAPES_SPEECH to use in place of librispeech."""
+The clips must be whole sentences. LibriSpeech's end at any pause of an unpunctuated reading, so
+nothing tells a model which pauses those are. STAPES_TUNED_WHISPER may name a model that is already
+fine-tuned, and STAPES_TUNED_CORPUS then its corpus in STAPES_SPEECH."""
 
 import json
 import os
@@ -16,12 +17,15 @@ BENCH = Path(__file__).parents[2] / "bench" / "long_form.py"
 
 @pytest.fixture(scope="module")
 def stitched(stapes, speech, tmp_path_factory):
-    corpus = speech / os.environ.get("STAPES_TUNED_CORPUS", "librispeech")
-    model = os.environ.get("STAPES_TUNED_WHISPER")
-    if not model:
+    corpus = speech / "commonvoice_fa"
+    if model := os.environ.get("STAPES_TUNED_WHISPER"):
+        corpus = speech / os.environ.get("STAPES_TUNED_CORPUS", corpus.name)
+    elif not corpus.exists():
+        pytest.skip(f"STAPES_SPEECH has no {corpus.name}")
+    else:
         model = tmp_path_factory.mktemp("packed") / "run"
         paths = ["--base", "openai/whisper-tiny", "--train", corpus / "train.json", "--exp", model]
-        stapes.run("train", *paths, "--pack", "on", "--epochs", 3)
+        stapes.run("train", *paths, "--pack", "on", "--language", "fa")
     output = run_program(sys.executable, BENCH, "--model", model, corpus / "dev.json", "--json")
     print(f"\n{output}")
     return json.loads(output)
