@@ -50,6 +50,7 @@ def bilingual(build, store, architecture, english, french):
         val_interval=125,
         monitor="loss",
         augment="off",
+        pack="off",
         threads=1,
     )
     return store / "bilingual", result
@@ -72,6 +73,7 @@ def training(store, architecture, english):
         "lr": 0.003,
         "max_steps": 4,
         "max_tokens": 4,
+        "pack": "off",
         "threads": 1,
     }
 
