@@ -10,6 +10,6 @@ list(TRANSFORM readers PREPEND readers/)
 stapes_library(data
   SOURCES ${readers}
           batchset.c data_json.c
-          corpus.c dataset.c hints.c loader.c members.c plan.c stored.c verdict.c
+          corpus.c dataset.c hints.c loader.c members.c packing.c plan.c stored.c verdict.c
   USES stapes_audio stapes_formats stapes_text ${CSV_LIBRARY}
   PACKAGES libutf8proc zlib)

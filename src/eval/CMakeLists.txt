@@ -1,1 +1,3 @@
-stapes_library(eval SOURCES evaluate.c USES stapes_models)
+stapes_library(eval
+  SOURCES comparison.c evaluate.c
+  USES stapes_models)

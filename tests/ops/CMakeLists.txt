@@ -1,1 +1,2 @@
-stapes_tests(ops alignment attention channels convolution ops qwen recurrent USES stapes_test_workbench)
+stapes_tests(ops adapters alignment attention channels convolution ops qwen recurrent
+             USES stapes_test_workbench)

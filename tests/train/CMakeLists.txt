@@ -1,6 +1,6 @@
 add_library(stapes_test_toy STATIC toy.c)
 target_link_libraries(stapes_test_toy PUBLIC stapes_backends stapes_train stapes_test_support)
-stapes_tests(train optimizer schedule state trainer USES stapes_test_toy)
+stapes_tests(train diagnose optimizer schedule state trainer USES stapes_test_toy)
 target_link_options(test_train_trainer PRIVATE LINKER:--wrap=model_open)
 
 add_executable(probe_optimizer probe_optimizer.c)

@@ -154,7 +154,7 @@ static bool apply_packing(Whisper *whisper, Settings *settings, Error *error)
 {
     bool able = whisper_can_pack(whisper);
     if (settings_source(settings, &settings->pack) == SOURCE_NONE) {
-        settings_default(settings, &settings->pack, able && settings->bd == 0 && getenv("X_PACK") ? "on" : "off");
+        settings_default(settings, &settings->pack, able && settings->bd == 0 ? "on" : "off");
     }
     whisper->packs = settings->pack;
     if (settings->pack && settings->bd > 0) {
