@@ -92,6 +92,14 @@ static void a_prompt_takes_what_room_is_left_and_no_more_than_half(void **state)
         .before_count = 2};
     assert_labels(&rig, fill(&rig, window, &(Spoken){"the"}, 1),
                   "<|startofprev|>fgijklmopqrsuvwxyz is", PREFIX "<|notimestamps|> the");
+    Window timed = {.before = {&(Utterance){.text = "is", .seconds = 0.6},
+                               &(Utterance){.text = "on", .seconds = 0.3},
+                               &(Utterance){.text = "the", .seconds = 0.2}},
+                    .before_count = 3,
+                    .timed = true};
+    assert_labels(&rig, fill(&rig, timed, &(Spoken){"the", 0, 0.1}, 1),
+                  "<|startofprev|><|0.00|> the<|0.20|><|0.20|> on<|0.50|><|0.00|> is<|0.60|>",
+                  PREFIX "<|0.00|> the<|0.10|>");
     const Spoken long_one = {"is 1234567890123456789012345678901"};
     assert_labels(&rig, fill(&rig, window, &long_one, 1), "<|startofprev|>z is",
                   PREFIX "<|notimestamps|> is 1234567890123456789012345678901");

@@ -52,18 +52,11 @@ static int weigh(Model *model, const Corpus *corpus, Burden *burdens)
     return whisper->config.decoder.positions - prompt_length(&whisper->prompt, true) - 1;
 }
 
-static void append_tokens(Tokens *tokens, const Tokens *more, size_t first)
-{
-    for (size_t i = first; i < more->count; i++) {
-        array_push(tokens, more->items[i]);
-    }
-}
-
 static void append_text(const Whisper *whisper, const Utterance *row, bool opens, Tokens *tokens)
 {
     AUTO(tokens_free) Tokens text = {0};
     if (whisper_spell(whisper, row, opens, &text)) {
-        append_tokens(tokens, &text, 0);
+        tokens_append(tokens, text.items, text.count);
     }
 }
 
@@ -76,6 +69,21 @@ static int32_t timestamp_at(const Whisper *whisper, size_t sample, int32_t earli
                first_timestamp(whisper) + whisper->config.encoder.positions);
 }
 
+/* Returns the last of its times. */
+static int32_t append_segment(const Whisper *whisper, const Piece *piece, int32_t earliest,
+                              Tokens *tokens)
+{
+    if (!piece->utterance->text[0]) {
+        return earliest;
+    }
+    int32_t start = timestamp_at(whisper, piece->start, earliest);
+    int32_t end = timestamp_at(whisper, piece->end, start + 1);
+    array_push(tokens, start);
+    append_text(whisper, piece->utterance, false, tokens);
+    array_push(tokens, end);
+    return end;
+}
+
 static void append_speech(const Whisper *whisper, const Window *window, Tokens *tokens)
 {
     int32_t language = whisper_row_language(whisper, window->pieces.items[0].utterance);
@@ -84,14 +92,10 @@ static void append_speech(const Whisper *whisper, const Window *window, Tokens *
     int32_t time = 0;
     for (size_t i = 0; i < window->pieces.count; i++) {
         const Piece *piece = &window->pieces.items[i];
-        if (!window->timed) {
+        if (window->timed) {
+            time = append_segment(whisper, piece, time, tokens);
+        } else {
             append_text(whisper, piece->utterance, tokens->count == prefix, tokens);
-        } else if (piece->utterance->text[0]) {
-            time = timestamp_at(whisper, piece->start, time);
-            array_push(tokens, time);
-            append_text(whisper, piece->utterance, false, tokens);
-            time = timestamp_at(whisper, piece->end, time + 1);
-            array_push(tokens, time);
         }
     }
     if (window->cut > 0) {
@@ -107,18 +111,35 @@ static void append_silence(const Prompt *prompt, Tokens *tokens)
     }
 }
 
+/* A decoder prompts a timed window with earlier segments and their times, so these get the times
+ * that they would have had in windows of their own. */
+static void spell_earlier(const Whisper *whisper, const Window *window, Tokens *tokens)
+{
+    size_t end = 0;
+    for (size_t i = window->before_count; i-- > 0;) {
+        const Utterance *row = window->before[i];
+        size_t length = (size_t)(row->seconds * whisper->model.sample_rate);
+        size_t start = end + length <= whisper->model.window_samples ? end : 0;
+        end = start + length;
+        if (window->timed) {
+            append_segment(whisper, &(Piece){row, .start = start, .end = end}, 0, tokens);
+        } else {
+            append_text(whisper, row, false, tokens);
+        }
+    }
+}
+
 /* The end of the earlier text, in up to half of the positions and no more than are `spare`. */
 static void append_earlier(const Whisper *whisper, const Window *window, size_t spare,
                            Tokens *tokens)
 {
     AUTO(tokens_free) Tokens text = {0};
-    for (size_t i = window->before_count; i-- > 0;) {
-        append_text(whisper, window->before[i], false, &text);
-    }
+    spell_earlier(whisper, window, &text);
     size_t room = MIN(spare, (size_t)whisper->config.decoder.positions / 2);
     if (text.count > 0 && room > 1 && whisper->prompt.previous != NO_TOKEN) {
         array_push(tokens, whisper->prompt.previous);
-        append_tokens(tokens, &text, text.count - MIN(text.count, room - 1));
+        size_t count = MIN(text.count, room - 1);
+        tokens_append(tokens, text.items + text.count - count, count);
     }
 }
 
@@ -146,7 +167,7 @@ static void fill(const Model *model, const Window *window, bool augment, Example
     append_earlier(whisper, window, whisper->config.decoder.positions - own.count,
                    &example->labels);
     size_t given = example->labels.count;
-    append_tokens(&example->labels, &own, 0);
+    tokens_append(&example->labels, own.items, own.count);
     close_labels(example, given);
 }
 
