@@ -16,4 +16,5 @@ stapes_library(models
           whisper/config.c whisper/decode.c whisper/family.c whisper/ggml.c whisper/hugging_face.c
           whisper/network.c whisper/packing.c whisper/policy.c whisper/prompt.c whisper/search.c
           whisper/segments.c whisper/stock.c whisper/training.c whisper/transcribe.c
-  USES stapes_audio stapes_data stapes_nn stapes_search stapes_settings stapes_text)
+  USES stapes_audio stapes_data stapes_nn stapes_search stapes_settings stapes_text
+  PACKAGES zlib)
