@@ -65,6 +65,8 @@ static void link_segments(PackedRow *rows, const Corpus *corpus)
         return;
     }
     qsort(segments, count, sizeof *segments, in_order_of_time);
+    /* Between two segments of a split may lie the speech of another split's. */
+    double longest_pause = corpus->passed > 0 ? 0 : LONGEST_PAUSE;
     const Utterance *latest = segments[0];
     for (size_t i = 1; i < count; i++) {
         const Utterance *segment = segments[i];
@@ -72,7 +74,7 @@ static void link_segments(PackedRow *rows, const Corpus *corpus)
         double pause = round((segment->audio.offset - end_of(latest)) * 1000) / 1000;
         PackedRow *before = &rows[latest - all];
         PackedRow *row = &rows[segment - all];
-        if (same && pause >= 0 && pause <= LONGEST_PAUSE && before->precedes == NO_ROW &&
+        if (same && pause >= 0 && pause <= longest_pause && before->precedes == NO_ROW &&
             before->burden.group == row->burden.group) {
             before->precedes = (size_t)(segment - all);
             row->follows = (size_t)(latest - all);
@@ -103,7 +105,7 @@ static void cut_recording(const Packing *packing, size_t row, Random *random, Ru
     PackingRules limits = packing->rules;
     limits.seconds *= limits.shuffle ? random_uniform(random) : 1;
     while (row != NO_ROW) {
-        Run run = {row, .rank = limits.shuffle ? random_bits(random) : runs->count};
+        Run run = {row, .rank = limits.shuffle ? random_bits(random) : 0};
         const PackedRow *rows = packing->rows;
         for (; row != NO_ROW && has_room(&limits, &run, rows[row].seconds, rows[row].burden);
              row = rows[row].precedes) {
@@ -150,7 +152,9 @@ static Ends fill_windows(const Packing *packing, uint64_t key, size_t *order)
             cut_recording(packing, row, &random, &runs);
         }
     }
-    qsort(runs.items, runs.count, sizeof *runs.items, by_group_and_rank);
+    if (packing->rules.shuffle) {
+        qsort(runs.items, runs.count, sizeof *runs.items, by_group_and_rank);
+    }
     Ends ends = {0};
     Run held = {0};
     size_t position = 0;
@@ -189,6 +193,24 @@ static void take_out_singles(Ends *ends, size_t wanted, Random *random)
     }
     free(ends->items);
     *ends = more;
+}
+
+/* Where nothing will shuffle them, they are spread out, or each epoch would end on silence alone.
+ */
+static void add_silences(const Packing *packing, Ends *ends)
+{
+    size_t silent = packing->windows - packing->spoken;
+    Ends all = {0};
+    for (size_t spoken = 1; spoken <= ends->count; spoken++) {
+        size_t due = packing->rules.shuffle && spoken < ends->count
+                         ? 0
+                         : (size_t)round((double)(silent * spoken) / (double)ends->count);
+        while (all.count < spoken + due) {
+            array_push(&all, ends->items[spoken - 1]);
+        }
+    }
+    free(ends->items);
+    *ends = all;
 }
 
 static uint64_t first_key(const Packing *packing)
@@ -232,9 +254,7 @@ Filling packing_fill(const Packing *packing, int64_t epoch)
     while (ends.count < packing->spoken) {
         take_out_singles(&ends, packing->spoken, &random);
     }
-    while (ends.count < packing->windows) {
-        array_push(&ends, packing->row_count);
-    }
+    add_silences(packing, &ends);
     return (Filling){order, ends.items};
 }
 

@@ -22,7 +22,7 @@ typedef struct PackingRules {
     /* For each full window, so many more hold a single row, and so many none. */
     double singles;
     double silences;
-    bool shuffle;
+    bool shuffle; /* without it, a window also ends wherever the group changes */
     uint64_t seed;
 } PackingRules;
 
@@ -40,7 +40,7 @@ typedef struct Packing {
     PackedRow *rows;
     size_t row_count;
     size_t spoken;  /* the windows with rows */
-    size_t windows; /* with the silent ones, which come last */
+    size_t windows; /* with the silent ones */
 } Packing;
 
 /* `seconds` and `burdens` are those of the corpus's rows, of which there is at least one. */

@@ -75,11 +75,13 @@ static void check_epochs(const Packing *packing)
     for (int epoch = 0; epoch < EPOCHS; epoch++) {
         AUTO(filling_free) Filling filling = packing_fill(packing, epoch);
         int seen[ROWS] = {0};
+        size_t spoken = 0;
         for (size_t window = 0; window < packing->windows; window++) {
             Members members = packing_members(packing, &filling, window);
-            assert_int_equal(members.count > 0, window < packing->spoken);
+            spoken += members.count > 0;
             check_window(packing, &members, seen);
         }
+        assert_int_equal(spoken, packing->spoken);
         for (size_t row = 0; row < packing->row_count; row++) {
             assert_int_equal(seen[row], 1);
         }
@@ -154,7 +156,7 @@ static void company_depends_on_seed_and_epoch_alone(void **state)
 static void without_shuffling_the_rows_keep_their_order(void **state)
 {
     (void)state;
-    AUTO_FREE Rows *rows = read_speech(ROWS, 1);
+    AUTO_FREE Rows *rows = read_speech(ROWS, 3);
     PackingRules rules = RULES;
     rules.shuffle = false;
     AUTO(packing_free) Packing packing = pack(rows, rules);
@@ -162,6 +164,26 @@ static void without_shuffling_the_rows_keep_their_order(void **state)
     for (size_t i = 0; i < ROWS; i++) {
         assert_int_equal(filling.order[i], i);
     }
+    assert_true(packing.windows - packing.spoken > 3);
+    size_t since_silence = 0;
+    for (size_t window = 0; window < packing.windows; window++) {
+        bool silent = packing_members(&packing, &filling, window).count == 0;
+        assert_true(!silent || since_silence >= 20);
+        since_silence = silent ? 0 : since_silence + 1;
+    }
+}
+
+static void a_pause_within_a_split_may_be_speech_of_another(void **state)
+{
+    (void)state;
+    AUTO_FREE Rows *rows = allocate(1, sizeof *rows);
+    add_segment(rows, "talk", 0, 2);
+    add_segment(rows, "talk", 2.5, 4);
+    add_segment(rows, "talk", 4, 6);
+    Corpus corpus = {.utterances = {rows->all, rows->count}, .passed = 1};
+    AUTO(packing_free) Packing packing = packing_new(&RULES, &corpus, rows->seconds, rows->burdens);
+    assert_int_equal(packing.rows[1].follows, NO_ROW);
+    assert_int_equal(packing.rows[2].follows, 1);
 }
 
 static void only_a_short_clean_pause_links_two_segments(void **state)
@@ -231,6 +253,7 @@ int main(void)
         cmocka_unit_test(windows_are_full_but_for_the_shares_asked_for),
         cmocka_unit_test(company_depends_on_seed_and_epoch_alone),
         cmocka_unit_test(without_shuffling_the_rows_keep_their_order),
+        cmocka_unit_test(a_pause_within_a_split_may_be_speech_of_another),
         cmocka_unit_test(only_a_short_clean_pause_links_two_segments),
         cmocka_unit_test(a_recording_is_cut_anew_into_stretches_with_their_true_neighbours),
     };
