@@ -177,8 +177,11 @@ static char *advice_for(const Trainer *trainer, const Need *least)
         return string_format(". Batch norm keeps a pass whole, so a smaller %s needs less",
                              trainer->settings->bd > 0 ? "--bd" : "--batch-size");
     }
-    return string_format(". The heaviest row is %s:%d; %s--freeze or a smaller model needs less",
-                         fit->heaviest->list, fit->heaviest->line,
+    AUTO_FREE char *heaviest =
+        trainer->settings->pack
+            ? string_copy("All packed windows are alike")
+            : string_format("The heaviest row is %s:%d", fit->heaviest->list, fit->heaviest->line);
+    return string_format(". %s; %s--freeze or a smaller model needs less", heaviest,
                          trainer->settings->lora || regimen_rules(trainer) ? "" : "--lora, ");
 }
 

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "settings/config.h"
+#include "settings/options.h"
 #include "train/trainer.h"
 
 static bool refuse(const Trainer *trainer, Error *error)
@@ -26,14 +27,17 @@ static bool refuse(const Trainer *trainer, Error *error)
                 trainer->folder.path, cause.message, trainer->folder.path);
 }
 
-void resume_keep_packing(const Trainer *trainer)
+Model *resume_open_model(const Trainer *trainer, const char *checkpoint, Error *error)
 {
-    json_object *saved = NULL;
-    bool knew_of_it = json_object_object_get_ex(trainer->state.settings, "pack", &saved);
-    if (trainer->resumed && (saved || !knew_of_it)) {
-        settings_default(trainer->settings, &trainer->settings->pack,
-                         json_object_get_boolean(saved) ? "on" : "off");
+    Settings *settings = trainer->settings;
+    bool packed = json_object_get_boolean(json_member(trainer->state.settings, "pack"));
+    settings_default(settings, &settings->pack, packed ? "on" : "off");
+    Model *model = model_open(checkpoint, settings, error);
+    /* Another family would refuse the option when it came back from the run's config.yaml. */
+    if (model && !model->family->packer) {
+        option_set(settings, option_find(COMMAND_TRAIN, "pack", error), NULL, SOURCE_NONE, error);
     }
+    return model;
 }
 
 bool resume_check_base(const Trainer *trainer, Error *error)

@@ -9,6 +9,7 @@ from collections import Counter
 from itertools import accumulate
 
 import pytest
+from end_to_end.archives import FIXTURES
 from end_to_end.program import (
     column,
     complaint,
@@ -100,18 +101,46 @@ def test_a_clip_that_fails_late_costs_its_window_nothing_else(packer, run, engli
     assert sorted(row["line"] for row in dropped) == [25, 26]
 
 
-def test_a_run_from_before_packing_resumes_without_it(packer, run):
-    packer.train(pack="off", max_steps=2)
-    path = run / "checkpoints/step-2/state.json"
+def forget_packing(checkpoint):
+    path = checkpoint / "state.json"
     state = json.loads(path.read_text())
     del state["settings"]["pack"]
     path.write_text(json.dumps(state))
     manifest = json.loads(path.with_name("checkpoint.json").read_text())
     manifest["crc32"]["state.json"] = zlib.crc32(path.read_bytes())
     path.with_name("checkpoint.json").write_text(json.dumps(manifest))
+
+
+def test_a_run_from_before_packing_resumes_without_it(packer, run):
+    packer.train(pack="off", max_steps=2)
+    forget_packing(run / "checkpoints/step-2")
     assert "--pack was false" in complaint(packer.train(pack="on", max_steps=4, status=1))
     packer.train(max_steps=4)
     assert column(run, "utterances") == [4] * 4
+
+
+def test_such_a_run_of_another_family_keeps_a_config_that_repeats_it(stapes, run):
+    flags = {"base": FIXTURES / "hybrid.nemo", "train": FIXTURES / "clips.json"}
+    stapes.run("train", exp=run, max_steps=1, threads=1, **flags)
+    forget_packing(run / "checkpoints/step-1")
+    for steps in (2, 3):
+        stapes.run("train", config=run / "config.yaml", max_steps=steps)
+    assert column(run, "step") == [1, 2, 3]
+
+
+def test_words_at_the_ids_of_timestamps_are_not_taught_as_times(packer, tmp_path):
+    base = write_architecture(tmp_path / "worded")
+    path = base.with_name("added_tokens.json")
+    added = json.loads(path.read_text())
+    path.write_text(json.dumps(added | {"stapes": added["<|notimestamps|>"] + 1}))
+    assert "timestamp" in complaint(packer.train(base=base, pack="on", status=2))
+    assert "packed" not in packer.train(base=base).stderr
+
+
+def test_no_row_is_blamed_for_the_memory_of_a_window(packer, tmp_path):
+    base = write_architecture(tmp_path / "wide", d_model=1024)
+    said = complaint(packer.train(base=base, memory=0.01, workers=0, status=1))
+    assert "All packed windows are alike; --lora" in said
 
 
 def test_what_cannot_be_packed_is_not(packer, tmp_path):

@@ -12,10 +12,15 @@
 
 enum { TIMES_OF_A_CLIP = 2 };
 
+/* A tokenizer that was trained anew, or given more words, may have text at the timestamps' ids. */
 bool whisper_can_pack(const Whisper *whisper)
 {
-    return first_timestamp(whisper) + whisper->config.encoder.positions <
-           whisper->config.vocabulary;
+    int32_t last = first_timestamp(whisper) + whisper->config.encoder.positions;
+    AUTO(buffer_free) Buffer text = {0};
+    for (int32_t token = first_timestamp(whisper); token <= last; token++) {
+        bpe_token_bytes(whisper->tokenizer, token, &text);
+    }
+    return last < whisper->config.vocabulary && text.length == 0;
 }
 
 /* How many more tokens the text takes with a space before it, if any. */
