@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/counted.h"
 #include "base/files.h"
@@ -11,6 +12,7 @@
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "report/evaluation_page.h"
+#include "report/page.h"
 
 /* All that the command holds. All zeros is closed. */
 typedef struct Trial {
@@ -212,6 +214,15 @@ static bool check_spared(const char *option, const char *path, const char *other
            FAIL_USAGE(error, "--%s would overwrite --%s %s", option, other_option, other);
 }
 
+/* It may be a transcript of the corpus, or a file of the model's. */
+static bool check_replaceable(const char *report, Error *error)
+{
+    struct stat status;
+    bool filled = stat(report, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0;
+    return !filled || page_is_ours(report) ||
+           FAIL(error, "--report would overwrite %s, which is not a report", report);
+}
+
 static bool open_output(const Settings *settings, const char *option, const char *path,
                         Output **output, Error *error)
 {
@@ -224,6 +235,7 @@ static bool open_output(const Settings *settings, const char *option, const char
     for (size_t i = 0; ok && i < settings->data.count; i++) {
         ok = check_spared(option, path, "data", settings->data.items[i], error);
     }
+    ok = ok && (path != settings->report || check_replaceable(path, error));
     *output = ok ? output_open(path, error) : NULL;
     return *output != NULL;
 }

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 from end_to_end.archives import FIXTURES, fixture
-from end_to_end.program import column, complaint, events, finish, wait_until
+from end_to_end.program import column, complaint, digests, events, finish, wait_until
 from end_to_end.teams import write_clips
 from end_to_end.test_espnet_data import FEATURES, TINY, UNITS, row, write_data
 from end_to_end.tones import write_csv, write_manifest
@@ -69,6 +69,7 @@ def test_a_run_without_its_transcripts_resumes_and_claims_no_interval(relearning
         assert "Step 0" not in section(page, "breakdown")
 
 
+@pytest.mark.heavy
 def test_it_is_there_as_soon_as_a_run_resumes_with_its_diagnoses(relearning, run):
     relearning.train(max_steps=2)
     page = run / "report.html"
@@ -88,6 +89,7 @@ def test_it_is_there_as_soon_as_a_run_resumes_with_its_diagnoses(relearning, run
     assert "Stopped, to be resumed" in page.read_text(encoding="utf-8")
 
 
+@pytest.mark.heavy
 def test_a_page_that_cannot_be_written_costs_one_warning(stapes, run):
     (run / "report.html.partial").mkdir(parents=True)
     result = stapes.train()
@@ -100,6 +102,7 @@ def test_a_page_that_cannot_be_written_costs_one_warning(stapes, run):
     assert (run / "report.html").read_text() == "my own page"
 
 
+@pytest.mark.heavy
 def test_ranks_write_the_page_of_one_and_each_head_has_a_curve(nemo, tmp_path):
     clips = write_clips(tmp_path / "clips.json", 5)
     flags = {"train": clips, "val": [clips, FIXTURES / "clips.json"], "lr": 1e-9, "max_steps": 1}
@@ -163,13 +166,24 @@ def test_a_baseline_of_another_family_scores_as_it_does_alone(stapes, model, tmp
     ("flags", "status", "cause"),
     [
         ({"report": "rows.csv"}, 2, "--report would overwrite --data"),
+        ({"report": "notes.html"}, 1, "notes.html, which is not a report"),
         ({"report": "new", "hyps": "./new"}, 2, "--report would overwrite --hyps"),
         ({"report": "missing/page.html"}, 1, "cannot write missing/page.html"),
         ({"report": "page.html", "baseline": "./missing"}, 1, "--baseline: "),
     ],
 )
 def test_eval_refuses_before_any_work(stapes, model, tmp_path, english, flags, status, cause):
-    rows = write_csv(tmp_path / "rows.csv", english[:1]).read_bytes()
+    write_csv(tmp_path / "rows.csv", english[:1])
+    (tmp_path / "notes.html").write_text("my own page")
+    before = digests(tmp_path)
     result = stapes.run("eval", model=model, data="rows.csv", status=status, **flags)
     assert cause in complaint(result)
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [rows]
+    assert digests(tmp_path) == before
+
+
+def test_eval_replaces_an_empty_file_and_an_earlier_report(stapes, tmp_path):
+    page = tmp_path / "page.html"
+    page.touch()
+    for kind in ("hybrid", "citrinet"):
+        stapes.run("eval", model=fixture(kind), data=FIXTURES / "clips.json", report=page)
+        assert f"{kind}.nemo" in page.read_text(encoding="utf-8")
