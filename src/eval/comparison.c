@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/random.h"
+#include "text/breaks.h"
 #include "text/unicode.h"
 
 enum { RESAMPLES = 1000, RESAMPLES_IN_A_TAIL = RESAMPLES / 40 };
@@ -32,12 +33,6 @@ void comparison_score(const Comparison *comparison, Attempt *attempt)
     }
 }
 
-/* Thai, Lao, Tibetan, Burmese and Khmer, in which a space ends a phrase. */
-static bool is_unspaced(int32_t point)
-{
-    return (point >= 0x0E00 && point <= 0x109F) || (point >= 0x1780 && point <= 0x17FF);
-}
-
 Unit comparison_unit(const Comparison *comparison)
 {
     Score score = {0};
@@ -47,7 +42,7 @@ Unit comparison_unit(const Comparison *comparison)
         const char *text = reference ? reference : "";
         score_add(&score, text, "");
         while (*text) {
-            unspaced += is_unspaced(unicode_next(&text));
+            unspaced += script_spaces_phrases(unicode_next(&text));
         }
     }
     return 2 * unspaced > score.characters.length ? UNIT_CHARACTERS

@@ -20,11 +20,15 @@ static bool is_among(int32_t point, const char *characters)
     return point && strstr(characters, unicode_character(point).text);
 }
 
+bool script_spaces_phrases(int32_t point)
+{
+    return (point >= 0x0E00 && point <= 0x109F) || (point >= 0x1780 && point <= 0x17FF);
+}
+
 static bool is_unspaced_letter(int32_t point)
 {
-    bool southeast_asian = (point >= 0x0E00 && point <= 0x109F) || /* Thai to Burmese */
-                           (point >= 0x1780 && point <= 0x17FF);   /* Khmer */
-    return unicode_is_han_or_kana(point) || (southeast_asian && unicode_class(point) != 'N');
+    return unicode_is_han_or_kana(point) ||
+           (script_spaces_phrases(point) && unicode_class(point) != 'N');
 }
 
 static bool opens(int32_t point)

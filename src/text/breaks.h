@@ -4,6 +4,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Whether it is of Thai, Lao, Tibetan, Burmese or Khmer, in which a space ends a phrase. */
+bool script_spaces_phrases(int32_t point);
+
 /* Whether a script that is written without spaces may be cut between two characters. `letter` is
  * the last up to `before` that is no punctuation. */
 bool breaks_without_space(int32_t letter, int32_t before, int32_t after);
