@@ -1,9 +1,10 @@
 """The report in headless Chromium, which is given only the files that these tests make."""
 
+import os
 import shutil
 
 import pytest
-from end_to_end.program import Stapes
+from end_to_end.program import TIMEOUT_SECONDS, Stapes
 from end_to_end.tones import RATE, write_manifest, write_noise, write_speech
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
@@ -31,8 +32,11 @@ new OfflineAudioContext(1, 1, 16000).decodeAudioData(bytes.buffer).then(async so
 
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
+    chromium, chromedriver = shutil.which("chromium"), shutil.which("chromedriver")
+    assert chromium and chromedriver, "install chromium and chromium-driver"
+    home = tmp_path_factory.mktemp("browser")
     options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
+    options.binary_location = chromium
     for switch in [
         "headless",
         "no-sandbox",  # which root and most containers cannot have
@@ -40,16 +44,22 @@ def browser(tmp_path_factory):
         "disable-dev-shm-usage",
         "disable-background-networking",
         "disable-component-update",
+        "no-proxy-server",
         "host-resolver-rules=MAP * ~NOTFOUND",
         "autoplay-policy=no-user-gesture-required",
         "window-size=1200,900",
-        f"user-data-dir={tmp_path_factory.mktemp('profile')}",
+        f"user-data-dir={home / 'profile'}",
     ]:
         options.add_argument(f"--{switch}")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    driver = webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
-    yield driver
-    driver.quit()
+    # Whatever its profile, Chromium also writes in the user's home.
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("XDG_")}
+    service = Service(chromedriver, env=environment | {"HOME": str(home)})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("no_proxy", "localhost")  # or Selenium asks any proxy for the driver
+        with webdriver.Chrome(service=service, options=options) as driver:
+            driver.set_script_timeout(TIMEOUT_SECONDS)
+            yield driver
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +101,7 @@ def card_of(page, reference):
     return card
 
 
+@pytest.mark.heavy
 def test_the_plots_are_drawn(page):
     titles = ["Word error rate", "Character error rate", "Loss", "Learning rate"]
     assert texts(page, "#curves h3") == titles
@@ -102,6 +113,7 @@ def test_the_plots_are_drawn(page):
     assert len(select(page, "#curves polyline")) == 5
 
 
+@pytest.mark.heavy
 def test_each_clip_plays_and_is_the_rows_own_stretch(page):
     noise = 3000 / 32768 / 3**0.5
     tones = 9000 / 32768 / 2
@@ -128,12 +140,14 @@ def test_markup_is_displayed_as_typed(page):
     assert policy.startswith("default-src 'none';") and "script" not in policy
 
 
+@pytest.mark.heavy
 def test_persian_reads_from_the_right_and_english_within_it_from_the_left(page):
     words = [word for word in select(card_of(page, PERSIAN), ".column > :first-child") if word.text]
     from_the_right = [word.text for word in sorted(words, key=lambda word: -word.rect["x"])]
     assert from_the_right == ["من", "york", "new", "را", "دوست", "دارم"]
 
 
+@pytest.mark.heavy
 def test_nothing_overflows_a_phone(page):
     phone = {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False}
     page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
@@ -145,6 +159,7 @@ def test_nothing_overflows_a_phone(page):
     assert overflowing == []
 
 
+@pytest.mark.heavy
 def test_chinese_is_aligned_by_character_and_a_long_recording_is_cut(browser, pages):
     browser.get(pages["chinese"].as_uri())
     assert texts(browser, "#scores h3") == ["Mixed error rate", "Character error rate"]

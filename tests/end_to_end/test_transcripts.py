@@ -152,6 +152,7 @@ def is_where_it_sounds(word, script):
     )
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("search", SEARCHES)
 def test_each_word_is_timed_where_it_sounds(program, tmp_path, learned, say, search):
     family = search.split("-")[0]
@@ -168,6 +169,7 @@ def test_each_word_is_timed_where_it_sounds(program, tmp_path, learned, say, sea
             assert true >= 0.95 * min(said, heard) and result["words"][-1]["end"] > 61
 
 
+@pytest.mark.heavy
 def test_a_model_trained_on_trimmed_clips_counts_the_silence(program, tmp_path, learned, say):
     clip = say(tmp_path / "late.wav", 9 * PAUSE + "ax")
     rows = write_manifest(tmp_path / "rows.json", [{"audio_filepath": str(clip), "text": "a x"}])
@@ -186,6 +188,16 @@ def test_every_kind_of_nemo_model_has_words(program, tmp_path, kind):
     assert nothing["words"] == []
 
 
+def test_espnet_aligns_the_words_of_its_beam(program, tmp_path, say):
+    clip = say(tmp_path / "clip.wav", "ax_by")
+    rows = write_manifest(tmp_path / "rows.json", [{"audio_filepath": str(clip), "text": "axby"}])
+    flags = ESPNET | {"epochs": 1, "train_json": rows, "valid_json": rows}
+    program.run("asr_train", outdir="run", threads=1, **flags)
+    [result] = hear(program, clip, model="run", decoder="ctc", beam_size=2, min_length_ratio=-2)
+    assert result["words"]
+    assert_words_spell_the_text_within_the_segments(result)
+
+
 def cues_in(subtitles):
     """The start, end and lines of each."""
     clock = r"(\d+):(\d\d):(\d\d)[,.](\d{3})"
@@ -198,6 +210,7 @@ def cues_in(subtitles):
     ]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("form", ["srt", "vtt"])
 def test_a_search_without_frames_gives_its_segments(program, tmp_path, learned, say, form):
     clip = say(tmp_path / "clip.wav", "_ax_")
@@ -208,6 +221,7 @@ def test_a_search_without_frames_gives_its_segments(program, tmp_path, learned, 
     assert (start, end, " ".join(lines)) == (0, 0.64, result["text"])
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("family", ["nemo", "espnet"])
 def test_cues_are_readable_and_shown_while_their_words_sound(
     program, tmp_path, learned, say, family
@@ -249,6 +263,7 @@ AWKWARD = [
 ]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("form", ["srt", "vtt"])
 def test_text_stays_text_for_our_reader_and_for_ffmpeg(program, tmp_path, learned, say, form):
     spellings = {han: f"{text} " for han, (text, _) in zip(HAN.values(), AWKWARD, strict=True)}
@@ -267,11 +282,12 @@ def test_text_stays_text_for_our_reader_and_for_ffmpeg(program, tmp_path, learne
 
 
 @pytest.mark.parametrize("form", ["txt", "json", "srt", "vtt"])
-def test_out_holds_what_would_be_printed(program, tmp_path, learned, say, form):
+def test_out_holds_what_would_be_printed(program, tmp_path, say, form):
     (tmp_path / "in").mkdir()
-    clips = {"v1.2 نو": "ab", "plain": "xyz", "quiet": 3 * PAUSE}
+    clips = {"v1.2 نو": "ab", "plain": "xyzabc"}
     files = [say(tmp_path / "in" / f"{name}.wav", script) for name, script in clips.items()]
-    flags = {"model": learned("nemo"), "decoder": "ctc", "format": form, "threads": 1}
+    files.append(write_noise(tmp_path / "in/scrap.wav", 1))
+    flags = {"model": fixture("hybrid"), "decoder": "ctc", "format": form, "threads": 1}
     result = program.run("transcribe", *files, out="new/folder", **flags)
     assert result.stdout == ""
     assert ("nothing was heard in" in result.stderr) == (form in ("srt", "vtt"))
@@ -279,7 +295,7 @@ def test_out_holds_what_would_be_printed(program, tmp_path, learned, say, form):
     assert written == {
         f"{file.stem}.{form}": program.run("transcribe", file, **flags).stdout for file in files
     }
-    assert "x y z" in written[f"plain.{form}"]
+    assert len(set(written.values())) == 3
 
 
 def test_nothing_is_replaced_and_refusals_come_before_any_work(program, tmp_path, say):

@@ -56,6 +56,7 @@ def test_a_long_recordings_list_begins_with_its_transcript(stapes):
     assert [e["score"] for e in entries] == sorted((e["score"] for e in entries), reverse=True)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("flags", [{"language": "ru"}, {"previous_text": "on", "beam_size": 2}])
 def test_sampling_depends_on_neither_batch_nor_name(stapes, tmp_path, flags):
     [alone] = transcribe(stapes, RECORDING, **flags)
