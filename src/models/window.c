@@ -8,17 +8,13 @@
 #include "data/stored.h"
 #include "models/model.h"
 
-static double knob(const char *name, double otherwise)
-{
-    return getenv(name) ? atof(getenv(name)) : otherwise;
-}
 /* docs/benchmarks.md tells how these were chosen. The first two count for each full window. */
-#define SINGLES knob("X_SINGLES", 0.15)
-#define SILENCES knob("X_SILENCES", 0.02)
-#define TIMED_SHARE knob("X_TIMED", 0.5)
-#define TIMED_SHARE_OF_SINGLES knob("X_TIMED1", 0.2)
-#define CUT_SHARE knob("X_CUT", 0.7) /* of the timed windows that the next clip would overrun */
-#define PROMPTED_SHARE knob("X_PROMPTED", 0.2)
+#define SINGLES 0.15
+#define SILENCES 0.02
+#define TIMED_SHARE 0.8
+#define TIMED_SHARE_OF_SINGLES 0.2
+#define CUT_SHARE 0.7 /* of the timed windows that the next clip would overrun */
+#define PROMPTED_SHARE 0.2
 #define GAPPED_SHARE 0.5
 
 /* The rest of a window is for clips that last a little longer than their rows say. */

@@ -198,6 +198,9 @@ const Option OPTIONS[] = {
      "Dropout on the embeddings and on each residual branch. In a NeMo model it also replaces "
      "every other rate above 0",
      .otherwise = "the model's", .most = 0.99},
+    {"label-smoothing", FIELD(label_smoothing), OPTION_REAL, "SHARE", TRAIN,
+     "The share of each training target that is spread over all other tokens",
+     .otherwise = "0.1 with --pack, else 0", .family = "whisper", .most = 0.9},
     {"max-tokens", FIELD(max_tokens), OPTION_INTEGER, "N", RUN,
      "The most tokens to decode for one window", .otherwise = "the model's",
      .family = "whisper|funasr", .least = 1},

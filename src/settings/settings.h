@@ -84,6 +84,7 @@ typedef struct Settings {
     int64_t lora;
     double lora_alpha;
     double dropout;
+    double label_smoothing;
     int64_t max_tokens;
     char *tokenizer;
     bool extend_vocab;

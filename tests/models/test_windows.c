@@ -146,6 +146,38 @@ static void a_prompt_is_heard_but_not_learned(void **state)
                 2 * learned + summed_loss(&rig, &its_end, 1), 1e-4 * learned);
 }
 
+/* With targets t and probabilities p, the divergence is linear in log p, so two shares tell a
+ * third.
+ */
+static void smoothing_is_for_packed_training_alone(void **state)
+{
+    (void)state;
+    static const char *const options[] = {"label-smoothing=0", "", "label-smoothing=0.2"};
+    double cross[COUNT_OF(options)];
+    double validation[COUNT_OF(options)];
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        AUTO(rig_close) Rig rig;
+        AUTO_FREE char *all = string_format(PACKED " %s", options[i]);
+        rig_open(&rig, "cpu", WHISPER_MODEL, all);
+        double share = 0.1 * (double)i;
+        double others = rig.whisper->config.vocabulary - 1;
+        double entropy = i ? -(1 - share) * log(1 - share) - share * log(share / others) : 0;
+        cross[i] = rig_step(rig_job(&rig)).loss + entropy;
+
+        AUTO(transcript_free) Transcript transcript = {0};
+        Error error;
+        assert_ok(
+            whisper_transcribe(rig.model, rig.g, rig.examples, 1, &(Loss){0}, &transcript, &error),
+            &error);
+        double totals[GRAPH_TOTALS];
+        graph_collect(rig.g, totals);
+        validation[i] = totals[0];
+        assert_near(validation[i], validation[0], 0);
+    }
+    assert_true(validation[0] > 0 && fabs(cross[2] - cross[0]) > 1e-2);
+    assert_near(cross[1], (cross[0] + cross[2]) / 2, 1e-4);
+}
+
 typedef struct Seen {
     int timed;
     int cut;
@@ -245,6 +277,7 @@ int main(void)
         cmocka_unit_test(a_space_is_taught_only_where_it_could_be_decoded),
         cmocka_unit_test(a_prompt_takes_what_room_is_left_and_no_more_than_half),
         ON_BOTH_BACK_ENDS(a_prompt_is_heard_but_not_learned),
+        cmocka_unit_test(smoothing_is_for_packed_training_alone),
         cmocka_unit_test(times_stay_true_through_speeds_gaps_and_cuts),
         cmocka_unit_test(a_segment_brings_the_real_pause_before_it),
     };

@@ -134,7 +134,10 @@ static bool apply_language_and_task(Whisper *whisper, Settings *settings, Error 
            FAIL_USAGE(error, "--task translate needs a multilingual model");
 }
 
-/* Wider models take smaller steps. docs/benchmarks.md tells how the rate was chosen. */
+/* Wider models take smaller steps, and the fuller batches of packing larger ones.
+ * docs/benchmarks.md tells how the rates were chosen. */
+#define PACKED_RATE_FACTOR (5.0 / 3)
+
 static double default_rate(int width)
 {
     static const struct {
@@ -180,10 +183,13 @@ static bool apply_settings(Whisper *whisper, Settings *settings, Error *error)
         settings_default(settings, &settings->maxdur, "%.17g", window);
         settings_default(settings, &settings->dropout, "%.17g", config->dropout);
         settings_default(settings, &settings->augment, "on");
-        settings_default(settings, &settings->lr, "%g", default_rate(config->width));
+        settings_default(settings, &settings->lr, "%.3g",
+                         default_rate(config->width) * (whisper->packs ? PACKED_RATE_FACTOR : 1));
         settings_default(settings, &settings->sched, "linear");
         settings_default(settings, &settings->warmup_ratio, "0.1");
-        settings_default(settings, &settings->epochs, "3");
+        settings_default(settings, &settings->epochs, whisper->packs ? "4" : "3");
+        settings_default(settings, &settings->label_smoothing, whisper->packs ? "0.1" : "0");
+        whisper->label_smoothing = settings->label_smoothing;
         config->dropout = settings->dropout;
     }
     if (settings->maxdur > window) {

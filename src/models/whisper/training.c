@@ -375,8 +375,13 @@ void whisper_score(const Whisper *whisper, Graph *g, const EncodedWindows *encod
     if (lesson.rows.count < lesson.inputs.count) {
         states = gather_rows(g, states, lesson.rows.items, (int)lesson.rows.count);
     }
-    cross_entropy(g, &(Linear){whisper->network.projection}, states,
-                  (Targets){lesson.targets.items}, loss);
+    Targets targets = {lesson.targets.items};
+    AUTO_FREE float *spread = NULL;
+    if (g->training && whisper->label_smoothing > 0) {
+        spread = allocate(whisper->config.vocabulary, sizeof *spread);
+        smooth_evenly(&targets, whisper->label_smoothing, spread, whisper->config.vocabulary);
+    }
+    cross_entropy(g, &(Linear){whisper->network.projection}, states, targets, loss);
     scope_close(g, scope, NULL);
 }
 

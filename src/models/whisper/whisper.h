@@ -28,6 +28,7 @@ typedef struct Whisper {
     LogMel *log_mel;
     bool language_given; /* by the user, so that it overrides the rows' */
     bool packs;          /* it is being trained on packed windows */
+    double label_smoothing;
     int max_tokens;
     DecodingPolicy policy;
     Survey survey;
