@@ -9,7 +9,7 @@
 #include "models/model.h"
 
 /* docs/benchmarks.md tells how these were chosen. The first two count for each full window. */
-#define SINGLES 0.15
+#define SINGLES 0.5
 #define SILENCES 0.02
 #define TIMED_SHARE 0.8
 #define TIMED_SHARE_OF_SINGLES 0.2
