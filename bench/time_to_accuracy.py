@@ -1,4 +1,4 @@
-"""How soon Stapes' defaults reach the dev CER that the usual transformers recipe ends with.
+"""How soon --pack on reaches the dev CER that the usual transformers recipe ends with.
 
 Stapes' time is that of a whole process that takes one step, with its loading and saving, and then of
 the further steps up to the first validation that reaches the mark. The peer's leaves out Python's
@@ -70,7 +70,7 @@ def run_peer(options: argparse.Namespace, seed: int) -> tuple[Path, float]:
 
 def training(options: argparse.Namespace, seed: int) -> list[Any]:
     command = [BUILD / "stapes", "train", "--base", options.model, *common_flags(options)]
-    return [*command, "--train", options.corpus / "train.json", "--seed", seed]
+    return [*command, "--train", options.corpus / "train.json", "--seed", seed, "--pack", "on"]
 
 
 def run_stapes(options: argparse.Namespace, seed: int) -> tuple[Path, list[list[Any]]]:
@@ -127,7 +127,8 @@ def compare(options: argparse.Namespace) -> None:
             f"test CER {rate_of(test):.1%}, {difference(test, peer_test)}",
             flush=True,
         )
-    print(f"median: {median(ratios):.2f} times sooner")
+    middle = median(ratios)
+    print(f"median: {f'{middle:.2f} times sooner' if middle else 'NOT reached'}")
 
 
 def main() -> None:

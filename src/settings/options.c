@@ -129,7 +129,7 @@ const Option OPTIONS[] = {
      "Utterances, or packed windows, in one pass through the model, on each rank", .group = "Batch",
      .otherwise = FAMILY, .alternative = "bd", .least = 1, .most = 4096},
     {"pack", FIELD(pack), OPTION_SWITCH, "on|off", TRAIN,
-     "Join clips into whole windows, and teach the model their times", .otherwise = FAMILY,
+     "Join clips into whole windows, and teach the model their times", .otherwise = "off",
      .family = "whisper", .on_change = CHANGE_REFUSED},
     {"bd", FIELD(bd), OPTION_REAL, "SECONDS", TRAIN,
      "Or fill each pass with clips of like length, up to this much audio for each rank",

@@ -4,7 +4,6 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "settings/config.h"
-#include "settings/options.h"
 #include "train/trainer.h"
 
 static bool refuse(const Trainer *trainer, Error *error)
@@ -25,19 +24,6 @@ static bool refuse(const Trainer *trainer, Error *error)
                 "%s holds a run that this command cannot resume: %s. Repeat its settings "
                 "(--config %s/config.yaml), or give another --exp or --name for a new run",
                 trainer->folder.path, cause.message, trainer->folder.path);
-}
-
-Model *resume_open_model(const Trainer *trainer, const char *checkpoint, Error *error)
-{
-    Settings *settings = trainer->settings;
-    bool packed = json_object_get_boolean(json_member(trainer->state.settings, "pack"));
-    settings_default(settings, &settings->pack, packed ? "on" : "off");
-    Model *model = model_open(checkpoint, settings, error);
-    /* Another family would refuse the option when it came back from the run's config.yaml. */
-    if (model && !model->family->packer) {
-        option_set(settings, option_find(COMMAND_TRAIN, "pack", error), NULL, SOURCE_NONE, error);
-    }
-    return model;
 }
 
 bool resume_check_base(const Trainer *trainer, Error *error)
@@ -132,7 +118,7 @@ static bool check_order(const Trainer *trainer, Error *error)
 {
     const Settings *settings = trainer->settings;
     const RunState *state = &trainer->state;
-    if (settings->pack && !json_member(state->settings, "pack")) {
+    if (settings->pack && !json_member(state->settings, "pack")) { /* it is older than the option */
         return FAIL(error, "--pack was false and is now true");
     }
     const char *changed = NULL;

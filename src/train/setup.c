@@ -79,8 +79,7 @@ static bool open_model(Trainer *trainer, Error *error)
     AUTO_FREE char *newest = run_folder_checkpoint(&trainer->folder, trainer->state.step);
     const char *checkpoint = trainer->hooks.start ? trainer->hooks.start : newest;
     settings->resuming = trainer->resumed;
-    trainer->model = trainer->resumed ? resume_open_model(trainer, checkpoint, error)
-                                      : model_open(settings->base, settings, error);
+    trainer->model = model_open(trainer->resumed ? checkpoint : settings->base, settings, error);
     if (string_equal(settings->opt, "adadelta")) { /* the families' defaults are for Adam */
         settings_default(settings, &settings->lr, "1");
         settings_default(settings, &settings->betas, "0.95,0.95");

@@ -194,8 +194,6 @@ bool memory_review_step(Trainer *trainer, const Fit *fit, Error *error);
 
 /* resume.c: whether the command at hand may continue the run that is in the folder. */
 
-/* The run packs as it did, whatever the family's default is now. */
-Model *resume_open_model(const Trainer *trainer, const char *checkpoint, Error *error);
 bool resume_check_base(const Trainer *trainer, Error *error);
 bool resume_check_splits(const Trainer *trainer, Error *error);
 bool resume_check_data(const Trainer *trainer, uint32_t train_checksum, uint32_t val_checksum,

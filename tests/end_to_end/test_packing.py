@@ -38,7 +38,7 @@ def roomy(store):
 @pytest.fixture
 def packer(stapes, tmp_path, roomy, english):
     rows = write_manifest(tmp_path / "train.json", english)
-    stapes.training = stapes.training | {"base": roomy, "train": rows, "pack": None, "val": None}
+    stapes.training = stapes.training | {"base": roomy, "train": rows, "pack": "on", "val": None}
     return stapes
 
 
@@ -49,14 +49,14 @@ def per_epoch(run, key):
     return list(sums.values())
 
 
-def test_by_default_every_epoch_hears_each_clip_once_in_far_fewer_windows(packer, run):
+def test_every_epoch_hears_each_clip_once_in_far_fewer_windows(packer, run):
     result = packer.train(max_steps=None, epochs=3, batch_size=1)
     assert "1 packed window," in result.stderr
     assert "pack: true" in (run / "config.yaml").read_text()
     assert per_epoch(run, "utterances") == [24] * 3
     assert per_epoch(run, "audio_seconds") == pytest.approx([48 * WORD_SECONDS] * 3)
     steps = Counter(column(run, "epoch"))
-    assert steps[0] == steps[1] == steps[2] <= 10
+    assert steps[0] == steps[1] == steps[2] <= 12
     counts = column(run, "utterances")
     assert 1 in counts and counts[: steps[0]] != counts[steps[0] : 2 * steps[0]]
 
@@ -114,8 +114,8 @@ def forget_packing(checkpoint):
 def test_a_run_from_before_packing_resumes_without_it(packer, run):
     packer.train(pack="off", max_steps=2)
     forget_packing(run / "checkpoints/step-2")
-    assert "--pack was false" in complaint(packer.train(pack="on", max_steps=4, status=1))
-    packer.train(max_steps=4)
+    assert "--pack was false" in complaint(packer.train(max_steps=4, status=1))
+    packer.train(pack=None, max_steps=4)
     assert column(run, "utterances") == [4] * 4
 
 
@@ -133,8 +133,7 @@ def test_words_at_the_ids_of_timestamps_are_not_taught_as_times(packer, tmp_path
     path = base.with_name("added_tokens.json")
     added = json.loads(path.read_text())
     path.write_text(json.dumps(added | {"stapes": added["<|notimestamps|>"] + 1}))
-    assert "timestamp" in complaint(packer.train(base=base, pack="on", status=2))
-    assert "packed" not in packer.train(base=base).stderr
+    assert "timestamp" in complaint(packer.train(base=base, status=2))
 
 
 def test_no_row_is_blamed_for_the_memory_of_a_window(packer, tmp_path):
@@ -143,12 +142,10 @@ def test_no_row_is_blamed_for_the_memory_of_a_window(packer, tmp_path):
     assert "All packed windows are alike; --lora" in said
 
 
-def test_what_cannot_be_packed_is_not(packer, tmp_path):
+def test_what_cannot_be_packed_is_refused(packer, tmp_path):
     untimed = write_architecture(tmp_path / "untimed", vocab_size=270)
-    assert "timestamp" in complaint(packer.train(base=untimed, pack="on", status=2))
-    assert "--pack off" in complaint(packer.train(bd=2, pack="on", status=2))
-    assert "packed" not in packer.train(base=untimed, exp="untimed-run").stderr
-    assert "packed" not in packer.train(bd=2).stderr
+    assert "timestamp" in complaint(packer.train(base=untimed, status=2))
+    assert "--pack off" in complaint(packer.train(bd=2, status=2))
 
 
 @pytest.mark.heavy

@@ -152,19 +152,15 @@ static double default_rate(int width)
     return 5e-6;
 }
 
-/* A run that resumes has already been given the value that it began with. */
 static bool apply_packing(Whisper *whisper, Settings *settings, Error *error)
 {
-    bool able = whisper_can_pack(whisper);
-    if (settings_source(settings, &settings->pack) == SOURCE_NONE) {
-        settings_default(settings, &settings->pack, able && settings->bd == 0 ? "on" : "off");
-    }
+    settings_default(settings, &settings->pack, "off");
     whisper->packs = settings->pack;
     if (settings->pack && settings->bd > 0) {
         return FAIL_USAGE(error, "--bd counts single clips; give --pack off with it, or count "
                                  "packed windows with --batch-size");
     }
-    return able || !settings->pack ||
+    return !settings->pack || whisper_can_pack(whisper) ||
            FAIL_USAGE(error, "--pack on needs timestamp tokens, which the model lacks");
 }
 
