@@ -1,7 +1,7 @@
 """How soon --pack on reaches the dev CER that the usual transformers recipe ends with.
 
-Stapes' time is that of a whole process that takes one step, with its loading and saving, and then of
-the further steps up to the first validation that reaches the mark. The peer's leaves out Python's
+Stapes' time is that of a whole process that takes one step, with its loading and saving, plus the
+further steps up to the first validation that reaches the mark. The peer's leaves out Python's
 imports and the saving. Finished runs are kept in --work, so the script goes on where it stopped.
 """
 
