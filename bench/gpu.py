@@ -119,7 +119,6 @@ def compare_times(options: argparse.Namespace, folder: Path) -> bool:
             folder / name, 30, vocab_size=VOCABULARY, init_std=0.02, **sizes
         )
         flags = {"language": "en", "batch_size": options.batch_size, "augment": "off", "workers": 8}
-        flags |= {"pack": "off"}
         if name == "base" and not agrees_at_full_size(options, folder, base=config, train=rows):
             return False
         lines = train(

@@ -46,7 +46,7 @@ def train(scratch: Path, *words: Any) -> Run:
     command = [BUILD / "stapes", "train", "--exp", scratch / "run", "--device", "cpu"]
     command += ["--threads", 1, "--language", "en", "--no-shuffle", "--augment", "off"]
     command += ["--epochs", 1, "--lr", 1e-5, "--sched", "constant", "--warmup", 0, "--dropout", 0]
-    return launch([*command, "--pack", "off", *words], scratch)
+    return launch([*command, *words], scratch)
 
 
 def ours(options: argparse.Namespace, ranks: int, words: list[str], scratch: Path) -> Run:

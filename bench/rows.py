@@ -134,7 +134,7 @@ def measure(options: argparse.Namespace, folder: Path) -> None:
     }
     for name, flags in models.items():
         command = [stapes, "train", "--warmup", 0, "--base", *flags]
-        command += ["--data-splits", options.data_splits, "--pack", "off"]
+        command += ["--data-splits", options.data_splits]
         baseline = start_and_resume(command, folder, BASELINE_ROWS)
         for rows in options.rows:
             start, resumed = map(added, start_and_resume(command, folder, rows), baseline)

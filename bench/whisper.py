@@ -59,7 +59,7 @@ class Job:
         command = [BUILD / "stapes", "train", "--base", self.options.model, "--device", "cpu"]
         command += ["--exp", scratch / "run", "--no-shuffle", "--augment", "off", "--epochs", 1]
         command += ["--lr", RATE, "--sched", "constant", "--warmup", 0, "--dropout", 0]
-        command += ["--weight-decay", 0, "--clip", 1, "--pack", "off"]
+        command += ["--weight-decay", 0, "--clip", 1]
         run = launch(command + self.arguments(scratch, "--train"), scratch)
         return per_step(run, read_lines(scratch / "run" / "metrics.jsonl"), self.options.warmup)
 

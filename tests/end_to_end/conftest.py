@@ -50,7 +50,6 @@ def bilingual(build, store, architecture, english, french):
         val_interval=125,
         monitor="loss",
         augment="off",
-        pack="off",
         threads=1,
     )
     return store / "bilingual", result
@@ -73,7 +72,6 @@ def training(store, architecture, english):
         "lr": 0.003,
         "max_steps": 4,
         "max_tokens": 4,
-        "pack": "off",
         "threads": 1,
     }
 

@@ -143,7 +143,7 @@ def test_later_files_win_flags_win_over_files_and_paths_are_relative_to_their_fi
     shutil.copy(training["train"], tmp_path / "recipe/rows.csv")
     (tmp_path / "recipe/a.yaml").write_text(
         "base: config.json\ntrain: rows.csv\nval: missing.csv\nlanguage: en\n"
-        "sched: constant\nwarmup: 0\nlr: 1\nbatch_size: 1\nepochs: 9\npack: off\n"
+        "sched: constant\nwarmup: 0\nlr: 1\nbatch_size: 1\nepochs: 9\n"
     )
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/b.yaml").write_text(

@@ -12,7 +12,7 @@
 
 static void set_options(Settings *settings, const char *options)
 {
-    AUTO_FREE char *text = string_format("betas=0,0.999 pack=off %s", options);
+    AUTO_FREE char *text = string_format("betas=0,0.999 %s", options);
     char *rest = NULL;
     for (char *word = strtok_r(text, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
         const char *name = strsep(&word, "=");

@@ -31,8 +31,7 @@ class Stapes:
         """Returns the lines of the metrics."""
         manifest = write_rows(folder.with_suffix(".json"), rows)
         paths = ["--base", base, "--train", manifest, "--exp", folder]
-        plain = ["--no-shuffle", "--augment", "off", "--pack", "off"]
-        self.run("train", *paths, *plain, *options.split())
+        self.run("train", *paths, "--no-shuffle", "--augment", "off", *options.split())
         return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
 
     def evaluate(
