@@ -143,11 +143,14 @@ void decoder_read_prefixes(Decoder *decoder, const Tokens *prefixes, bool timest
     AUTO_FREE int32_t *start_rows = allocate(count, sizeof *start_rows);
     AUTO(tokens_free) Tokens tokens = {0};
     decoder->timestamps = timestamps;
+    int own = prompt_length(&decoder->whisper->prompt, timestamps);
+    /* The search reads the last token itself, but the start token's state is needed here. */
+    int left = own > 1;
     for (int w = 0; w < count; w++) {
         int length = (int)prefixes[w].count;
-        runs[w] = (Run){w, 0, length};
-        tokens_append(&tokens, prefixes[w].items, length);
-        start_rows[w] = (int)tokens.count - prompt_length(&decoder->whisper->prompt, timestamps);
+        runs[w] = (Run){w, 0, length - left};
+        tokens_append(&tokens, prefixes[w].items, length - left);
+        start_rows[w] = (int)tokens.count + left - own;
         decoder->kept[w] = length - 1;
         decoder->last_tokens[w] = prefixes[w].items[length - 1];
     }
