@@ -65,9 +65,9 @@ def test_every_epoch_hears_each_clip_once_in_far_fewer_windows(packer, run):
 def test_a_run_that_resumes_within_an_epoch_ends_with_the_same_bytes(packer, tmp_path, splits):
     flags = {"sched": "constant", "warmup": 2, "dropout": 0.1, "data_splits": splits}
     flags |= {"save_interval": 3, "batch_size": 2}
-    packer.train(exp="whole", max_steps=14, **flags)
+    packer.train(exp="whole", max_steps=20, **flags)
     packer.train(exp="parts", max_steps=3, workers=0, **flags)
-    packer.train(exp="parts", max_steps=14, threads=2, **flags)
+    packer.train(exp="parts", max_steps=20, threads=2, **flags)
     assert outcome(tmp_path / "parts") == outcome(tmp_path / "whole")
     assert per_epoch(tmp_path / "whole", "utterances")[:2] == [24, 24]
 
