@@ -118,15 +118,17 @@ def compare(options: argparse.Namespace) -> None:
     for seed in range(1, options.seeds + 1):
         checkpoints, curve = run_stapes(options, seed)
         reached = [point for point in curve if point[1] <= target]
-        step, rate, seconds = reached[0] if reached else min(curve, key=lambda point: point[1])
-        ratios.append(peer_seconds / seconds if reached else 0)
-        test = errors_of(options, checkpoints / f"step-{step}", "test")
-        print(
-            f"Stapes, seed {seed}: dev CER {rate:.1%} at step {step} of {curve[-1][0]} in "
-            f"{seconds:.0f} s, {f'{ratios[-1]:.2f} times sooner' if reached else 'NOT reached'}; "
-            f"test CER {rate_of(test):.1%}, {difference(test, peer_test)}",
-            flush=True,
-        )
+        ratios.append(peer_seconds / reached[0][2] if reached else 0)
+        verdict = f"{ratios[-1]:.2f} times sooner" if reached else "NOT reached"
+        print(f"Stapes, seed {seed}: {verdict}")
+        for step, rate, seconds in curve:
+            if step == curve[-1][0] or (reached and step == reached[0][0]):
+                test = errors_of(options, checkpoints / f"step-{step}", "test")
+                print(
+                    f"  step {step}, {seconds:.0f} s: dev CER {rate:.1%}; "
+                    f"test CER {rate_of(test):.1%}, {difference(test, peer_test)}",
+                    flush=True,
+                )
     middle = median(ratios)
     print(f"median: {f'{middle:.2f} times sooner' if middle else 'NOT reached'}")
 
