@@ -10,24 +10,15 @@ from pathlib import Path
 import pytest
 from end_to_end.archives import architecture_of, fixture
 from end_to_end.program import Stapes, column, complaint, finish, wait_until
-from end_to_end.tones import PITCH, RATE, WORD_SECONDS, write_manifest, write_speech
-
-PAUSE = "_"  # as long as a word
+from end_to_end.tones import PAUSE, PITCH, RATE, WORD_SECONDS, write_manifest, write_speech
 
 
 @pytest.fixture(scope="module")
-def record(tmp_path_factory):
+def record():
     """Writes a recording of words, and returns its row."""
-    sounds = {}
-    for word in [*PITCH, PAUSE]:
-        path = tmp_path_factory.mktemp("word") / "word.wav"
-        with wave.open(str(write_speech(path, word.strip(PAUSE), WORD_SECONDS))) as file:
-            sounds[word] = file.readframes(file.getnframes())
 
     def write(path, words):
-        with wave.open(str(path), "wb") as file:
-            file.setparams((1, 2, RATE, 0, "NONE", ""))
-            file.writeframes(b"".join(sounds[word] for word in words))
+        write_speech(path, " ".join(words))
         return {"audio_filepath": str(path), "text": " ".join(w for w in words if w != PAUSE)}
 
     return write

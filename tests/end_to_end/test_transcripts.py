@@ -1,12 +1,10 @@
 """Word times, subtitles and --out, with models that have learned the language of tones."""
 
-import array
 import json
 import random
 import re
 import shutil
 import subprocess
-import wave
 from functools import cache
 from itertools import pairwise
 
@@ -14,15 +12,14 @@ import pytest
 from end_to_end.archives import EXPECTED, FIXTURES, architecture_of, fixture
 from end_to_end.program import Stapes, complaint, digests, json_lines
 from end_to_end.tones import (
+    PAUSE,
     PITCH,
     WORD_SECONDS,
     write_manifest,
     write_noise,
-    write_samples,
     write_speech,
 )
 
-PAUSE = "_"  # as long as a word
 GUARD = "\u2060"
 SENSEVOICE = """
 model: SenseVoiceSmall
@@ -56,16 +53,9 @@ def babble(count, seed=0, pauses=2):
 
 
 @pytest.fixture(scope="module")
-def say(tmp_path_factory):
+def say():
     """Writes a recording of a script, each of whose characters lasts as long as a word."""
-    sounds = {}
-    for word in [*PITCH, PAUSE]:
-        path = tmp_path_factory.mktemp("word") / "word.wav"
-        with wave.open(str(write_speech(path, word.strip(PAUSE), WORD_SECONDS))) as file:
-            sounds[word] = file.readframes(file.getnframes())
-    return lambda path, script: write_samples(
-        path, array.array("h", b"".join(sounds[word] for word in script))
-    )
+    return lambda path, script: write_speech(path, " ".join(script))
 
 
 def respelled(run, folder, spellings):

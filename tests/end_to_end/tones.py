@@ -7,6 +7,7 @@ import random
 import shutil
 import wave
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ RATE = 16000
 WORD_SECONDS = 0.16
 WINDOW_SECONDS = 0.64
 PITCH = {"a": 300, "b": 700, "c": 1200, "x": 2500, "y": 4000, "z": 6000}
+PAUSE = "_"  # as long as a word
 WORDS = {"en": "abc", "fr": "xyz"}
 LANGUAGES = ["en", "fr", "ja"]
 CONTROLS = ["endoftext", "startoftranscript", *LANGUAGES, "translate", "transcribe", "notimestamps"]
@@ -21,15 +23,20 @@ CONTROLS = ["endoftext", "startoftranscript", *LANGUAGES, "translate", "transcri
 Row = dict[str, Any]
 
 
+@cache
+def sound_of(word: str) -> tuple[int, ...]:
+    length = round(WORD_SECONDS * RATE)
+    turn = 0 if word == PAUSE else 2 * math.pi * PITCH[word] / RATE
+    return tuple(
+        round(9000 * math.sin(math.pi * i / length) * math.sin(turn * i)) for i in range(length)
+    )
+
+
 def write_speech(path: Path, text: str, seconds: float = 0) -> Path:
     """Speaks the text, and then keeps silent until `seconds`."""
     samples = array.array("h")
-    length = round(WORD_SECONDS * RATE)
     for word in text.split():
-        turn = 2 * math.pi * PITCH[word] / RATE
-        samples.extend(
-            round(9000 * math.sin(math.pi * i / length) * math.sin(turn * i)) for i in range(length)
-        )
+        samples.extend(sound_of(word))
     samples.extend([0] * (round(seconds * RATE) - len(samples)))
     return write_samples(path, samples)
 
