@@ -133,6 +133,10 @@ void example_free(void *example)
     free(own->problem);
     free(own->misfit);
     free(own->features);
+    for (size_t i = 0; i < COUNT_OF(own->other_inputs); i++) {
+        free(own->other_inputs[i].features);
+    }
     tokens_free(&own->labels);
+    tokens_free(&own->second_labels);
     *own = (Example){0};
 }

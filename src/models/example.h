@@ -4,9 +4,15 @@
 #include "base/tokens.h"
 #include "data/corpus.h"
 
-enum { MAX_LOSSES = 6 };
+enum { MAX_LOSSES = 14, MAX_INPUTS = 8, MAX_VOICES = 2 };
 
 struct Model;
+
+/* What a further encoder hears. */
+typedef struct OtherInput {
+    float *features;
+    int frames;
+} OtherInput;
 
 typedef struct Example {
     const Utterance *utterance;
@@ -16,8 +22,11 @@ typedef struct Example {
     double seconds;  /* as decoded, before any trimming or change of speed */
     float *features; /* [frames, bins]; NULL for a recording longer than the model's window */
     int frames;
+    int channels; /* if above 0, the features are a complex spectrum: [frames, channels, bins, 2] */
+    OtherInput other_inputs[MAX_INPUTS - 1];
 
     Tokens labels;
+    Tokens second_labels;      /* what a second voice says at the same time */
     bool packed;               /* it is a window, and those are all of the decoder's input */
     int given;                 /* then the first so many are a prompt, which is not learned */
     char *misfit;              /* if set, why the model cannot learn the labels from this audio */

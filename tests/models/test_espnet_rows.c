@@ -63,7 +63,7 @@ static bool open_moved(Rig *rig, const Rig *trained)
     const char *folder = scratch_path("saved");
     const char *moved = scratch_path("moved");
     settings_init(&rig->settings, COMMAND_EVAL);
-    rig->espnet.input_size = trained->espnet.input_size;
+    rig->espnet.input_sizes[0] = trained->espnet.input_sizes[0];
     json_object_deep_copy(trained->espnet.arguments, &rig->espnet.arguments, NULL);
     return folder_make(folder, &rig->error) &&
            espnet_save_hearing(&trained->espnet, folder, rig->espnet.arguments, &rig->error) &&
@@ -105,7 +105,7 @@ static bool same_features(const Rig *a, const Rig *b, bool b_augments)
 {
     AUTO(example_free) Example first = load(a, a->corpus.utterances.items, false);
     AUTO(example_free) Example second = load(b, a->corpus.utterances.items, b_augments);
-    size_t bytes = (size_t)first.frames * a->espnet.input_size * sizeof(float);
+    size_t bytes = (size_t)first.frames * a->espnet.input_sizes[0] * sizeof(float);
     return first.frames == second.frames && memcmp(first.features, second.features, bytes) == 0;
 }
 
@@ -120,7 +120,7 @@ static void made_features_are_normalised_over_the_training_rows(void **state)
     (void)state;
     AUTO(rig_free) Rig rig = {0};
     assert_ok(open_new(&rig, CLIPS, NULL, NULL), &rig.error);
-    assert_int_equal(rig.espnet.input_size, 80);
+    assert_int_equal(rig.espnet.input_sizes[0], 80);
     double frames = 0;
     double sums[80] = {0};
     double squares[80] = {0};
@@ -174,7 +174,7 @@ static void a_moved_model_hears_the_same(void **state)
         AUTO(rig_free) Rig moved = {0};
         const char *list = cases[i][0] ? cases[i][0] : stored_list(6, 8);
         assert_ok(open_new(&rig, list, CHARACTERS, cases[i][1]), &rig.error);
-        assert_int_equal(rig.espnet.input_size, sizes[i]);
+        assert_int_equal(rig.espnet.input_sizes[0], sizes[i]);
         assert_ok(open_moved(&moved, &rig), &moved.error);
         assert_true(same_features(&rig, &moved, false));
         assert_false(same_features(&rig, &rig, true));
@@ -205,7 +205,7 @@ static void a_declared_width_may_be_the_files_the_results_or_wrong(void **state)
         AUTO(rig_free) Rig rig = {0};
         assert_ok(open_new(&rig, stored_list(widths[i], 8), CHARACTERS, "{type: delta}"),
                   &rig.error);
-        assert_int_equal(rig.espnet.input_size, 18);
+        assert_int_equal(rig.espnet.input_sizes[0], 18);
         Utterance row = rig.corpus.utterances.items[0];
         assert_ok(admits(&rig, &row), &rig.error);
         assert_int_equal(espnet_batch_item(&rig.espnet.model, &row).features, widths[i]);

@@ -23,7 +23,13 @@ typedef struct Espnet {
     Model model;
     json_object *arguments; /* the third item of model.json, with every key */
     Design design;
-    int input_size;
+    const struct Method *method;
+    void *own; /* the method's */
+
+    int input_count;             /* --num-encs */
+    int input_sizes[MAX_INPUTS]; /* the features of a frame, or the bins of a spectrum */
+    bool takes_spectra;          /* --use-frontend */
+    int voices;                  /* --num-spkrs */
     int classes;
 
     Strings tokens;          /* ESPnet's char_list */
@@ -31,9 +37,11 @@ typedef struct Espnet {
     struct Hearing *hearing; /* features.c's */
     struct Search *search;   /* decode.c's */
 
-    SpeechEncoder *encoder;
-    TextDecoder *decoder; /* NULL in a Transformer or Conformer that has only CTC */
-    Linear ctc;           /* likewise without a weight if it has only attention */
+    struct ArrayFrontEnd *front_end; /* inputs.c's */
+
+    SpeechEncoder *encoder; /* of several, the first */
+    TextDecoder *decoder;   /* NULL in a Transformer or Conformer that has only CTC */
+    Linear ctc;             /* likewise without a weight if it has only attention */
     float ctc_dropout;
 
     Terms terms;
@@ -76,7 +84,7 @@ bool espnet_writes_spaces(const Espnet *espnet);
 
 /* features.c: rows to features. */
 
-/* Sets `input_size` for a new model, and the model's rate and window. `folder` holds its
+/* Sets `input_sizes` for a new model, and the model's rate and window. `folder` holds its
  * model.json, and is NULL for a new one. */
 bool espnet_open_hearing(Espnet *espnet, const char *folder, Settings *settings, Error *error);
 void espnet_close_hearing(Espnet *espnet);
@@ -117,26 +125,30 @@ bool espnet_check_lenders(const Espnet *espnet, Error *error);
 /* --enc-init and --dec-init, into a loaded model. */
 bool espnet_borrow_weights(Espnet *espnet, Error *error);
 
+/* inputs.c */
+
+/* Declares any front end, and sets the size of what the first encoder takes. */
+void espnet_declare_inputs(Espnet *espnet, Blueprint *blueprint);
+void espnet_close_inputs(Espnet *espnet);
+/* One stream for each encoder, or for each voice that a beamformer has parted. */
+Streams espnet_inputs(const Espnet *espnet, Graph *g, const Example *examples, int count);
+
 /* training.c */
 
-void espnet_declare_losses(Espnet *espnet, const Section *arguments);
 Verdict espnet_admit(Model *model, const Utterance *utterance, Admission *admission, Error *cause);
 bool espnet_admit_set(Model *model, Error *error);
 void espnet_label(const Model *model, Example *example);
 void espnet_settle_counts(const Model *model, double *counts);
 /* Every example must give the encoder a frame. */
-Encoded espnet_encode(const Espnet *espnet, Graph *g, const Example *examples, int count,
+Streams espnet_encode(const Espnet *espnet, Graph *g, const Example *examples, int count,
                       Pictures *pictures);
-/* Of those examples that have labels. */
-void espnet_losses_from(const Espnet *espnet, Graph *g, const Encoded *encoded,
-                        const Example *examples, const Loss *losses);
 void espnet_add_losses(const Model *model, Graph *g, const Example *examples, int count,
                        const Loss *losses);
 
 /* decode.c */
 
 /* Once the network is declared: sets the model's heads, and reads any language model. */
-bool espnet_open_search(Espnet *espnet, Settings *settings, Error *error);
+bool espnet_open_search(Espnet *espnet, const Settings *settings, Error *error);
 void espnet_close_search(Espnet *espnet);
 bool espnet_transcribe(const Model *model, Graph *g, const Example *examples, int count,
                        const Loss *losses, Transcript *transcripts, Error *error);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/path.h"
-#include "models/espnet/espnet.h"
+#include "models/espnet/method.h"
 #include "models/weights.h"
 #include "settings/espnet_flags.h"
 
@@ -38,12 +38,39 @@ static bool recognises(const char *path)
 
 static bool read_size(json_object *value, const char *what, int most, int *size, Error *error)
 {
-    if (json_object_is_type(value, json_type_array)) {
-        return FAIL(error, "it has several encoders or outputs, which Stapes does not support");
-    }
     *size = json_object_get_int(value);
     return (json_object_is_type(value, json_type_int) && *size >= 1 && *size <= most) ||
            FAIL(error, "its %s is not a whole number from 1 to %d", what, most);
+}
+
+/* A model of several encoders has a list. */
+static bool read_input_sizes(Espnet *espnet, json_object *value, Error *error)
+{
+    bool listed = json_object_is_type(value, json_type_array);
+    size_t count = listed ? json_object_array_length(value) : 1;
+    if (count < 1 || count > MAX_INPUTS) {
+        return FAIL(error, "its idim lists %zu inputs, and not from 1 to %d", count, MAX_INPUTS);
+    }
+    espnet->input_count = (int)count;
+    for (size_t i = 0; i < count; i++) {
+        if (!read_size(listed ? json_object_array_get_idx(value, i) : value, "idim", MOST_INPUTS,
+                       &espnet->input_sizes[i], error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static json_object *list_input_sizes(const Espnet *espnet)
+{
+    if (espnet->input_count == 1) {
+        return json_object_new_int(espnet->input_sizes[0]);
+    }
+    json_object *sizes = json_object_new_array();
+    for (int i = 0; i < espnet->input_count; i++) {
+        json_object_array_add(sizes, json_object_new_int(espnet->input_sizes[i]));
+    }
+    return sizes;
 }
 
 json_object *espnet_read_description(const char *folder, Error *error)
@@ -75,8 +102,7 @@ static bool read_description(Espnet *espnet, const char *folder, Error *error)
         return false;
     }
     espnet->arguments = json_object_get(json_object_array_get_idx(items, 2));
-    return (read_size(json_object_array_get_idx(items, 0), "idim", MOST_INPUTS, &espnet->input_size,
-                      error) &&
+    return (read_input_sizes(espnet, json_object_array_get_idx(items, 0), error) &&
             read_size(json_object_array_get_idx(items, 1), "odim", MOST_CLASSES, &espnet->classes,
                       error)) ||
            FAIL_WITHIN(error, "%s", path);
@@ -161,43 +187,60 @@ static bool open_weights(Espnet *espnet, const Settings *settings, Error *error)
     return espnet->model.weights != NULL;
 }
 
-static Design design_of(const Section *arguments)
+static bool choose_method(Espnet *espnet, Error *error)
 {
-    const char *module = section_text(arguments, "model_module", "");
-    return strstr(module, "e2e_asr_conformer")     ? DESIGN_CONFORMER
-           : strstr(module, "e2e_asr_transformer") ? DESIGN_TRANSFORMER
-                                                   : DESIGN_RNN;
+    static const struct {
+        const char *module;
+        const Method *method;
+        Design design;
+    } MODULES[] = {
+        {"e2e_asr:", &HYBRID_METHOD, DESIGN_RNN},
+        {"e2e_asr_transformer:", &HYBRID_METHOD, DESIGN_TRANSFORMER},
+        {"e2e_asr_conformer:", &HYBRID_METHOD, DESIGN_CONFORMER},
+        {"e2e_asr_mix:", &MIXTURE_METHOD, DESIGN_RNN},
+        {"e2e_asr_mix_transformer:", &MIXTURE_METHOD, DESIGN_TRANSFORMER},
+        {"e2e_asr_mulenc:", &MULTI_ENCODER_METHOD, DESIGN_RNN},
+        {"e2e_asr_maskctc:", &MASK_CTC_METHOD, DESIGN_TRANSFORMER},
+        {"e2e_asr_transducer:", &TRANSDUCER_METHOD, DESIGN_RNN},
+    };
+    ConfigReader reader = {0};
+    Section arguments = {&reader, espnet->arguments};
+    const char *module = section_text(&arguments, "model_module", MODULES[0].module);
+    for (size_t i = 0; i < COUNT_OF(MODULES); i++) {
+        if (strstr(module, MODULES[i].module)) {
+            espnet->method = MODULES[i].method;
+            espnet->design = MODULES[i].design;
+        }
+    }
+    if (!espnet->method) {
+        section_refuse(&arguments, "model_module");
+    }
+    int encoders = section_int(&arguments, "num_encs", 1, 1, MAX_INPUTS);
+    if (espnet->input_count > 0 && espnet->input_count != encoders) {
+        section_fail(&arguments, "num_encs", "is %d, but idim has %d", encoders,
+                     espnet->input_count);
+    }
+    espnet->input_count = encoders;
+    espnet->voices = section_int(&arguments, "num_spkrs", 1, 1, MAX_VOICES);
+    espnet->takes_spectra = espnet->design == DESIGN_RNN && espnet->input_count == 1 &&
+                            espnet->method != &TRANSDUCER_METHOD &&
+                            section_flag(&arguments, "use_frontend", false);
+    return config_reader_finish(&reader, error);
 }
 
-/* An RNN model has both heads, whichever it trains. */
 static bool declare_network(Espnet *espnet, Error *error)
 {
     ConfigReader reader = {0};
     Section arguments = {&reader, espnet->arguments};
-    Parameters *set = &espnet->model.parameters;
-    Blueprint blueprint = {set, &arguments, espnet->input_size, espnet->classes, &espnet->ctc};
-    double ctc_share = section_real(&arguments, "mtlalpha", 0.5, 0, 1);
-    espnet->design = design_of(&arguments);
-    bool recurrent = espnet->design == DESIGN_RNN;
-    espnet->encoder = recurrent ? espnet_rnn_encoder(&blueprint)
-                      : espnet->design == DESIGN_TRANSFORMER
-                          ? espnet_transformer_encoder(&blueprint)
-                          : espnet_conformer_encoder(&blueprint);
-    int width = espnet->encoder->width;
-    if (recurrent || ctc_share > 0) {
-        block_declare(set);
-        Module ctc = blueprint_module(&blueprint, "ctc");
-        espnet->ctc = declare_linear(&ctc, "ctc_lo", width, espnet->classes, true);
-        espnet->ctc_dropout = (float)section_real(&arguments, "dropout_rate", 0, 0, 0.99);
-    }
-    if (recurrent) {
-        espnet->decoder = espnet_rnn_decoder(&blueprint, width);
-    } else if (ctc_share < 1) {
-        espnet->decoder = espnet_transformer_decoder(&blueprint);
-    }
-    espnet->model.width = section_int(&arguments, "adim", width, 1, MOST_INPUTS);
-    espnet_declare_losses(espnet, &arguments);
-    espnet_choose_fills(espnet, &arguments);
+    Blueprint blueprint = {&espnet->model.parameters, &arguments, .classes = espnet->classes,
+                           .ctc = &espnet->ctc};
+    espnet->terms = (Terms){ABSENT, ABSENT, ABSENT, ABSENT, ABSENT, ABSENT};
+    espnet_declare_inputs(espnet, &blueprint);
+    espnet->method->declare(espnet, &blueprint);
+    espnet->model.width =
+        espnet->input_count > 1
+            ? espnet->encoder->width
+            : section_int(&arguments, "adim", espnet->encoder->width, 1, MOST_INPUTS);
     return config_reader_finish(&reader, error);
 }
 
@@ -242,7 +285,7 @@ static bool read_model(Espnet *espnet, Settings *settings, Error *error)
         json_set_real(espnet->arguments, "dropout_rate", settings->dropout);
     }
     bool ok =
-        espnet_arguments_complete(espnet->arguments, error) &&
+        espnet_arguments_complete(espnet->arguments, error) && choose_method(espnet, error) &&
         open_weights(espnet, settings, error) && espnet_open_text(espnet, settings, error) &&
         espnet_open_hearing(espnet, folder, settings, error) && declare_network(espnet, error) &&
         weights_add_counters(model, error) && (folder || espnet_check_lenders(espnet, error)) &&
@@ -273,6 +316,10 @@ static void close_model(Model *model)
     espnet_close_search(espnet);
     espnet_close_hearing(espnet);
     espnet_close_text(espnet);
+    espnet_close_inputs(espnet);
+    if (espnet->method && espnet->method->close) {
+        espnet->method->close(espnet);
+    }
     if (espnet->encoder) {
         espnet->encoder->close(espnet->encoder);
     }
@@ -289,7 +336,7 @@ bool espnet_save_description(const Model *model, const char *folder, Error *erro
     json_object *arguments = NULL;
     json_object_deep_copy(espnet->arguments, &arguments, NULL);
     AUTO_JSON json_object *items = json_object_new_array();
-    json_object_array_add(items, json_object_new_int(espnet->input_size));
+    json_object_array_add(items, list_input_sizes(espnet));
     json_object_array_add(items, json_object_new_int(espnet->classes));
     json_object_array_add(items, arguments);
     AUTO_FREE char *path = path_join(folder, DESCRIPTION);
@@ -319,7 +366,7 @@ static void describe(const Model *model, json_object *facts)
     static const char *const keys[] = {"etype", "atype", "elayers", "dlayers", "mtlalpha"};
     const Espnet *espnet = (const Espnet *)model;
     json_set_string(facts, "design", designs[espnet->design]);
-    json_set_int(facts, "input_size", espnet->input_size);
+    json_set_int(facts, "input_size", espnet->input_sizes[0]);
     json_set_int(facts, "vocab_size", espnet->classes);
     json_set_int(facts, "width", espnet->encoder->width);
     json_set_int(facts, "subsampling", espnet->encoder->factor);

@@ -88,10 +88,10 @@ static bool check_result(const Espnet *espnet, SignalShape shape, Error *error)
         return FAIL(error, "the preprocessing ends in a complex spectrum, which only the front end "
                            "for several microphones takes; that is not supported");
     }
-    return shape.columns == (size_t)espnet->input_size ||
+    return shape.columns == (size_t)espnet->input_sizes[0] ||
            FAIL(error, "it has %s a frame%s, and the model takes %d",
                 counted(shape.columns, "feature").text,
-                espnet->hearing->steps.list ? " after preprocessing" : "", espnet->input_size);
+                espnet->hearing->steps.list ? " after preprocessing" : "", espnet->input_sizes[0]);
 }
 
 bool espnet_process(const Espnet *espnet, Features *input, bool augment, Example *example,
@@ -152,7 +152,7 @@ FeatureShape espnet_feature_shape(const Model *model, size_t samples)
     const Espnet *espnet = (const Espnet *)model;
     int plain = frames_of(espnet, samples, PREPROCESS_EVALUATION);
     int slowed = frames_of(espnet, samples, PREPROCESS_LONGEST_IN_TRAINING);
-    return (FeatureShape){MAX(plain, slowed), espnet->input_size};
+    return (FeatureShape){MAX(plain, slowed), espnet->input_sizes[0]};
 }
 
 BatchItem espnet_batch_item(const Model *model, const Utterance *utterance)
@@ -170,7 +170,7 @@ BatchItem espnet_batch_item(const Model *model, const Utterance *utterance)
     return (BatchItem){.name = row ? row->id : utterance->written,
                        .category = row ? row->category : NULL,
                        .frames = frames_of(espnet, samples, PREPROCESS_EVALUATION),
-                       .features = espnet->input_size,
+                       .features = espnet->input_sizes[0],
                        .tokens = (int)tokens.count,
                        .classes = espnet->classes};
 }
@@ -281,7 +281,7 @@ static bool open_new(Espnet *espnet, const Settings *settings, int *rate, Error 
         !preprocess_shape(hearing->preprocess, NULL, PREPROCESS_EVALUATION, &shape, error)) {
         return false;
     }
-    espnet->input_size = (int)shape.columns;
+    espnet->input_sizes[0] = (int)shape.columns;
     return check_result(espnet, shape, error);
 }
 

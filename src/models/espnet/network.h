@@ -1,6 +1,7 @@
 /* The parts of an ESPnet network, each behind the few calls that training and search need. */
 #pragma once
 
+#include "models/example.h"
 #include "models/section.h"
 #include "nn/declare.h"
 #include "nn/pictures.h"
@@ -27,6 +28,12 @@ typedef struct Encoded {
     Tensor *taps[MAX_TAPS]; /* for intermediate CTC, with the same rows */
     int tap_count;
 } Encoded;
+
+/* One for each input, or for each voice. Before the encoder, their frames are the features. */
+typedef struct Streams {
+    Encoded items[MAX_INPUTS];
+    int count;
+} Streams;
 
 /* A part's own struct begins with one of the next three. `pictures` may always be NULL. */
 

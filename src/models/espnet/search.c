@@ -2,6 +2,7 @@
  */
 #include "models/espnet/search.h"
 
+#include "models/espnet/hybrid.h"
 #include "models/search_options.h"
 
 /* What the model's loss has trained. An RNN model holds weights for the other head all the same. */
@@ -158,14 +159,19 @@ static bool follow_options(Espnet *espnet, Heads heads, const Settings *settings
                                settings->lm_weight, error);
 }
 
-bool espnet_open_search(Espnet *espnet, Settings *settings, Error *error)
+bool hybrid_open_search(Espnet *espnet, const Settings *settings, Error *error)
 {
     double alpha = json_object_get_double(json_member(espnet->arguments, "mtlalpha"));
     Heads heads = {.ctc = alpha > 0, .attention = alpha < 1};
-    espnet->search = allocate(1, sizeof *espnet->search);
-    espnet->model.head_count = 1;
     return settings->regimen.arguments ? follow_arguments(espnet, heads, error)
                                        : follow_options(espnet, heads, settings, error);
+}
+
+bool espnet_open_search(Espnet *espnet, const Settings *settings, Error *error)
+{
+    espnet->search = allocate(1, sizeof *espnet->search);
+    espnet->model.head_count = 1;
+    return espnet->method->open_search(espnet, settings, error);
 }
 
 void espnet_close_search(Espnet *espnet)

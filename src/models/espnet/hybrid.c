@@ -1,0 +1,117 @@
+/* CTC beside an attention decoder: ESPnet's RNN, Transformer and Conformer modules. */
+#include "models/espnet/hybrid.h"
+
+#include <math.h>
+
+#include "models/espnet/losses.h"
+
+SpeechEncoder *hybrid_encoder(const Espnet *espnet, const Blueprint *blueprint)
+{
+    return espnet->design == DESIGN_RNN           ? espnet_rnn_encoder(blueprint)
+           : espnet->design == DESIGN_TRANSFORMER ? espnet_transformer_encoder(blueprint)
+                                                  : espnet_conformer_encoder(blueprint);
+}
+
+/* An RNN model has both heads, whichever it trains. */
+void hybrid_declare_heads(Espnet *espnet, const Blueprint *blueprint)
+{
+    const Section *arguments = blueprint->arguments;
+    double ctc_share = section_real(arguments, "mtlalpha", 0.5, 0, 1);
+    bool recurrent = espnet->design == DESIGN_RNN;
+    int width = espnet->encoder->width;
+    if (recurrent || ctc_share > 0) {
+        block_declare(blueprint->set);
+        Module ctc = blueprint_module(blueprint, "ctc");
+        espnet->ctc = declare_linear(&ctc, "ctc_lo", width, espnet->classes, true);
+        espnet->ctc_dropout = (float)section_real(arguments, "dropout_rate", 0, 0, 0.99);
+    }
+    if (recurrent) {
+        espnet->decoder = espnet_rnn_decoder(blueprint, width);
+    } else if (ctc_share < 1) {
+        espnet->decoder = espnet_transformer_decoder(blueprint);
+    }
+    espnet_declare_losses(espnet, arguments);
+}
+
+static void declare(Espnet *espnet, const Blueprint *blueprint)
+{
+    espnet->encoder = hybrid_encoder(espnet, blueprint);
+    hybrid_declare_heads(espnet, blueprint);
+    espnet_choose_fills(espnet, blueprint->arguments);
+}
+
+static void set_count(Example *example, int term, double count)
+{
+    if (term != ABSENT) {
+        example->counts[term] = count;
+    }
+}
+
+void hybrid_count(const Espnet *espnet, Example *example)
+{
+    const Terms *terms = &espnet->terms;
+    const Tokens *labels = &example->labels;
+    double count = (double)labels->count;
+    bool recurrent = espnet->design == DESIGN_RNN;
+    set_count(example, terms->ctc, 1);
+    set_count(example, terms->intermediate, espnet->encoder->tap_count);
+    set_count(example, terms->attention, recurrent ? count : espnet->per_token ? count + 1 : 1);
+    set_count(example, terms->smoothing, 1);
+    set_count(example, terms->accuracy, count + 1);
+    set_count(example, terms->ctc_errors,
+              (double)espnet_letter_edits(espnet, labels, &(Tokens){0}).length);
+}
+
+/* An RNN's attention loss is its mean over the tokens, ends included, times the labels' mean
+ * length. */
+void hybrid_settle_counts(const Espnet *espnet, double *counts)
+{
+    const Terms *terms = &espnet->terms;
+    if (espnet->design == DESIGN_RNN && terms->attention != ABSENT && counts[terms->accuracy] > 0) {
+        double labels = counts[terms->attention];
+        double tokens = counts[terms->accuracy];
+        counts[terms->attention] = labels > 0 ? tokens * (tokens - labels) / labels : INFINITY;
+    }
+}
+
+Streams hybrid_encode(const Espnet *espnet, Graph *g, const Streams *features, Pictures *pictures)
+{
+    const Encoded *input = &features->items[0];
+    const SpeechEncoder *encoder = espnet->encoder;
+    return (Streams){{encoder->run(encoder, g, input->frames, input->sequences, pictures)}, 1};
+}
+
+static void add_losses(const Espnet *espnet, Graph *g, const Streams *encoded,
+                       const Example *examples, const Loss *losses)
+{
+    Scored scored = gather_scored(g, &encoded->items[0], examples);
+    if (scored.count > 0 && espnet->terms.attention != ABSENT) {
+        add_attention_losses(espnet, g, &scored, losses);
+    }
+    if (scored.count > 0 && espnet->terms.ctc != ABSENT) {
+        add_ctc_losses(espnet, g, &scored, losses);
+    }
+}
+
+static void draw(const Espnet *espnet, Graph *g, const Streams *encoded, const Example *example,
+                 Pictures *attention, Pictures *ctc)
+{
+    const Tokens *labels = &example->labels;
+    if (attention && espnet->terms.attention != ABSENT) {
+        draw_attention(espnet, g, &(Scored){encoded->items[0], &labels, 1}, attention);
+    }
+    if (ctc && espnet->terms.ctc != ABSENT) {
+        draw_ctc(g, &espnet->ctc, &encoded->items[0], ctc);
+    }
+}
+
+const Method HYBRID_METHOD = {
+    .declare = declare,
+    .count = hybrid_count,
+    .settle_counts = hybrid_settle_counts,
+    .encode = hybrid_encode,
+    .add_losses = add_losses,
+    .draw = draw,
+    .open_search = hybrid_open_search,
+    .decode = hybrid_decode,
+};
