@@ -1,7 +1,5 @@
 #include "models/espnet/sublayers.h"
 
-enum { MOST_UNITS = 1 << 15, MOST_LAYERS = 1 << 10 };
-
 static float read_rate(const Section *arguments, const char *key, double fallback)
 {
     float rate = (float)section_real(arguments, key, fallback, 0, 1);

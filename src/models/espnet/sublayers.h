@@ -5,6 +5,8 @@
 #include "models/espnet/network.h"
 #include "nn/sublayers.h"
 
+enum { MOST_UNITS = 1 << 15, MOST_LAYERS = 1 << 10 };
+
 /* What all layers of an encoder or a decoder share. */
 typedef struct StackForm {
     int layers;

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "models/espnet/sublayers.h"
+#include "models/espnet/transformer_variants.h"
 #include "nn/beam_cache.h"
 #include "nn/positions.h"
 #include "ops/movement.h"
@@ -12,6 +13,7 @@ typedef struct Decoder {
     Tensor *embedding;
     Transformer stack;
     float dropout;
+    bool bidirectional;
 } Decoder;
 
 /* `position` is that of each sequence's first token. */
@@ -29,12 +31,13 @@ static Tensor *decode(Graph *g, const Decoder *decoder, const int32_t *tokens, i
 static Tensor *teach(const TextDecoder *base, Graph *g, const Encoded *encoded,
                      const int32_t *tokens, const Sequences *sequences, Pictures *pictures)
 {
+    const Decoder *decoder = (const Decoder *)base;
     TransformerInputs inputs = {.sequences = sequences,
-                                .causal = true,
+                                .causal = !decoder->bidirectional,
                                 .memory = encoded->frames,
                                 .memory_sequences = encoded->sequences,
                                 .pictures = pictures};
-    return decode(g, (const Decoder *)base, tokens, 0, &inputs);
+    return decode(g, decoder, tokens, 0, &inputs);
 }
 
 typedef struct CachedStepper {
@@ -116,4 +119,12 @@ TextDecoder *espnet_transformer_decoder(const Blueprint *blueprint)
     decoder->base.output =
         declare_linear(&module, "output_layer", form.width, blueprint->classes, true);
     return &decoder->base;
+}
+
+TextDecoder *espnet_bidirectional_decoder(const Blueprint *blueprint)
+{
+    TextDecoder *base = espnet_transformer_decoder(blueprint);
+    ((Decoder *)base)->bidirectional = true;
+    base->begin = NULL;
+    return base;
 }

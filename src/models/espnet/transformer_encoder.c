@@ -4,7 +4,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/random.h"
 #include "models/espnet/sublayers.h"
+#include "models/espnet/transformer_variants.h"
 #include "nn/subsampling.h"
 #include "ops/pointwise.h"
 #include "tensor/block.h"
@@ -27,6 +29,8 @@ typedef struct Encoder {
     bool *tapped;        /* for each layer */
     Linear conditioning; /* without a weight unless CTC's guesses at the taps are fed back */
     const Linear *ctc;
+    int voices;       /* 0 unless the stack begins with layers for each, one voice after another */
+    int voice_layers; /* of each */
 } Encoder;
 
 typedef struct InputCall {
@@ -82,6 +86,63 @@ static Encoded run(const SpeechEncoder *base, Graph *g, Tensor *features,
     }
     encoded.frames = scope_close(g, scope, layer_norm(g, &encoder->final_norm, x));
     return encoded;
+}
+
+static Tensor *run_layers(Graph *g, const ConformerPass *pass, int first, int count, Tensor *x)
+{
+    Scope scope = scope_open(g);
+    for (int i = first; i < first + count; i++) {
+        x = scope_close(g, scope, conformer_layer(g, pass, i, x));
+    }
+    return x;
+}
+
+/* The same sequences so many times over, each time with draws of their own. */
+static const Sequences *repeated(Graph *g, const Sequences *sequences, int times)
+{
+    int count = times * sequences->count;
+    AUTO_FREE int32_t *lengths = allocate(count, sizeof *lengths);
+    AUTO_FREE uint64_t *keys = sequences->keys ? allocate(count, sizeof *keys) : NULL;
+    for (int i = 0; i < count; i++) {
+        lengths[i] = sequences->lengths[i % sequences->count];
+        if (keys) {
+            keys[i] = random_redrawn(sequences->keys[i % sequences->count], i / sequences->count);
+        }
+    }
+    return sequences_new(g, count, lengths, keys);
+}
+
+/* The shared layers take all voices as one batch, since a block may run only once in a pass. */
+Streams espnet_transformer_voices(const SpeechEncoder *base, Graph *g, Tensor *features,
+                                  const Sequences *sequences, Pictures *pictures)
+{
+    const Encoder *encoder = (const Encoder *)base;
+    const Conformer *stack = &encoder->stack;
+    int first_shared = encoder->voices * encoder->voice_layers;
+    int shared = stack->layer_count - first_shared;
+    Scope scope = scope_open(g);
+    Tensor *x = embed(g, encoder, features, &sequences);
+    ConformerPass pass = conformer_begin(g, stack, sequences, base->width, (Reach){0}, NULL);
+    pass.pictures = pictures;
+    x = scope_close(g, scope, conformer_input(g, &pass, x));
+    Tensor *parted[MAX_INPUTS];
+    for (int i = 0; i < encoder->voices; i++) {
+        parted[i] = run_layers(g, &pass, i * encoder->voice_layers, encoder->voice_layers, x);
+    }
+    if (pictures) { /* which are of one sequence */
+        run_layers(g, &pass, first_shared, shared, parted[encoder->voices - 1]);
+    }
+    x = scope_close(g, scope, join_rows(g, parted, encoder->voices));
+    pass = conformer_begin(g, stack, repeated(g, sequences, encoder->voices), base->width,
+                           (Reach){0}, NULL);
+    x = run_layers(g, &pass, first_shared, shared, x);
+    x = scope_close(g, scope, layer_norm(g, &encoder->final_norm, x));
+    Streams voices = {.count = encoder->voices};
+    for (int i = 0; i < voices.count; i++) {
+        voices.items[i] =
+            (Encoded){slice_rows(g, x, i * sequences->rows, sequences->rows), sequences};
+    }
+    return voices;
 }
 
 static int length(const SpeechEncoder *base, int features)
@@ -273,6 +334,31 @@ SpeechEncoder *espnet_transformer_encoder(const Blueprint *blueprint)
 {
     read_attention(blueprint->arguments); /* all of which are plain attention here */
     return declare_encoder(blueprint, &(EncoderForm){espnet_encoder_form(blueprint->arguments)});
+}
+
+SpeechEncoder *espnet_transformer_voices_encoder(const Blueprint *blueprint, int voices)
+{
+    EncoderForm form = {espnet_encoder_form(blueprint->arguments)};
+    Encoder *encoder = allocate(1, sizeof *encoder);
+    encoder->base = (SpeechEncoder){form.stack.width, .length = length, .close = close_encoder};
+    encoder->voices = voices;
+    encoder->voice_layers = section_int(blueprint->arguments, "elayers_sd", 4, 0, MOST_LAYERS);
+    declare_input(encoder, blueprint, &form);
+
+    Module module = blueprint_module(blueprint, "encoder");
+    Conformer *stack = &encoder->stack;
+    int each = encoder->voice_layers;
+    stack->layer_count = voices * each + form.stack.layers;
+    stack->layers = allocate(stack->layer_count, sizeof *stack->layers);
+    for (int i = 0; i < stack->layer_count; i++) {
+        Module layer = i < voices * each
+                           ? module_within(&module, "encoders_sd.%d.%d", i / each, i % each)
+                           : module_within(&module, "encoders.%d", i - voices * each);
+        stack->layers[i] = declare_layer(&layer, &form);
+    }
+    block_declare(module.set);
+    encoder->final_norm = espnet_layer_norm(&module, "after_norm", &form.stack);
+    return &encoder->base;
 }
 
 static void read_positions(EncoderForm *form, const Section *arguments)

@@ -4,7 +4,7 @@
 #include "ops/movement.h"
 #include "tensor/block.h"
 
-enum { MOST_UNITS = 1 << 15, MOST_LAYERS = 1 << 10, FRAMES_FOR_A_PLACE = 8 };
+enum { FRAMES_FOR_A_PLACE = 8 };
 
 static StackForm read_form(const Section *conf, int width, const Settings *settings)
 {
