@@ -45,8 +45,8 @@ static double gap_from_sketch(const char *name, const float *values, size_t coun
     return hypot(gap / sqrt((double)sums), norm - number_at(sketch, 0));
 }
 
-/* Each is within 1e-3 of its own norm, or 1e-6 of the norm of all where it is only rounding. */
-static void check_gradients(const Results *ours, json_object *sketches)
+/* Each is within `tolerance` of its norm, or 1e-6 of the norm of all where it is only rounding. */
+static void check_gradients(const Results *ours, json_object *sketches, double tolerance)
 {
     double whole = 0;
     struct json_object_iter member;
@@ -64,7 +64,7 @@ static void check_gradients(const Results *ours, json_object *sketches)
         double norm = sketch ? number_at(sketch, 0) : 0;
         double gap =
             gap_from_sketch(name, ours->values.items[i], shape_elements(&tensor->shape), sketch);
-        if (!(gap <= 1e-3 * norm + 1e-6 * whole)) {
+        if (!(gap <= tolerance * norm + 1e-6 * whole)) {
             fail_msg("%s is off by about %g of %g", name, gap, norm);
         }
         checked += norm > 1e-6 * whole;
@@ -84,14 +84,16 @@ static Results checked_pass(const char *name, const char *back_end, const char *
     Error error;
     assert_ok(graph_check(rig.g, &error), &error);
 
+    json_object *own = json_member(rig.expected, "tolerance");
+    double tolerance = own ? json_object_get_double(own) : 1e-3;
     struct json_object_iter figure;
     json_object_object_foreachC (json_member(rig.expected, "figures"), figure) {
         int place = place_of(&ours, figure.key);
         assert_true(place >= 0);
         double expected = json_object_get_double(figure.val);
-        assert_near(*ours.values.items[place], expected, 1e-4 * expected);
+        assert_near(*ours.values.items[place], expected, tolerance / 10 * expected);
     }
-    check_gradients(&ours, json_member(rig.expected, "gradients"));
+    check_gradients(&ours, json_member(rig.expected, "gradients"), tolerance);
     rig_close(&rig);
     return ours;
 }

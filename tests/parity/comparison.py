@@ -63,12 +63,12 @@ def rounding_floor(norms: Norms) -> float:
     return 1e-6 * float(np.linalg.norm(list(norms.values())))
 
 
-def assert_same_gradients(ours: Pass, theirs: Pass) -> None:
-    """For each tensor, |ours - theirs| <= 1e-3 |theirs| + 1e-6 |all gradients|."""
+def assert_same_gradients(ours: Pass, theirs: Pass, tolerance: float = 1e-3) -> None:
+    """For each tensor, |ours - theirs| <= tolerance |theirs| + 1e-6 |all gradients|."""
     gaps, norms = measure_gradients("Stapes", ours, theirs)
-    assert ours[0] == pytest.approx(theirs[0], rel=1e-4)
+    assert ours[0] == pytest.approx(theirs[0], rel=tolerance / 10)
     floor = rounding_floor(norms)
-    assert [name for name in norms if not gaps[name] <= 1e-3 * norms[name] + floor] == []
+    assert [name for name in norms if not gaps[name] <= tolerance * norms[name] + floor] == []
 
 
 def assert_same_steps(metrics: list[Row], theirs: list[Row]) -> None:

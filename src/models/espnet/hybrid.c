@@ -12,21 +12,25 @@ SpeechEncoder *hybrid_encoder(const Espnet *espnet, const Blueprint *blueprint)
                                                   : espnet_conformer_encoder(blueprint);
 }
 
+void hybrid_declare_ctc(Espnet *espnet, const Blueprint *blueprint)
+{
+    block_declare(blueprint->set);
+    Module ctc = blueprint_module(blueprint, "ctc");
+    espnet->ctc = declare_linear(&ctc, "ctc_lo", espnet->encoder->width, espnet->classes, true);
+    espnet->ctc_dropout = (float)section_real(blueprint->arguments, "dropout_rate", 0, 0, 0.99);
+}
+
 /* An RNN model has both heads, whichever it trains. */
 void hybrid_declare_heads(Espnet *espnet, const Blueprint *blueprint)
 {
     const Section *arguments = blueprint->arguments;
     double ctc_share = section_real(arguments, "mtlalpha", 0.5, 0, 1);
     bool recurrent = espnet->design == DESIGN_RNN;
-    int width = espnet->encoder->width;
     if (recurrent || ctc_share > 0) {
-        block_declare(blueprint->set);
-        Module ctc = blueprint_module(blueprint, "ctc");
-        espnet->ctc = declare_linear(&ctc, "ctc_lo", width, espnet->classes, true);
-        espnet->ctc_dropout = (float)section_real(arguments, "dropout_rate", 0, 0, 0.99);
+        hybrid_declare_ctc(espnet, blueprint);
     }
     if (recurrent) {
-        espnet->decoder = espnet_rnn_decoder(blueprint, width);
+        espnet->decoder = espnet_rnn_decoder(blueprint, espnet->encoder->width);
     } else if (ctc_share < 1) {
         espnet->decoder = espnet_transformer_decoder(blueprint);
     }
@@ -40,26 +44,22 @@ static void declare(Espnet *espnet, const Blueprint *blueprint)
     espnet_choose_fills(espnet, blueprint->arguments);
 }
 
-static void set_count(Example *example, int term, double count)
-{
-    if (term != ABSENT) {
-        example->counts[term] = count;
-    }
-}
-
 void hybrid_count(const Espnet *espnet, Example *example)
 {
     const Terms *terms = &espnet->terms;
     const Tokens *labels = &example->labels;
     double count = (double)labels->count;
     bool recurrent = espnet->design == DESIGN_RNN;
-    set_count(example, terms->ctc, 1);
-    set_count(example, terms->intermediate, espnet->encoder->tap_count);
-    set_count(example, terms->attention, recurrent ? count : espnet->per_token ? count + 1 : 1);
-    set_count(example, terms->smoothing, 1);
-    set_count(example, terms->accuracy, count + 1);
-    set_count(example, terms->ctc_errors,
-              (double)espnet_letter_edits(espnet, labels, &(Tokens){0}).length);
+    espnet_set_count(example, terms->ctc, 1);
+    espnet_set_count(example, terms->intermediate, espnet->encoder->tap_count);
+    espnet_set_count(example, terms->attention,
+                     recurrent           ? count
+                     : espnet->per_token ? count + 1
+                                         : 1);
+    espnet_set_count(example, terms->smoothing, 1);
+    espnet_set_count(example, terms->accuracy, count + 1);
+    espnet_set_count(example, terms->ctc_errors,
+                     (double)espnet_letter_edits(espnet, labels, &(Tokens){0}).length);
 }
 
 /* An RNN's attention loss is its mean over the tokens, ends included, times the labels' mean

@@ -24,9 +24,8 @@ int espnet_add_gauge(Model *model, const char *name)
 }
 
 /* Intermediate CTC takes its share from attention, or in a model without that from CTC. */
-void espnet_declare_losses(Espnet *espnet, const Section *arguments)
+Shares espnet_read_shares(Espnet *espnet, const Section *arguments)
 {
-    Model *model = &espnet->model;
     bool recurrent = espnet->design == DESIGN_RNN;
     double ctc = section_real(arguments, "mtlalpha", 0.5, 0, 1);
     double attention = 1 - ctc;
@@ -46,15 +45,33 @@ void espnet_declare_losses(Espnet *espnet, const Section *arguments)
         }
         *giver -= intermediate;
     }
+    return (Shares){ctc, attention, espnet->encoder->tap_count ? intermediate : 0, unigram};
+}
+
+void espnet_declare_terms(Espnet *espnet, Shares shares)
+{
+    Model *model = &espnet->model;
     Terms *terms = &espnet->terms;
-    terms->ctc = espnet_add_loss(model, "ctc", ctc);
-    terms->attention = espnet_add_loss(model, "attention", attention);
-    terms->intermediate =
-        espnet_add_loss(model, "intermediate", espnet->encoder->tap_count ? intermediate : 0);
-    terms->smoothing = espnet_add_loss(model, "smoothing", unigram);
-    terms->accuracy = attention > 0 ? espnet_add_gauge(model, "acc") : ABSENT;
-    terms->ctc_errors = ctc > 0 ? espnet_add_gauge(model, "ctc_cer") : ABSENT;
-    espnet->unigram = unigram > 0 ? allocate(espnet->classes, sizeof *espnet->unigram) : NULL;
+    terms->ctc = espnet_add_loss(model, "ctc", shares.ctc);
+    terms->attention = espnet_add_loss(model, "attention", shares.attention);
+    terms->intermediate = espnet_add_loss(model, "intermediate", shares.intermediate);
+    terms->smoothing = espnet_add_loss(model, "smoothing", shares.unigram);
+    terms->accuracy = shares.attention > 0 ? espnet_add_gauge(model, "acc") : ABSENT;
+    terms->ctc_errors = shares.ctc > 0 ? espnet_add_gauge(model, "ctc_cer") : ABSENT;
+    espnet->unigram =
+        shares.unigram > 0 ? allocate(espnet->classes, sizeof *espnet->unigram) : NULL;
+}
+
+void espnet_declare_losses(Espnet *espnet, const Section *arguments)
+{
+    espnet_declare_terms(espnet, espnet_read_shares(espnet, arguments));
+}
+
+void espnet_set_count(Example *example, int term, double count)
+{
+    if (term != ABSENT) {
+        example->counts[term] = count;
+    }
 }
 
 bool ctc_can_align(const Tokens *labels, int frames)
@@ -96,14 +113,14 @@ Scored gather_scored(Graph *g, const Encoded *all, const Example *examples)
     return scored;
 }
 
-Labels scored_ctc_labels(Graph *g, const Scored *scored)
+static Labels weighted_labels(Graph *g, const Scored *scored, float weight)
 {
     int32_t *lengths = arena_allocate(&g->arena, scored->count, sizeof *lengths);
     float *scales = arena_allocate(&g->arena, scored->count, sizeof *scales);
     AUTO(tokens_free) Tokens tokens = {0};
     for (int i = 0; i < scored->count; i++) {
         const Tokens *labels = scored->labels[i];
-        scales[i] = ctc_can_align(labels, scored->encoded.sequences->lengths[i]);
+        scales[i] = ctc_can_align(labels, scored->encoded.sequences->lengths[i]) ? weight : 0;
         for (; scales[i] > 0 && (size_t)lengths[i] < labels->count; lengths[i]++) {
             array_push(&tokens, labels->items[lengths[i]]);
         }
@@ -113,41 +130,54 @@ Labels scored_ctc_labels(Graph *g, const Scored *scored)
                     lengths, scales, BLANK};
 }
 
-static void count_ctc_errors(const Espnet *espnet, Graph *g, const Scored *scored,
-                             const Tensor *logits, Loss loss)
+Labels scored_ctc_labels(Graph *g, const Scored *scored)
+{
+    return weighted_labels(g, scored, 1);
+}
+
+void count_ctc_errors(const Espnet *espnet, Graph *g, const Scored *scored, const Tensor *logits,
+                      Loss errors)
 {
     const Sequences *frames = scored->encoded.sequences;
     AUTO_FREE int32_t *best = allocate(logits->rows, sizeof *best);
     best_classes(g, logits, best);
-    int64_t errors = 0;
+    int64_t wrong = 0;
     for (int i = 0; i < scored->count; i++) {
         Walk walk = {0};
         ctc_walk(&walk, best + frames->starts[i], frames->lengths[i], BLANK);
         Edits edits = espnet_letter_edits(espnet, scored->labels[i], &walk.tokens);
-        errors += edits.substitutions + edits.deletions + edits.insertions;
+        wrong += edits.substitutions + edits.deletions + edits.insertions;
         walk_free(&walk);
     }
-    add_to_total(g, (float)errors, loss);
+    add_to_total(g, (float)wrong, errors);
+}
+
+void add_ctc_head_loss(const Espnet *espnet, Graph *g, CtcHead head, const Scored *scored)
+{
+    const Sequences *sequences = scored->encoded.sequences;
+    Scope scope = scope_open(g);
+    Tensor *logits =
+        linear(g, head.output, dropout(g, scored->encoded.frames, head.dropout, sequences));
+    ctc_loss(g, logits, sequences, weighted_labels(g, scored, head.weight), head.loss);
+    if (head.errors) {
+        count_ctc_errors(espnet, g, scored, logits, *head.errors);
+    }
+    scope_close(g, scope, NULL);
 }
 
 void add_ctc_losses(const Espnet *espnet, Graph *g, const Scored *scored, const Loss *losses)
 {
     const Terms *terms = &espnet->terms;
-    const Encoded *encoded = &scored->encoded;
-    Labels labels = scored_ctc_labels(g, scored);
-    int taps = terms->intermediate == ABSENT ? 0 : encoded->tap_count;
-    for (int i = 0; i <= taps; i++) {
-        Scope scope = scope_open(g);
-        Tensor *frames = i < taps ? encoded->taps[i] : encoded->frames;
-        Tensor *logits =
-            linear(g, &espnet->ctc, dropout(g, frames, espnet->ctc_dropout, encoded->sequences));
-        ctc_loss(g, logits, encoded->sequences, labels,
-                 losses[i < taps ? terms->intermediate : terms->ctc]);
-        if (i == taps) {
-            count_ctc_errors(espnet, g, scored, logits, losses[terms->ctc_errors]);
-        }
-        scope_close(g, scope, NULL);
+    CtcHead head = {&espnet->ctc, espnet->ctc_dropout, .weight = 1};
+    for (int i = 0; terms->intermediate != ABSENT && i < scored->encoded.tap_count; i++) {
+        Scored tap = *scored;
+        tap.encoded.frames = scored->encoded.taps[i];
+        head.loss = losses[terms->intermediate];
+        add_ctc_head_loss(espnet, g, head, &tap);
     }
+    head.loss = losses[terms->ctc];
+    head.errors = terms->ctc_errors == ABSENT ? NULL : &losses[terms->ctc_errors];
+    add_ctc_head_loss(espnet, g, head, scored);
 }
 
 /* Feeds the decoder each text after the start token. `targets` takes each text and the end token.
@@ -168,7 +198,10 @@ static Tensor *teach(const Espnet *espnet, Graph *g, const Scored *scored, Token
         array_push(targets, boundary);
         lengths[i] = (int32_t)labels->count + 1;
     }
-    const Encoded *encoded = arena_copy(&g->arena, &scored->encoded, sizeof *encoded);
+    Encoded *encoded = arena_allocate(&g->arena, espnet->input_count, sizeof *encoded);
+    for (int i = 0; i < espnet->input_count; i++) {
+        encoded[i] = scored[i].encoded;
+    }
     const int32_t *tokens = arena_copy(&g->arena, inputs.items, inputs.count * sizeof *tokens);
     const Sequences *sequences = sequences_new(g, scored->count, lengths, encoded->sequences->keys);
     return espnet->decoder->teach(espnet->decoder, g, encoded, tokens, sequences, pictures);

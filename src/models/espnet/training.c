@@ -19,6 +19,18 @@ static void count_tokens(Espnet *espnet, const Tokens *labels)
     espnet->unigram[espnet->classes - 1]++;
 }
 
+/* If so, labels that it cannot align teach nothing. */
+static bool has_only_ctc(const Espnet *espnet)
+{
+    const Model *model = &espnet->model;
+    for (int i = 0; i < model->loss_count; i++) {
+        if (!model->losses[i].gauge && i != espnet->terms.ctc && i != espnet->terms.intermediate) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* Rows whose labels do not fit stay, as the batches are made of all. They are left out as they
  * load. */
 Verdict espnet_admit(Model *model, const Utterance *utterance, Admission *admission, Error *cause)
@@ -35,7 +47,7 @@ Verdict espnet_admit(Model *model, const Utterance *utterance, Admission *admiss
     int frames =
         espnet->encoder->length(espnet->encoder, espnet_feature_shape(model, samples).frames);
     if (espnet->terms.ctc != ABSENT && !ctc_can_align(labels, frames)) {
-        if (admission->final && espnet->terms.attention == ABSENT) {
+        if (admission->final && has_only_ctc(espnet)) {
             error_set(cause, "its %s %s not fit its %s", counted(labels->count, "token").text,
                       labels->count == 1 ? "does" : "do", counted(frames, "frame").text);
             return ROW_TOO_MANY_TOKENS;
@@ -52,10 +64,11 @@ bool espnet_admit_set(Model *model, Error *error)
 {
     (void)error;
     Espnet *espnet = (Espnet *)model;
-    if (espnet->unalignable > 0 && espnet->terms.attention != ABSENT) {
+    if (espnet->unalignable > 0 && !has_only_ctc(espnet)) {
         notice("warning: %zu of the training rows have too few frames for CTC, and train only the "
-               "attention decoder",
-               espnet->unalignable);
+               "%s",
+               espnet->unalignable,
+               espnet->terms.attention == ABSENT ? "other losses" : "attention decoder");
     }
     espnet->unalignable = 0;
     espnet_report_texts(espnet);
@@ -65,13 +78,12 @@ bool espnet_admit_set(Model *model, Error *error)
 void espnet_label(const Model *model, Example *example)
 {
     const Espnet *espnet = (const Espnet *)model;
-    const Terms *terms = &espnet->terms;
     const Tokens *labels = &example->labels;
     espnet_tokens_of(espnet, example->utterance, &example->labels);
     int frames = espnet->encoder->length(espnet->encoder, example->frames);
     if (example->utterance->stored && labels->count == 0) {
         example->misfit = string_copy("it has no tokens");
-    } else if (frames == 0 || (terms->attention == ABSENT && !ctc_can_align(labels, frames))) {
+    } else if (frames == 0 || (has_only_ctc(espnet) && !ctc_can_align(labels, frames))) {
         example->misfit =
             string_format("its %s %s not fit its %s", counted(labels->count, "token").text,
                           labels->count == 1 ? "does" : "do", counted(frames, "frame").text);

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from model_cases import Case, groups
-from model_peer import BATCHES, FEATURES, Peer, noise, write_batch
+from model_peer import BATCHES, noise, write_batch
 
 FOLDER = Path(__file__).parents[2] / "fixtures/espnet/networks"
 PROJECTIONS = 3
@@ -27,11 +27,13 @@ def sketch(name: str, gradient: Any) -> list[float]:
 
 def describe(case: Case) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
-        peer = Peer(case, Path(folder))
+        peer = case.peer_class()(case, Path(folder))
         outcome = peer.train_once()
+    peer.write_batch(FOLDER, case.batch)
     return {
-        "model": [FEATURES, len(peer.arguments["char_list"]), peer.arguments],
+        "model": [peer.input_size, peer.classes, peer.arguments],
         "batch": case.batch,
+        **({} if case.tolerance == Case.tolerance else {"tolerance": case.tolerance}),
         "figures": outcome.figures,
         "gradients": {name: sketch(name, x) for name, x in outcome.gradients.items() if x.any()},
     }

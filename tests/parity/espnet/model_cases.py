@@ -16,6 +16,12 @@ class Case:
     arguments: dict[str, Any]  # as model.json has them; see model_peer.SMALL for the others
     batch: str = "unequal"  # or "equal" or "single", where ESPnet leaks padding
     stored: bool = False  # among the fixtures too
+    peer: str = "model_peer:Peer"  # or a subclass, which may have batches of its own
+    tolerance: float = 1e-3  # of a gradient; a figure's is a tenth of it
+
+    def peer_class(self) -> Any:
+        module, name = self.peer.split(":")
+        return getattr(importlib.import_module(module), name)
 
 
 def groups() -> dict[str, list[Case]]:

@@ -83,13 +83,21 @@ class Outcome:
 
 
 class Peer:
-    """Leaves model.json, model.loss.best and the batch in the folder."""
+    """Leaves model.json, model.loss.best and the batch in the folder.
+
+    A subclass replaces what its kind of model has otherwise. Its batches need names of their own,
+    as the fixtures keep them all in one folder.
+    """
+
+    small: dict[str, Any] = SMALL
+    input_size: Any = FEATURES  # idim and odim, as model.json has them
+    classes = len(TOKENS)
 
     def __init__(self, case: Case, folder: Path) -> None:
         torch.set_num_threads(1)
-        self.rows = write_batch(folder, case.batch)
+        self.rows = self.write_batch(folder, case.batch)
         self.data = folder / f"{case.batch}.json"
-        given = {**SMALL, **case.arguments}
+        given = {**self.small, **case.arguments}
         kind = dynamic_import(given["model_module"])
         parser = get_parser(required=False)
         kind.add_arguments(parser)
@@ -97,15 +105,35 @@ class Peer:
         unknown = case.arguments.keys() - vars(args).keys()
         assert not unknown, f"ESPnet has no {unknown}"
         # The arguments that are not ESPnet's defaults.
-        self.arguments = {k: v for k, v in given.items() if k in vars(args)} | {"char_list": TOKENS}
+        self.arguments = {k: v for k, v in given.items() if k in vars(args) or k == "char_list"}
         vars(args).update(self.arguments, train_json=ListPath(self.data))
 
-        self.model = kind(FEATURES, len(TOKENS), args)
+        self.model = self.build(kind, args)
         # A shared tensor goes by its first name.
         for name, tensor in [*self.model.named_parameters(), *self.statistics().items()]:
             tensor.data.copy_(torch.tensor(weights_for(name, tuple(tensor.shape))))
-        (folder / "model.json").write_text(json.dumps([FEATURES, len(TOKENS), vars(args)]))
+        (folder / "model.json").write_text(json.dumps([self.input_size, self.classes, vars(args)]))
         torch_save(str(folder / "model.loss.best"), self.model)
+
+    def write_batch(self, folder: Path, batch: str) -> list[Any]:
+        return write_batch(folder, batch)
+
+    def build(self, kind: Any, args: Any) -> Any:
+        return kind(self.input_size, self.classes, args)
+
+    def converter(self) -> Any:
+        return CustomConverter(subsampling_factor=self.model.subsample[0])
+
+    def forward(self) -> Any:
+        """The loss of all rows."""
+        return self.model(*self.converter()([tuple(map(list, zip(*self.rows, strict=True)))]))
+
+    def parts(self, report: tuple[Any, ...]) -> dict[str, Any]:
+        """What the model gave its reporter, under our names."""
+        parts = dict(zip(["loss.ctc", "loss.attention", "loss.acc"], report, strict=False))
+        if self.arguments.get("lsm_type"):  # ESPnet's has the smoothing in it, which is ours apart
+            del parts["loss.attention"]
+        return parts
 
     def statistics(self) -> dict[str, Any]:
         return {name: x for name, x in self.model.named_buffers() if ".running_" in name}
@@ -113,13 +141,11 @@ class Peer:
     def train_once(self) -> Outcome:
         reports = []
         self.model.reporter.report = lambda *values: reports.append(values)
-        convert = CustomConverter(subsampling_factor=self.model.subsample[0])
-        loss = self.model.train()(*convert([tuple(map(list, zip(*self.rows, strict=True)))]))
+        self.model.train()
+        loss = self.forward()
         loss.backward()
 
-        parts = dict(zip(["loss.ctc", "loss.attention", "loss.acc"], reports[0], strict=False))
-        if self.arguments.get("lsm_type"):  # ESPnet's has the smoothing in it, which is ours apart
-            del parts["loss.attention"]
+        parts = self.parts(reports[0])
         figures = {name: float(value) for name, value in parts.items() if value is not None}
         gradients = {
             name: torch.zeros_like(weight) if weight.grad is None else weight.grad
