@@ -2,6 +2,7 @@
 
 #include "ops/movement.h"
 #include "ops/pointwise.h"
+#include "ops/slices.h"
 #include "tensor/block.h"
 
 typedef int Shortening(int length, int stride);
@@ -85,6 +86,11 @@ static Tensor *recurrent_block(Graph *g, const void *context, Tensor *x)
     const RecurrentLayer *layer = call->layer;
     x = layer->bidirectional ? bidirectional_rnn(g, layer->directions, x, call->from)
                              : rnn(g, layer->directions, x, call->from);
+    if (layer->summed) {
+        int units = x->cols / 2;
+        Tensor *forward = slice_cols(g, x, 0, units);
+        x = add(g, forward, slice_cols(g, x, units, units));
+    }
     x = take_every(g, x, layer->stride, call->from, call->to);
     if (layer->projection.weight) {
         x = linear(g, &layer->projection, x);

@@ -19,6 +19,7 @@ typedef struct RecurrentLayer {
     const Block *block;
     Rnn directions[2];
     bool bidirectional;
+    bool summed;       /* the directions are added, and not laid side by side */
     int stride;        /* it keeps one frame in so many; see strided_length */
     Linear projection; /* optional */
     float dropout;
