@@ -71,6 +71,7 @@ typedef struct Model {
     bool noam_leads;     /* Noam's rate for the update after s others is that of step s + 1 */
     bool heeds_hints;    /* what it learns or writes depends on a row's hints */
     bool prefers_mer;    /* to WER, for picking the best on Chinese or Japanese text */
+    bool hears_channels; /* each apart, so `fetch` reads all rows */
     bool trim_silence;
     int64_t passes; /* the training passes that have moved its statistics since it was opened */
 } Model;
@@ -91,7 +92,10 @@ typedef struct ShortName {
 
 typedef struct FeatureShape {
     int frames;
-    int bins;
+    int bins;     /* all the floats of a frame */
+    int channels; /* these two as in an Example, at the most that an admitted row has */
+    int other_frames[MAX_INPUTS - 1];
+    size_t other_floats; /* of those inputs together */
 } FeatureShape;
 
 typedef struct Family {
