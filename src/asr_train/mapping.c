@@ -87,7 +87,7 @@ static bool map_run(const Mapping *m)
 
 static bool map_noam(const Mapping *m)
 {
-    if (m->request->module == MODULE_RNN) {
+    if (m->request->module & RNN_MODULES) {
         return FAIL_USAGE(m->error, "--opt noam needs --transformer-lr and its warm-up, which the "
                                     "RNN model lacks; choose adadelta or adam");
     }
@@ -270,7 +270,7 @@ static void note_idle_flags(const Mapping *m)
     if (text_of(m, "rnnlm") && !is_on(m, "report_cer") && !is_on(m, "report_wer")) {
         note(m, "--rnnlm has no effect without --report-cer or --report-wer, as in ESPnet");
     }
-    if (m->request->module != MODULE_RNN) {
+    if (!(m->request->module & RNN_MODULES)) {
         if (is_on(m, "context_residual")) {
             note(m, "--context-residual affects only the RNN model, as in ESPnet");
         }

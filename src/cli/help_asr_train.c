@@ -7,9 +7,9 @@
 static const char *value_name(const EspnetFlag *flag)
 {
     static const char *const NAMES[] = {
-        [FLAG_BARE] = NULL,      [FLAG_TRUTH] = "true|false", [FLAG_INTEGER] = "N",
-        [FLAG_REAL] = "X",       [FLAG_TEXT] = "TEXT",        [FLAG_PATH] = "PATH",
-        [FLAG_LIST] = "A,B,...",
+        [FLAG_BARE] = NULL,      [FLAG_TRUTH] = "true|false",   [FLAG_INTEGER] = "N",
+        [FLAG_REAL] = "X",       [FLAG_TEXT] = "TEXT",          [FLAG_PATH] = "PATH",
+        [FLAG_LIST] = "A,B,...", [FLAG_INTEGERS] = "[N,N,...]",
     };
     return NAMES[flag->type];
 }
@@ -27,10 +27,13 @@ static void append_words(Buffer *text, const char *words)
 
 static void append_meaning(Buffer *text, const EspnetFlag *flag)
 {
-    buffer_append_string(text, flag->help ? flag->help : "");
+    buffer_append_string(text, flag->help);
     if (flag->choices) {
         buffer_append_string(text, ". It takes ");
         append_words(text, flag->choices);
+    }
+    if (flag->per_encoder) {
+        buffer_append_string(text, ". Repeat it for each of several encoders");
     }
     if (flag->alias) {
         buffer_printf(text, ". Also --%s", flag->alias);
@@ -44,10 +47,6 @@ static void append_standing(Buffer *text, const EspnetFlag *flag)
 {
     if (flag->standing == STANDING_WORKS) {
         buffer_append_string(text, "Works");
-        return;
-    }
-    if (flag->standing == STANDING_DORMANT) {
-        buffer_printf(text, "Accepted; it is only for %s", flag->why);
         return;
     }
     bool refused = flag->standing == STANDING_REFUSED;
@@ -71,10 +70,10 @@ static void print_flag(FILE *out, const EspnetFlag *flag)
     AUTO(buffer_free) Buffer text = {0};
     append_meaning(&text, flag);
     if (flag->standing != STANDING_WORKS) {
-        buffer_append_string(&text, flag->help ? ". " : "");
+        buffer_append_string(&text, ". ");
         append_standing(&text, flag);
     }
-    if (has_default(flag) && flag->standing != STANDING_DORMANT) {
+    if (has_default(flag)) {
         buffer_printf(&text, " (default: %s)", flag->initial);
     }
     AUTO_FREE char *optional = flag->optional ? string_format("[%s]", value_name(flag)) : NULL;

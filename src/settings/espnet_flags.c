@@ -8,12 +8,14 @@
 #include "base/path.h"
 #include "settings/espnet_flags_table.h"
 
-#define PYTORCH_MODULES "espnet.nets.pytorch_backend."
-#define CHAINER_MODULES "espnet.nets.chainer_backend."
-
 bool espnet_flag_applies(const EspnetFlag *flag, EspnetModule module)
 {
     return !flag->modules || (flag->modules & module);
+}
+
+bool espnet_flag_repeats(const EspnetFlag *flag, EspnetModule module)
+{
+    return flag->per_encoder && module == MODULE_MULENC;
 }
 
 char *espnet_flag_key(const EspnetFlag *flag)
@@ -63,15 +65,22 @@ static bool set_number(json_object *arguments, const char *key, const EspnetFlag
     return option_check_range(&range, real, text, error);
 }
 
-static json_object *list_of(const char *text)
+/* Reads each word of the text as `single` would be read. */
+static bool set_list(json_object *arguments, const EspnetFlag *single, const char *text,
+                     Error *error)
 {
+    AUTO_FREE char *key = espnet_flag_key(single);
     AUTO(strings_free) Strings words = {0};
     add_words(&words, text);
-    json_object *list = json_object_new_array();
+    AUTO_JSON json_object *list = json_object_new_array();
     for (size_t i = 0; i < words.count; i++) {
-        json_object_array_add(list, json_object_new_string(words.items[i]));
+        if (!espnet_flag_set(arguments, single, words.items[i], error)) {
+            return false;
+        }
+        json_object_array_add(list, json_object_get(json_member(arguments, key)));
     }
-    return list;
+    json_object_object_add(arguments, key, TAKE(list));
+    return true;
 }
 
 static bool store(json_object *arguments, const EspnetFlag *flag, const char *text, Error *error)
@@ -89,8 +98,15 @@ static bool store(json_object *arguments, const EspnetFlag *flag, const char *te
     case FLAG_REAL:
         return set_number(arguments, key, flag, text, error);
     case FLAG_LIST:
-        json_object_object_add(arguments, key, list_of(text));
-        return true;
+    case FLAG_INTEGERS: {
+        EspnetFlag single = *flag;
+        single.type = flag->type == FLAG_LIST ? FLAG_TEXT : FLAG_INTEGER;
+        bool bracketed =
+            flag->type == FLAG_INTEGERS && text[0] == '[' && string_ends_with(text, "]");
+        AUTO_FREE char *bare =
+            bracketed ? string_slice(text + 1, strlen(text) - 2) : string_copy(text);
+        return set_list(arguments, &single, bare, error);
+    }
     case FLAG_PATH: {
         AUTO_FREE char *path = expand_home(text);
         json_object_object_add(arguments, key, json_object_new_string(path));
@@ -115,19 +131,30 @@ bool espnet_flag_set(json_object *arguments, const EspnetFlag *flag, const char 
            FAIL_USAGE(error, "--%s %s is refused: %s", flag->name, text, flag->why);
 }
 
+bool espnet_flag_set_each(json_object *arguments, const EspnetFlag *flag, const char *text,
+                          Error *error)
+{
+    return set_list(arguments, flag, text ? text : flag->initial, error);
+}
+
+static char *text_of(json_object *value)
+{
+    if (json_object_is_type(value, json_type_double)) {
+        return format_real(json_object_get_double(value));
+    }
+    return value ? string_copy(json_object_get_string(value)) : NULL;
+}
+
 char *espnet_flag_text(json_object *arguments, const EspnetFlag *flag)
 {
     AUTO_FREE char *key = espnet_flag_key(flag);
     json_object *value = json_member(arguments, key);
-    if (json_object_is_type(value, json_type_double)) {
-        return format_real(json_object_get_double(value));
-    }
     if (!json_object_is_type(value, json_type_array)) {
-        return value ? string_copy(json_object_get_string(value)) : NULL;
+        return text_of(value);
     }
     Buffer text = {0};
     for (size_t i = 0; i < json_object_array_length(value); i++) {
-        const char *item = json_object_get_string(json_object_array_get_idx(value, i));
+        AUTO_FREE char *item = text_of(json_object_array_get_idx(value, i));
         buffer_printf(&text, "%s%s", i ? "," : "", item ? item : "");
     }
     return buffer_take(&text);
@@ -143,38 +170,17 @@ bool espnet_flag_stands_out(json_object *arguments, const EspnetFlag *flag)
     Error unused;
     store(defaults, flag, flag->initial, &unused);
     AUTO_FREE char *usual = espnet_flag_text(defaults, flag);
-    return !string_equal(text, usual);
-}
-
-bool espnet_module_find(const char *text, EspnetModule *module, const char **name, Error *error)
-{
-    static const char *const NAMES[] = {PYTORCH_MODULES "e2e_asr:E2E",
-                                        PYTORCH_MODULES "e2e_asr_transformer:E2E",
-                                        PYTORCH_MODULES "e2e_asr_conformer:E2E"};
-    static const char *const LATER[][2] = {{"maskctc", "Mask-CTC is"},
-                                           {"transducer", "ESPnet's transducers are"},
-                                           {"e2e_asr_mix", "several speakers are"},
-                                           {"mulenc", "several encoders are"}};
-    text = text ? text : NAMES[0];
-    AUTO_FREE char *wanted =
-        string_starts_with(text, CHAINER_MODULES)
-            ? string_format(PYTORCH_MODULES "%s", text + strlen(CHAINER_MODULES))
-            : string_copy(text);
-    for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
-        if (string_equal(wanted, NAMES[i])) {
-            *module = 1U << i;
-            *name = NAMES[i];
+    if (!flag->per_encoder || !text) {
+        return !string_equal(text, usual);
+    }
+    AUTO(strings_free) Strings each = {0};
+    add_words(&each, text);
+    for (size_t i = 0; i < each.count; i++) {
+        if (!string_equal(each.items[i], usual)) {
             return true;
         }
     }
-    for (size_t i = 0; i < COUNT_OF(LATER); i++) {
-        if (strstr(text, LATER[i][0])) {
-            return FAIL_USAGE(error, "--model-module %s is refused: %s not supported yet", text,
-                              LATER[i][1]);
-        }
-    }
-    return FAIL_USAGE(error, "--model-module %s is unknown; choose %s, %s or %s", text, NAMES[0],
-                      NAMES[1], NAMES[2]);
+    return false;
 }
 
 /* ESPnet's Conformer writes the choice of --rel-pos-type into these two before they are saved. */
@@ -191,43 +197,45 @@ static void restore_legacy_names(json_object *arguments)
     }
 }
 
-static bool has_right_type(const EspnetFlag *flag, json_object *value)
+static bool has_right_type(const EspnetFlag *flag, bool repeats, json_object *value)
 {
     if (json_object_is_type(value, json_type_array)) {
-        return flag->type == FLAG_LIST;
+        return repeats || flag->type == FLAG_LIST || flag->type == FLAG_INTEGERS;
     }
     bool takes_text = flag->type == FLAG_TEXT || flag->type == FLAG_PATH || flag->type == FLAG_LIST;
     return !value || takes_text == json_object_is_type(value, json_type_string);
 }
 
-static bool complete_flag(json_object *arguments, const EspnetFlag *flag, Error *error)
+static bool complete_flag(json_object *arguments, const EspnetFlag *flag, bool repeats,
+                          Error *error)
 {
     AUTO_FREE char *key = espnet_flag_key(flag);
     json_object *value = json_member(arguments, key);
     /* Older releases had other choices for these, such as warpctc. */
-    if (value && (flag->standing == STANDING_NOTED || flag->standing == STANDING_DORMANT)) {
+    if (value && flag->standing == STANDING_NOTED) {
         return true;
     }
-    if (!has_right_type(flag, value)) {
+    if (!has_right_type(flag, repeats, value)) {
         AUTO_FREE char *shown = json_line(value);
         return FAIL(error, "--%s cannot be %s", flag->name, shown);
     }
     AUTO_FREE char *text = espnet_flag_text(arguments, flag);
-    bool ok = espnet_flag_set(arguments, flag, text, error);
-    error->usage = false;
-    return ok;
+    return (repeats ? espnet_flag_set_each : espnet_flag_set)(arguments, flag, text, error);
 }
 
 static bool module_of(json_object *arguments, EspnetModule *module, Error *error)
 {
     const char *text = NULL;
-    const char *name;
     if (!json_get_string(arguments, "model_module", &text, error) ||
-        !espnet_module_find(text, module, &name, error)) {
+        !espnet_module_find(text, arguments, module, error)) {
         error->usage = false;
         return false;
     }
-    json_set_string(arguments, "model_module", name);
+    /* Older releases trained two speakers under the name of the default module. */
+    if (*module == MODULE_RNN && json_object_get_int(json_member(arguments, "num_spkrs")) > 1) {
+        *module = MODULE_MIX;
+    }
+    json_set_string(arguments, "model_module", espnet_module_name(*module));
     return true;
 }
 
@@ -238,14 +246,14 @@ bool espnet_arguments_complete(json_object *arguments, Error *error)
         return false;
     }
     restore_legacy_names(arguments);
-    /* Refusals come first, since several encoders make lists of other values. */
-    for (int pass = 0; pass < 2; pass++) {
-        EACH_ESPNET_FLAG (flag) {
-            if ((flag->standing == STANDING_REFUSED) == (pass == 0) &&
-                espnet_flag_applies(flag, module) && !complete_flag(arguments, flag, error)) {
-                return false;
-            }
-        }
+    bool ok = true;
+    EACH_ESPNET_FLAG (flag) {
+        ok = ok && (!espnet_flag_applies(flag, module) ||
+                    complete_flag(arguments, flag, espnet_flag_repeats(flag, module), error));
+    }
+    if (!ok || !espnet_arguments_arrange(arguments, module, NULL, error)) {
+        error->usage = false;
+        return false;
     }
     return true;
 }

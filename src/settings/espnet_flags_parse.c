@@ -14,7 +14,9 @@ typedef struct Item {
     char *value; /* or NULL */
     char *file;  /* or NULL */
     bool is_letter;
-    bool is_container; /* which no flag takes */
+    bool is_container;      /* which no flag takes */
+    bool is_listed;         /* one of a file's list */
+    const EspnetFlag *flag; /* once it is found */
 } Item;
 
 typedef ARRAY(Item) Items;
@@ -63,8 +65,8 @@ static bool split_words(const Strings *words, Items *items, Error *error)
     return true;
 }
 
-static bool add_key(const char *path, const char *key, json_object *value, Items *items,
-                    Error *error)
+static bool add_key(const char *path, const char *key, json_object *value, bool is_listed,
+                    Items *items, Error *error)
 {
     const char *name = key + (string_starts_with(key, "--") ? 2 : 0);
     if (value && word_is_among(name, CONFIG_FLAGS)) {
@@ -72,7 +74,8 @@ static bool add_key(const char *path, const char *key, json_object *value, Items
     }
     if (value) {
         array_push(items, (Item){string_copy(name), string_copy(json_object_get_string(value)),
-                                 string_copy(path), .is_container = json_is_container(value)});
+                                 string_copy(path), .is_container = json_is_container(value),
+                                 .is_listed = is_listed});
     }
     return true;
 }
@@ -91,10 +94,11 @@ static bool read_file(const char *path, Items *items, Strings *notices, Error *e
     struct json_object_iter member;
     json_object_object_foreachC (document, member) {
         bool list = json_object_is_type(member.val, json_type_array) &&
-                    word_is_among(member.key, ESPNET_OWN_OPTIONS);
+                    (json_object_array_length(member.val) > 0 ||
+                     word_is_among(member.key, ESPNET_OWN_OPTIONS));
         for (size_t i = 0; i < (list ? json_object_array_length(member.val) : 1); i++) {
             json_object *value = list ? json_object_array_get_idx(member.val, i) : member.val;
-            if (!add_key(path, member.key, value, items, error)) {
+            if (!add_key(path, member.key, value, list, items, error)) {
                 return false;
             }
         }
@@ -150,10 +154,9 @@ static void explain_unknown(const Item *item, EspnetModule module, Error *error)
     AUTO(strings_free) Strings names = {0};
     EACH_ESPNET_FLAG (flag) {
         if (is_named(flag, item)) {
-            error_set_usage(error, "--%s is a flag of another --model-module: the %s", flag->name,
-                            flag->modules & MODULE_RNN           ? "RNN model"
-                            : flag->modules & MODULE_TRANSFORMER ? "Transformer or the Conformer"
-                                                                 : "Conformer");
+            AUTO_FREE char *owners = espnet_module_words(flag->modules);
+            error_set_usage(error, "--%s is a flag of another --model-module: %s", item->name,
+                            owners);
             return;
         }
         if (espnet_flag_applies(flag, module)) {
@@ -202,60 +205,111 @@ static bool is_own(const Item *item)
     return word_is_among(item->name, ESPNET_OWN_OPTIONS "|" DRY_RUN);
 }
 
-/* `latest` has a place for each flag, and gets the item that wins it. A wrong item fails, but the
- * others are still placed. */
-static bool find_latest(const Items *items, EspnetModule module, const Item **latest, Error *error)
+/* Finds each item's flag. A wrong item fails, but the others are still found. */
+static bool find_flags(Items *items, EspnetModule module, Error *error)
 {
     bool ok = true;
     for (size_t i = 0; i < items->count; i++) {
-        const Item *item = &items->items[i];
-        if (item->is_container && ok) {
-            ok = FAIL_USAGE(error, "%s: %s takes a plain value", item->file, item->name);
-        }
-        if (is_own(item) || item->is_container) {
-            continue;
-        }
+        Item *item = &items->items[i];
         Error later;
-        const EspnetFlag *flag = find_flag(item, module, ok ? error : &later);
-        if (!flag) {
+        item->flag = is_own(item) ? NULL : find_flag(item, module, ok ? error : &later);
+        if (!item->flag && !is_own(item)) {
             ok = ok && blame(item, error);
-        } else if (!(item->file && flag->optional && !item->value[0])) {
-            latest[flag - ESPNET_FLAGS] = item;
+        } else if (item->is_container ||
+                   (item->is_listed && item->flag && !espnet_flag_repeats(item->flag, module))) {
+            ok = ok && FAIL_USAGE(error, "%s: %s takes a plain value", item->file, item->name);
         }
     }
     return ok;
 }
 
-/* Refusals come before all else, since what is refused brings flags that the table lacks. */
-static bool find_module(const Items *items, EspnetRequest *request, const char **name, Error *error)
+/* The item that wins a flag, or NULL. */
+static const Item *latest_of(const Items *items, const EspnetFlag *flag)
 {
-    AUTO_FREE const Item **latest = allocate(ESPNET_FLAG_COUNT, sizeof(const Item *));
+    for (size_t i = items->count; i-- > 0;) {
+        const Item *item = &items->items[i];
+        if (item->flag == flag && !(item->file && flag->optional && !item->value[0])) {
+            return item;
+        }
+    }
+    return NULL;
+}
+
+/* As ESPnet does, from a first reading with the flags of the script alone. */
+static bool find_module(Items *items, EspnetRequest *request, Error *error)
+{
     Error unknown;
-    find_latest(items, ALL_MODULES, latest, &unknown);
-    AUTO_JSON json_object *scratch = json_object_new_object();
+    find_flags(items, 0, &unknown);
+    const Item *choice = NULL;
+    AUTO_JSON json_object *counts = json_object_new_object();
     EACH_ESPNET_FLAG (flag) {
-        const Item *item = latest[flag - ESPNET_FLAGS];
-        const char *text = item ? item->value : NULL;
-        if (flag->standing == STANDING_REFUSED && !espnet_flag_set(scratch, flag, text, error)) {
+        const Item *item = latest_of(items, flag);
+        if (string_equal(flag->name, "model-module")) {
+            choice = item;
+        } else if (item && word_is_among(flag->name, "num-spkrs|num-encs") &&
+                   !espnet_flag_set(counts, flag, item->value, error)) {
             return blame(item, error);
         }
-        if (!string_equal(flag->name, "model-module")) {
-            continue;
-        }
-        if (!espnet_module_find(text, &request->module, name, error)) {
-            return blame(item, error);
-        }
-        if (text && !string_equal(text, *name)) {
-            array_push(&request->notices,
-                       string_format("--model-module %s is taken as %s", text, *name));
-        }
+    }
+    const char *text = choice ? choice->value : NULL;
+    if (!espnet_module_find(text, counts, &request->module, error)) {
+        return blame(choice, error);
+    }
+    const char *name = espnet_module_name(request->module);
+    if (text && !string_equal(text, name)) {
+        array_push(&request->notices,
+                   string_format("--model-module %s is taken as %s", text, name));
     }
     return true;
 }
 
-static bool take_flag(EspnetRequest *request, const EspnetFlag *flag, const Item *item,
+/* A refusal comes before any other fault, since what is refused brings values that no flag takes.
+ */
+static bool check_items(Items *items, EspnetModule module, Error *error)
+{
+    bool ok = find_flags(items, module, error);
+    AUTO_JSON json_object *scratch = json_object_new_object();
+    EACH_ESPNET_FLAG (flag) {
+        const Item *item = latest_of(items, flag);
+        if (item && flag->standing == STANDING_REFUSED && !espnet_flag_repeats(flag, module) &&
+            !espnet_flag_set(scratch, flag, item->value, error)) {
+            return blame(item, error);
+        }
+    }
+    return ok;
+}
+
+/* Its values come from one place, that of `latest`. */
+static bool take_repeated(EspnetRequest *request, const Items *items, const Item *latest,
+                          Error *error)
+{
+    const EspnetFlag *flag = latest->flag;
+    AUTO(buffer_free) Buffer values = {0};
+    for (const Item *item = items->items; item <= latest; item++) {
+        if (item->flag != flag || !string_equal(item->file, latest->file)) {
+            continue;
+        }
+        if (!item->value) {
+            return FAIL_USAGE(error, "--%s needs a value", flag->name);
+        }
+        buffer_printf(&values, "%s,", item->value);
+    }
+    strings_add(&request->given, flag->name);
+    return espnet_flag_set_each(request->arguments, flag, values.data, error) ||
+           blame(latest, error);
+}
+
+static bool take_flag(EspnetRequest *request, const Items *items, const EspnetFlag *flag,
                       Error *error)
 {
+    const Item *item = latest_of(items, flag);
+    if (espnet_flag_repeats(flag, request->module)) {
+        return item ? take_repeated(request, items, item, error)
+                    : espnet_flag_set_each(request->arguments, flag, NULL, error);
+    }
+    if (!item) {
+        return espnet_flag_set(request->arguments, flag, NULL, error);
+    }
     const char *text = item->value;
     if (flag->type == FLAG_BARE && !item->file) {
         if (text) {
@@ -319,25 +373,22 @@ bool espnet_request_parse(EspnetRequest *request, const Strings *words, Error *e
     request->arguments = json_object_new_object();
     request->own = json_object_new_object();
     AUTO(items_free) Items items = {0};
-    AUTO_FREE const Item **latest = allocate(ESPNET_FLAG_COUNT, sizeof(const Item *));
-    const char *module = NULL;
-    if (!gather(words, &items, &request->notices, error) ||
-        !find_module(&items, request, &module, error) ||
-        !find_latest(&items, request->module, latest, error)) {
+    if (!gather(words, &items, &request->notices, error) || !find_module(&items, request, error) ||
+        !check_items(&items, request->module, error)) {
         return false;
     }
     EACH_ESPNET_FLAG (flag) {
-        const Item *item = latest[flag - ESPNET_FLAGS];
         if (espnet_flag_applies(flag, request->module) &&
-            !(item ? take_flag(request, flag, item, error)
-                   : espnet_flag_set(request->arguments, flag, NULL, error))) {
+            !take_flag(request, &items, flag, error)) {
             return false;
         }
     }
-    json_set_string(request->arguments, "model_module", module);
+    json_set_string(request->arguments, "model_module", espnet_module_name(request->module));
     json_set_string(request->arguments, "backend", "pytorch");
     json_set_string(request->arguments, "version", ESPNET_RELEASE);
-    return take_own(request, &items, error);
+    return espnet_arguments_arrange(request->arguments, request->module, &request->notices,
+                                    error) &&
+           take_own(request, &items, error);
 }
 
 void espnet_request_free(EspnetRequest *request)
@@ -379,14 +430,15 @@ json_object *espnet_request_document(const EspnetRequest *request)
     EACH_ESPNET_FLAG (flag) {
         AUTO_FREE char *key = espnet_flag_key(flag);
         AUTO_FREE char *text = espnet_flag_text(request->arguments, flag);
-        bool idle = flag->standing == STANDING_DORMANT || string_equal(key, "n_iter_processes");
+        bool idle = string_equal(key, "n_iter_processes");
         if (!text || word_is_among(flag->name, CONFIG_FLAGS) ||
             (flag->type == FLAG_PATH && !text[0]) ||
             (idle && !strings_contain(&request->given, flag->name))) {
             continue;
         }
         json_object_object_add(document, flag->name,
-                               flag->type == FLAG_PATH || flag->type == FLAG_LIST
+                               flag->type == FLAG_PATH || flag->type == FLAG_LIST ||
+                                       flag->type == FLAG_INTEGERS
                                    ? written(text, flag->type == FLAG_PATH)
                                    : json_object_get(json_member(request->arguments, key)));
     }

@@ -31,7 +31,7 @@ static void each_flag_has_its_own_names_and_a_valid_default(void **state)
     EACH_ESPNET_FLAG (flag) {
         assert_ok(espnet_flag_set(arguments, flag, flag->initial, &error), &error);
         assert_true((flag->standing == STANDING_WORKS) == !flag->why);
-        assert_true((flag->standing == STANDING_DORMANT) == !flag->help);
+        assert_non_null(flag->help);
         assert_false(word_is_among(flag->name, ESPNET_OWN_OPTIONS));
         for (const EspnetFlag *other = ESPNET_FLAGS; other < flag; other++) {
             assert_string_not_equal(other->name, flag->name);
@@ -84,6 +84,31 @@ static void a_conformer_is_read_as_espnet_saves_it(void **state)
     assert_member(arguments, "rel_pos_type", "\"legacy\"");
 }
 
+static void several_encoders_get_a_value_each(void **state)
+{
+    (void)state;
+    AUTO_JSON json_object *arguments =
+        object("{\"num_encs\": 2, \"etype\": [\"lstm\", \"gru\", \"bgru\"], \"elayers\": 3, "
+               "\"dropout_rate\": [0, 0.25], \"adim\": null}");
+    assert_ok(espnet_arguments_complete(arguments, &error), &error);
+    assert_member(arguments, "model_module", "\"espnet.nets.pytorch_backend.e2e_asr_mulenc:E2E\"");
+    assert_member(arguments, "etype", "[\"lstm\", \"gru\"]");
+    assert_member(arguments, "elayers", "[3, 3]");
+    assert_member(arguments, "dropout_rate", "[0.0, 0.25]");
+    assert_member(arguments, "adim", "[320, 320]");
+    assert_member(arguments, "eprojs", "320");
+}
+
+static void an_old_description_of_two_speakers_names_the_default_module(void **state)
+{
+    (void)state;
+    AUTO_JSON json_object *arguments =
+        object("{\"num_spkrs\": 2, \"model_module\": \"espnet.nets.pytorch_backend.e2e_asr:E2E\"}");
+    assert_ok(espnet_arguments_complete(arguments, &error), &error);
+    assert_member(arguments, "model_module", "\"espnet.nets.pytorch_backend.e2e_asr_mix:E2E\"");
+    assert_member(arguments, "spa", "false");
+}
+
 static void a_wrong_description_names_the_flag(void **state)
 {
     (void)state;
@@ -93,12 +118,14 @@ static void a_wrong_description_names_the_flag(void **state)
         {"{\"eunits\": 1000000000}", "--eunits must be at most"},
         {"{\"mtlalpha\": NaN}", "--mtlalpha takes a number"},
         {"{\"etype\": [\"lstm\"]}", "--etype cannot be"},
-        {"{\"etype\": \"custom\"}", "--etype takes"},
+        {"{\"etype\": \"custom\"}", "--etype custom is refused"},
         {"{\"freeze_mods\": {}}", "--freeze-mods cannot be"},
         {"{\"model_module\": 1}", "model_module"},
-        {"{\"use_frontend\": true}", "--use-frontend true is refused"},
-        {"{\"etype\": [\"lstm\", \"gru\"], \"num_encs\": 2}", "--num-encs 2 is refused"},
-        {"{\"model_module\": \"espnet.nets.pytorch_backend.e2e_asr_maskctc:E2E\"}", "Mask-CTC"},
+        {"{\"use_frontend\": true, \"wtype\": \"cnn\"}", "--wtype takes"},
+        {"{\"num_encs\": 3, \"etype\": [\"lstm\", \"gru\"]}", "--etype has 2 values"},
+        {"{\"num_encs\": 2, \"elayers\": [1, 0]}", "--elayers must be at least"},
+        {"{\"num_encs\": 2, \"weights_ctc_dec\": [1, 1, 1]}", "--weights-ctc-dec has 3 values"},
+        {"{" CONFORMER ", \"num_spkrs\": 2}", "--num-spkrs 2 needs the --model-module"},
     };
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {
         AUTO_JSON json_object *arguments = object(CASES[i][0]);
@@ -114,6 +141,8 @@ int main(void)
         cmocka_unit_test(our_own_options_abbreviate_no_flag),
         cmocka_unit_test(an_old_description_gets_the_defaults_that_it_lacks),
         cmocka_unit_test(a_conformer_is_read_as_espnet_saves_it),
+        cmocka_unit_test(several_encoders_get_a_value_each),
+        cmocka_unit_test(an_old_description_of_two_speakers_names_the_default_module),
         cmocka_unit_test(a_wrong_description_names_the_flag),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
