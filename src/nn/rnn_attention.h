@@ -38,6 +38,7 @@ typedef struct RnnAttention {
     RnnHead *heads;
     int head_count;
     Linear output; /* joins the heads; one alone needs none */
+    char name[16]; /* of its picture */
 } RnnAttention;
 
 /* What one head makes of the frames, once for all steps. */

@@ -6,79 +6,135 @@
 #include "ops/pointwise.h"
 #include "ops/slices.h"
 
-struct RnnRun {
-    const RnnDecoder *decoder;
-    const Sequences *sequences; /* of the frames */
+/* One attention in a run. */
+typedef struct Gaze {
+    const RnnAttention *layer;
+    const Sequences *sequences; /* of the frames; NULL if it joins contexts */
     const HeadSource *sources;
-    Outlook outlook;        /* of the rows that the states have */
-    const Sequences *draws; /* one for each of those rows, for dropout */
-    RnnState *layers;
+    Outlook outlook; /* of the rows that the states have */
     HeadState *heads;
-    Tensor **held; /* in a search, the states' tensors */
-};
+    int32_t *origins; /* while it follows: the place in the last step that each place comes from */
+    float *panels;    /* of its picture, if there is one */
+} Gaze;
 
-/* Whose rows a tensor of the state has. */
-typedef enum Owner { OWNER_QUERY, OWNER_PLACE } Owner;
-
+/* A tensor that one step leaves to the next. */
 typedef struct Carried {
-    Tensor **tensor; /* points to NULL for zeros */
-    Owner owner;
+    Tensor **tensor;  /* points to NULL for zeros */
+    const Gaze *gaze; /* whose places its rows are; without one, they are the queries */
+    Tensor *held;     /* in a search */
 } Carried;
 
 enum { CARRIED_BY_LAYER = 2, CARRIED_BY_HEAD = 3 };
 
-static int carried_count(const RnnDecoder *decoder)
-{
-    return CARRIED_BY_LAYER * decoder->layer_count +
-           CARRIED_BY_HEAD * decoder->attention.head_count;
-}
+struct RnnRun {
+    const RnnDecoder *decoder;
+    const Sequences *draws; /* one for each row, for dropout */
+    RnnState *layers;
+    Gaze *gazes;
+    int gaze_count;
+    Tensor *first_context; /* if the decoder keeps it */
+    Carried *carried;
+    int carried_count;
+};
 
-/* Numbers all that one step leaves to the next. */
-static Carried carried_at(const RnnRun *run, int index)
+static void list_carried(Graph *g, RnnRun *run)
 {
-    int by_layers = CARRIED_BY_LAYER * run->decoder->layer_count;
-    if (index < by_layers) {
-        RnnState *layer = &run->layers[index / CARRIED_BY_LAYER];
-        return (Carried){index % CARRIED_BY_LAYER ? &layer->cell : &layer->output, OWNER_QUERY};
+    int most = 1 + CARRIED_BY_LAYER * run->decoder->layer_count;
+    for (int i = 0; i < run->gaze_count; i++) {
+        most += CARRIED_BY_HEAD * run->gazes[i].layer->head_count;
     }
-    HeadState *head = &run->heads[(index - by_layers) / CARRIED_BY_HEAD];
-    const Carried all[CARRIED_BY_HEAD] = {{&head->trace, OWNER_PLACE},
-                                          {&head->summary.output, OWNER_QUERY},
-                                          {&head->summary.cell, OWNER_QUERY}};
-    return all[(index - by_layers) % CARRIED_BY_HEAD];
+    Carried *next = run->carried = arena_allocate(&g->arena, most, sizeof *next);
+    run->carried_count = most;
+    for (int i = 0; i < run->decoder->layer_count; i++) {
+        *next++ = (Carried){&run->layers[i].output};
+        *next++ = (Carried){&run->layers[i].cell};
+    }
+    for (const Gaze *gaze = run->gazes; gaze < run->gazes + run->gaze_count; gaze++) {
+        for (int i = 0; i < gaze->layer->head_count; i++) {
+            *next++ = (Carried){&gaze->heads[i].trace, gaze};
+            *next++ = (Carried){&gaze->heads[i].summary.output};
+            *next++ = (Carried){&gaze->heads[i].summary.cell};
+        }
+    }
+    *next = (Carried){&run->first_context};
 }
 
-RnnRun *rnn_run_begin(Graph *g, const RnnDecoder *decoder, Tensor *frames,
-                      const Sequences *sequences)
+RnnRun *rnn_run_begin(Graph *g, const RnnDecoder *decoder, const RnnSource *sources)
 {
     RnnRun *run = arena_allocate(&g->arena, 1, sizeof *run);
-    *run = (RnnRun){decoder, sequences, rnn_attention_prepare(g, &decoder->attention, frames)};
+    run->decoder = decoder;
     run->layers = arena_allocate(&g->arena, decoder->layer_count, sizeof *run->layers);
-    run->heads = arena_allocate(&g->arena, decoder->attention.head_count, sizeof *run->heads);
-    run->held = arena_allocate(&g->arena, carried_count(decoder), sizeof(Tensor *));
+    run->gaze_count = decoder->source_count + (decoder->source_count > 1);
+    run->gazes = arena_allocate(&g->arena, run->gaze_count, sizeof *run->gazes);
+    for (int i = 0; i < run->gaze_count; i++) {
+        Gaze *gaze = &run->gazes[i];
+        gaze->layer = &decoder->attentions[i];
+        gaze->heads = arena_allocate(&g->arena, gaze->layer->head_count, sizeof *gaze->heads);
+        if (i < decoder->source_count) {
+            gaze->sequences = sources[i].sequences;
+            gaze->sources = rnn_attention_prepare(g, gaze->layer, sources[i].frames);
+        }
+    }
+    list_carried(g, run);
     return run;
+}
+
+/* The numbers from 0, in steps. The caller frees them. */
+static int32_t *counting(int count, int step)
+{
+    int32_t *numbers = allocate(count, sizeof *numbers);
+    for (int i = 0; i < count; i++) {
+        numbers[i] = i * step;
+    }
+    return numbers;
+}
+
+/* Each row looks at contexts of its own. */
+static Outlook outlook_on_contexts(Graph *g, int rows, int contexts)
+{
+    AUTO_FREE int32_t *starts = counting(rows, contexts);
+    AUTO_FREE int32_t *own = counting(rows, 1);
+    AUTO_FREE int32_t *lengths = allocate(rows, sizeof *lengths);
+    for (int row = 0; row < rows; row++) {
+        lengths[row] = contexts;
+    }
+    Sequences stacked = {rows, rows * contexts, true, starts, lengths};
+    return outlook_new(g, &stacked, own, rows);
+}
+
+static void turn(Graph *g, const RnnRun *run, Gaze *gaze, RnnRows rows)
+{
+    Outlook before = gaze->outlook;
+    gaze->outlook = gaze->sequences
+                        ? outlook_new(g, gaze->sequences, rows.utterances, rows.count)
+                        : outlook_on_contexts(g, rows.count, run->decoder->source_count);
+    const Outlook *outlook = &gaze->outlook;
+    gaze->origins = allocate(outlook->places, sizeof *gaze->origins);
+    for (int row = 0; row < rows.count && rows.parents; row++) {
+        for (int i = 0; i < outlook->lengths[row]; i++) {
+            gaze->origins[outlook->first_places[row] + i] =
+                before.first_places[rows.parents[row]] + i;
+        }
+    }
 }
 
 /* Gives each of the rows its parent's state. */
 static void follow(Graph *g, RnnRun *run, RnnRows rows)
 {
-    Outlook before = run->outlook;
-    run->outlook = outlook_new(g, run->sequences, rows.utterances, rows.count);
-    const Outlook *outlook = &run->outlook;
-    AUTO_FREE int32_t *places = allocate(outlook->places, sizeof *places);
-    for (int row = 0; row < rows.count && rows.parents; row++) {
-        for (int i = 0; i < outlook->lengths[row]; i++) {
-            places[outlook->first_places[row] + i] = before.first_places[rows.parents[row]] + i;
+    for (int i = 0; i < run->gaze_count; i++) {
+        turn(g, run, &run->gazes[i], rows);
+    }
+    for (int i = 0; i < run->carried_count; i++) {
+        const Carried *carried = &run->carried[i];
+        const Gaze *gaze = carried->gaze;
+        Tensor *old = TAKE(*carried->tensor);
+        if (old && rows.parents) {
+            *carried->tensor = gaze ? gather_rows(g, old, gaze->origins, gaze->outlook.places)
+                                    : gather_rows(g, old, rows.parents, rows.count);
         }
     }
-    for (int i = 0; i < carried_count(run->decoder); i++) {
-        Carried carried = carried_at(run, i);
-        Tensor *old = TAKE(*carried.tensor);
-        if (old && rows.parents) {
-            *carried.tensor = carried.owner == OWNER_PLACE
-                                  ? gather_rows(g, old, places, outlook->places)
-                                  : gather_rows(g, old, rows.parents, rows.count);
-        }
+    for (int i = 0; i < run->gaze_count; i++) {
+        free(TAKE(run->gazes[i].origins));
     }
 }
 
@@ -87,18 +143,45 @@ static Tensor *drop(Graph *g, const RnnRun *run, Tensor *x)
     return dropout(g, x, run->decoder->dropout, run->draws);
 }
 
+static Tensor *look(Graph *g, const RnnRun *run, Gaze *gaze, Tensor *state)
+{
+    return rnn_attention_step(g, gaze->layer, gaze->sources, &gaze->outlook, drop(g, run, state),
+                              gaze->heads);
+}
+
+static Tensor *choose_context(Graph *g, RnnRun *run, Tensor *state)
+{
+    int count = run->decoder->source_count;
+    AUTO_FREE Tensor **contexts = allocate(count, sizeof(Tensor *));
+    for (int i = 0; i < count; i++) {
+        contexts[i] = look(g, run, &run->gazes[i], state);
+    }
+    if (count == 1) {
+        return contexts[0];
+    }
+    Gaze *joining = &run->gazes[count];
+    int places = joining->outlook.places;
+    AUTO_FREE int32_t *in_order = counting(places, 1);
+    Scope scope = scope_open(g);
+    Tensor *stacked = gather_patches(g, join_cols(g, contexts, count), count, in_order, places, 1);
+    joining->sources = rnn_attention_prepare(g, joining->layer, scope_close(g, scope, stacked));
+    return look(g, run, joining, state);
+}
+
 /* What the output layer takes, after each row has read one more token. */
 static Tensor *step(Graph *g, RnnRun *run, const int32_t *tokens)
 {
     const RnnDecoder *decoder = run->decoder;
-    int count = run->outlook.count;
+    int count = run->gazes[0].outlook.count;
     Tensor *state = run->layers[0].output;
     if (!state) {
         state = tensor_new(g, count, decoder->embedding->cols);
         graph_zero(g, state->data, tensor_bytes(state));
     }
-    Tensor *context = rnn_attention_step(g, &decoder->attention, run->sources, &run->outlook,
-                                         drop(g, run, state), run->heads);
+    Tensor *context = choose_context(g, run, state);
+    if (decoder->keeps_first_context) {
+        context = run->first_context = run->first_context ? run->first_context : context;
+    }
     Scope scope = scope_open(g);
     Tensor *token = drop(g, run, gather_rows(g, decoder->embedding, tokens, count));
     Tensor *x = scope_close(g, scope, join_cols(g, (Tensor *[]){token, context}, 2));
@@ -114,12 +197,13 @@ Tensor *rnn_run_step(Graph *g, RnnRun *run, RnnRows rows)
     follow(g, run, rows);
     rnn_run_end(g, run);
     Tensor *logits = linear(g, &run->decoder->output, step(g, run, rows.tokens));
-    for (int i = 0; i < carried_count(run->decoder); i++) {
-        Tensor **tensor = carried_at(run, i).tensor;
-        if (*tensor) {
-            run->held[i] = tensor_hold(g, (*tensor)->rows, (*tensor)->cols);
-            store_slice(g, run->held[i], 0, *tensor);
-            *tensor = run->held[i];
+    for (int i = 0; i < run->carried_count; i++) {
+        Carried *carried = &run->carried[i];
+        const Tensor *tensor = *carried->tensor;
+        if (tensor) {
+            carried->held = tensor_hold(g, tensor->rows, tensor->cols);
+            store_slice(g, carried->held, 0, tensor);
+            *carried->tensor = carried->held;
         }
     }
     return logits;
@@ -127,8 +211,8 @@ Tensor *rnn_run_step(Graph *g, RnnRun *run, RnnRows rows)
 
 void rnn_run_end(Graph *g, RnnRun *run)
 {
-    for (int i = 0; i < carried_count(run->decoder); i++) {
-        tensor_release(g, TAKE(run->held[i]));
+    for (int i = 0; i < run->carried_count; i++) {
+        tensor_release(g, TAKE(run->carried[i].held));
     }
 }
 
@@ -183,39 +267,41 @@ static void guess(Graph *g, const RnnDecoder *decoder, const Lesson *lesson, Ten
 }
 
 /* Fills the row of each panel that belongs to this step. */
-static void draw(Graph *g, const RnnRun *run, float *panels, int position, int positions)
+static void draw(Graph *g, Gaze *gaze, int position, int positions, Pictures *pictures)
 {
-    for (ptrdiff_t i = 0; i < run->decoder->attention.head_count; i++) {
-        const Tensor *weights = run->heads[i].weights;
-        graph_download(g, panels + (i * positions + position) * weights->rows, weights->data,
+    const RnnAttention *layer = gaze->layer;
+    if (position == 0) {
+        gaze->panels =
+            pictures_add(pictures, layer->name, layer->head_count, positions, gaze->outlook.places);
+    }
+    for (ptrdiff_t i = 0; i < layer->head_count; i++) {
+        const Tensor *weights = gaze->heads[i].weights;
+        graph_download(g, gaze->panels + (i * positions + position) * weights->rows, weights->data,
                        tensor_bytes(weights));
     }
 }
 
-Tensor *rnn_decoder_teach(Graph *g, const RnnDecoder *decoder, Tensor *frames,
-                          const Sequences *sequences, const int32_t *tokens, const Sequences *texts,
-                          Pictures *pictures)
+Tensor *rnn_decoder_teach(Graph *g, const RnnDecoder *decoder, const RnnSource *sources,
+                          const int32_t *tokens, const Sequences *texts, Pictures *pictures)
 {
     int positions = texts->spans.longest;
-    REQUIRE(g, texts->count == sequences->count && texts->packed && positions > 0);
+    REQUIRE(g, texts->packed && positions > 0);
+    for (int i = 0; i < decoder->source_count; i++) {
+        REQUIRE(g, texts->count == sources[i].sequences->count);
+    }
     REQUIRE(g, !pictures || texts->count == 1);
     if (g->failed) {
         return tensor_new(g, texts->rows, decoder->output.weight->cols);
     }
-    int heads = decoder->attention.head_count;
-    float *panels = pictures ? pictures_add(pictures, "", heads, positions, frames->rows) : NULL;
-    AUTO_FREE int32_t *utterances = allocate(texts->count, sizeof *utterances);
+    AUTO_FREE int32_t *utterances = counting(texts->count, 1);
     AUTO_FREE int32_t *parents = allocate(texts->count, sizeof *parents);
     AUTO_FREE int32_t *inputs = allocate(texts->count, sizeof *inputs);
     AUTO_FREE int32_t *order = allocate(texts->rows, sizeof *order); /* of the steps' rows */
     AUTO_FREE Tensor **steps = allocate(positions, sizeof(Tensor *));
-    for (int i = 0; i < texts->count; i++) {
-        utterances[i] = i;
-    }
     Lesson lesson = {texts, texts->count, utterances, parents};
 
     Scope scope = scope_open(g);
-    RnnRun *run = rnn_run_begin(g, decoder, frames, sequences);
+    RnnRun *run = rnn_run_begin(g, decoder, sources);
     for (int position = 0, done = 0; position < positions; position++) {
         narrow(g, run, &lesson, position);
         for (int row = 0; row < lesson.count; row++) {
@@ -227,8 +313,8 @@ Tensor *rnn_decoder_teach(Graph *g, const RnnDecoder *decoder, Tensor *frames,
             guess(g, decoder, &lesson, steps[position - 1], inputs);
         }
         steps[position] = step(g, run, inputs);
-        if (panels) {
-            draw(g, run, panels, position, positions);
+        for (int i = 0; pictures && i < run->gaze_count; i++) {
+            draw(g, &run->gazes[i], position, positions, pictures);
         }
     }
     Tensor *by_step = scope_close(g, scope, join_rows(g, steps, positions));

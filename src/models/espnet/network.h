@@ -27,6 +27,7 @@ typedef struct Encoded {
     const Sequences *sequences;
     Tensor *taps[MAX_TAPS]; /* for intermediate CTC, with the same rows */
     int tap_count;
+    int voice; /* from 0, for a decoder with an attention for each */
 } Encoded;
 
 /* One for each input, or for each voice. Before the encoder, their frames are the features. */
@@ -57,6 +58,7 @@ typedef struct Stepper {
     void (*close)(struct Stepper *stepper, Graph *g);
 } Stepper;
 
+/* `encoded` is an array with one for each of the model's encoders. */
 typedef struct TextDecoder {
     Linear output; /* in a resident block */
     /* What `output` takes, for each of `tokens`: every utterance's start token and labels, end to

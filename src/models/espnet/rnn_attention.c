@@ -44,6 +44,9 @@ static const Type types[] = {
 
 enum { DEFAULT_TYPE = 1 };
 
+const AttentionKeys ATTENTION_KEYS = {"atype", "adim",        "aheads",
+                                      "awin",  "aconv_chans", "aconv_filts"};
+
 typedef struct Plan {
     Type type;
     Module module;
@@ -147,17 +150,20 @@ static int read_size(const Section *arguments, const char *key, bool used, int f
     return section_int(arguments, key, fallback, least, most);
 }
 
-RnnAttention espnet_rnn_attention(const Blueprint *blueprint, int frame_width, int state_width)
+RnnAttention espnet_rnn_attention(const Blueprint *blueprint, const AttentionKeys *keys, int number,
+                                  int frame_width, int state_width)
 {
     const Section *arguments = blueprint->arguments;
-    Type type = types[section_choice(arguments, "atype", DEFAULT_TYPE, type_names)];
+    Type type = types[section_choice(arguments, keys->type, DEFAULT_TYPE, type_names)];
     bool filters = type.filter != FILTER_NONE;
-    Plan plan = {type, blueprint_module(blueprint, "att.0"), frame_width, state_width};
-    plan.width = read_size(arguments, "adim", type.scoring != SCORING_NONE, 320, 1, MOST_WIDTH);
-    plan.heads = read_size(arguments, "aheads", type.several_heads, 4, 1, MOST_HEADS);
-    plan.depth = read_size(arguments, "awin", type.filter == FILTER_DEEP, 5, 1, MOST_DEPTH);
-    plan.cues = read_size(arguments, "aconv_chans", filters, REQUIRED, 1, ADDITIVE_MOST_CUES);
-    plan.reach = read_size(arguments, "aconv_filts", filters, 100, 0, MOST_REACH);
+    Module all = blueprint_module(blueprint, "att");
+    Plan plan = {type, module_within(&all, "%d", number), frame_width, state_width};
+    plan.width =
+        read_size(arguments, keys->width, type.scoring != SCORING_NONE, 320, 1, MOST_WIDTH);
+    plan.heads = read_size(arguments, keys->heads, type.several_heads, 4, 1, MOST_HEADS);
+    plan.depth = read_size(arguments, keys->depth, type.filter == FILTER_DEEP, 5, 1, MOST_DEPTH);
+    plan.cues = read_size(arguments, keys->cues, filters, REQUIRED, 1, ADDITIVE_MOST_CUES);
+    plan.reach = read_size(arguments, keys->reach, filters, 100, 0, MOST_REACH);
 
     RnnAttention attention = {type.scoring, type.trace, plan.depth, .head_count = plan.heads};
     attention.sharpness = type.scaled_by_width ? 1 / sqrtf((float)plan.width) : 2;
