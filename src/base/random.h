@@ -56,6 +56,7 @@ typedef enum RandomUse {
     RANDOM_LANGUAGE_QUERY,
     RANDOM_PACKING,
     RANDOM_WINDOW,
+    RANDOM_MASKS,
 } RandomUse;
 
 /* An independent key for the `index`th `use` under `parent`, which may be a seed. */

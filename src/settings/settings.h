@@ -101,6 +101,9 @@ typedef struct Settings {
     char *lm;
     char *lm_conf;
     double lm_weight;
+    Strings weights_ctc_dec;
+    int64_t maskctc_n_iterations;
+    double maskctc_probability_threshold;
     bool fallback;
     bool previous_text;
     double no_speech;
