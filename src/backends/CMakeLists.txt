@@ -4,11 +4,11 @@ stapes_library(backends
   SOURCES backends.c host_memory.c plugin.c
           cases/alignment.c cases/attention.c cases/channels.c cases/convolution.c cases/dense.c
           cases/recurrent.c cases/rows.c cases/selftest.c cases/training.c cases/trial.c
-          cases/spans.c cases/verdict.c
+          cases/complex.c cases/spans.c cases/verdict.c
           cpu/cores.c cpu/cpu.c cpu/stream.c
           reference/alignment.c reference/attention.c reference/channels.c reference/convolution.c
           reference/dense.c reference/recurrent.c reference/reference.c reference/rows.c
-          reference/training.c reference/transducer.c reference/spans.c
+          reference/training.c reference/transducer.c reference/spans.c reference/complex.c
   USES stapes_device)
 target_link_libraries(stapes_backends PRIVATE OpenMP::OpenMP_C ${CMAKE_DL_LIBS})
 if(CUDAToolkit_FOUND)
@@ -22,7 +22,7 @@ function(cpu_level level)
               convolution_bands.c convolution_time.c gemm.c gemm_few_rows.c gemm_memo.c
               gemm_unpacked.c joint.c
               level.c logits.c pointwise.c product.c recurrent.c rows.c transducer.c update.c
-              additive.c spans.c)
+              additive.c spans.c covariance.c curves.c solve.c)
   list(TRANSFORM sources PREPEND cpu/kernels/)
   add_library(stapes_cpu_${level} OBJECT ${sources})
   target_compile_definitions(stapes_cpu_${level} PRIVATE LEVEL=${level} LEVEL_${level})

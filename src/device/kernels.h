@@ -15,6 +15,7 @@
 #include "device/kernels/alignment.h"
 #include "device/kernels/attention.h"
 #include "device/kernels/channels.h"
+#include "device/kernels/complex.h"
 #include "device/kernels/convolution.h"
 #include "device/kernels/dense.h"
 #include "device/kernels/logits.h"
@@ -69,6 +70,20 @@ typedef struct Kernels {
     void (*lstm_cell_backward)(Stream *stream, const LstmCellBackwardArgs *args);
     void (*gru_cell)(Stream *stream, const GruCellArgs *args);
     void (*gru_cell_backward)(Stream *stream, const GruCellBackwardArgs *args);
+
+    void (*covariance)(Stream *stream, const CovarianceArgs *args);
+    void (*covariance_backward)(Stream *stream, const CovarianceBackwardArgs *args);
+    void (*solve)(Stream *stream, const SolveArgs *args);
+    void (*solve_backward)(Stream *stream, const SolveBackwardArgs *args);
+    void (*filter)(Stream *stream, const FilterArgs *args);
+    void (*steer)(Stream *stream, const SteerArgs *args);
+    void (*steer_backward)(Stream *stream, const SteerBackwardArgs *args);
+    void (*cross_means)(Stream *stream, const CrossMeansArgs *args);
+    void (*cross_means_backward)(Stream *stream, const CrossMeansBackwardArgs *args);
+    void (*power)(Stream *stream, const PowerArgs *args);
+    void (*power_backward)(Stream *stream, const PowerBackwardArgs *args);
+    void (*curve)(Stream *stream, const CurveArgs *args);
+    void (*curve_backward)(Stream *stream, const CurveBackwardArgs *args);
 
     void (*ctc)(Stream *stream, const CtcArgs *args);
     void (*joint_activate)(Stream *stream, const JointActivateArgs *args);

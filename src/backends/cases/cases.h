@@ -65,6 +65,19 @@ extern const KernelCases lstm_cell_cases;
 extern const KernelCases lstm_cell_backward_cases;
 extern const KernelCases gru_cell_cases;
 extern const KernelCases gru_cell_backward_cases;
+extern const KernelCases covariance_cases;
+extern const KernelCases covariance_backward_cases;
+extern const KernelCases solve_cases;
+extern const KernelCases solve_backward_cases;
+extern const KernelCases filter_cases;
+extern const KernelCases steer_cases;
+extern const KernelCases steer_backward_cases;
+extern const KernelCases cross_means_cases;
+extern const KernelCases cross_means_backward_cases;
+extern const KernelCases power_cases;
+extern const KernelCases power_backward_cases;
+extern const KernelCases curve_cases;
+extern const KernelCases curve_backward_cases;
 extern const KernelCases novograd_cases;
 
 /* All of those, and then NULL. */

@@ -42,4 +42,5 @@ void reference_install_training(Kernels *kernels);
 void reference_install_convolution(Kernels *kernels);
 void reference_install_channels(Kernels *kernels);
 void reference_install_alignment(Kernels *kernels);
+void reference_install_complex(Kernels *kernels);
 void reference_install_recurrent(Kernels *kernels);

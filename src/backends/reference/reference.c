@@ -20,5 +20,6 @@ void reference_open(Backend *backend)
     reference_install_channels(&backend->kernels);
     reference_install_alignment(&backend->kernels);
     reference_install_recurrent(&backend->kernels);
+    reference_install_complex(&backend->kernels);
     reference_install_training(&backend->kernels);
 }

@@ -43,4 +43,7 @@ void LEVELED(install_update)(Kernels *kernels);
 void LEVELED(install_convolution)(Kernels *kernels);
 void LEVELED(install_channels)(Kernels *kernels);
 void LEVELED(install_alignment)(Kernels *kernels);
+void LEVELED(install_covariance)(Kernels *kernels);
+void LEVELED(install_solve)(Kernels *kernels);
+void LEVELED(install_curves)(Kernels *kernels);
 void LEVELED(install_recurrent)(Kernels *kernels);

@@ -15,6 +15,9 @@ static void install(Kernels *kernels)
     LEVELED(install_channels)(kernels);
     LEVELED(install_alignment)(kernels);
     LEVELED(install_recurrent)(kernels);
+    LEVELED(install_covariance)(kernels);
+    LEVELED(install_solve)(kernels);
+    LEVELED(install_curves)(kernels);
     LEVELED(install_logits)(kernels);
     LEVELED(install_update)(kernels);
 }

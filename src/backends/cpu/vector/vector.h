@@ -85,6 +85,16 @@ INLINE Vector blend(Bits mask, Vector yes, Vector no)
     return (Vector)((mask & (Bits)yes) | (~mask & (Bits)no));
 }
 
+/* The lanes with the given numbers, where those of b are numbered after those of a. */
+#ifdef __clang__
+#define shuffle(a, b, ...) __builtin_shufflevector((a), (b), __VA_ARGS__)
+#else
+#define LANE_NUMBERS(a) __typeof__(_Generic((a)[0], double : (int64_t)0, default : (int32_t)0))
+#define shuffle(a, b, ...)      \
+    __builtin_shuffle((a), (b), \
+                      (LANE_NUMBERS(a) __attribute__((vector_size(sizeof(a))))){__VA_ARGS__})
+#endif
+
 INLINE Bits lane_numbers(void)
 {
     Bits numbers = {0};
