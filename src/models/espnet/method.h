@@ -19,6 +19,9 @@ typedef struct Method {
     void (*declare)(Espnet *espnet, const Blueprint *blueprint);
     /* Optional. Frees `espnet->own`, which may be NULL. */
     void (*close)(Espnet *espnet);
+    /* Optional. For --enc-init and --dec-init: a tensor's name in a model of one encoder and one
+     * voice, or NULL if that has none like it. Several may share one. The caller frees it. */
+    char *(*plain_name)(const Espnet *espnet, const char *name);
 
     /* For an example whose labels fit. */
     void (*count)(const Espnet *espnet, Example *example);
