@@ -237,10 +237,12 @@ static bool declare_network(Espnet *espnet, Error *error)
     espnet->terms = (Terms){ABSENT, ABSENT, ABSENT, ABSENT, ABSENT, ABSENT};
     espnet_declare_inputs(espnet, &blueprint);
     espnet->method->declare(espnet, &blueprint);
-    espnet->model.width =
-        espnet->input_count > 1
-            ? espnet->encoder->width
-            : section_int(&arguments, "adim", espnet->encoder->width, 1, MOST_INPUTS);
+    if (espnet->model.width == 0) {
+        espnet->model.width =
+            espnet->input_count > 1
+                ? espnet->encoder->width
+                : section_int(&arguments, "adim", espnet->encoder->width, 1, MOST_INPUTS);
+    }
     return config_reader_finish(&reader, error);
 }
 
