@@ -19,7 +19,12 @@ int ctc_least_frames(const int32_t *tokens, int count);
  * few frames fails the graph. */
 void ctc_loss(Graph *g, Tensor *logits, const Sequences *frames, Labels labels, Loss loss);
 
-/* The same from output(x), for a large vocabulary. The logits exist for as many utterances at a
+/* Fills `losses`, [ways, utterances] on the host, with each utterance's under each of several ways
+ * to label them. It has no gradient and adds to no total, and the host waits for it once. */
+void ctc_compare(Graph *g, const Tensor *logits, const Sequences *frames, const Labels *ways,
+                 int count, float *losses);
+
+/* ctc_loss from output(x), for a large vocabulary. The logits exist for as many utterances at a
  * time as have at most `slice` frames, or for one. */
 void ctc_loss_of_outputs(Graph *g, const Linear *output, Tensor *x, int slice,
                          const Sequences *frames, Labels labels, Loss loss);

@@ -11,10 +11,10 @@ int ctc_least_frames(const int32_t *tokens, int count)
     return frames;
 }
 
-static void align(Graph *g, Matrix logits, Gradient dlogits, const Sequences *frames, Labels labels,
-                  Loss loss)
+/* `args` has the logits, any gradient with its weight, and the place of the losses. */
+static void launch_ctc(Graph *g, CtcArgs args, const Sequences *frames, Labels labels)
 {
-    Lattice *table = lattices_describe(g, frames, logits.rows, labels, logits.cols);
+    Lattice *table = lattices_describe(g, frames, args.logits.rows, labels, args.logits.cols);
     int64_t cells = 0;
     for (int i = 0; i < frames->count && !g->failed; i++) {
         Lattice *lattice = &table[i];
@@ -32,13 +32,21 @@ static void align(Graph *g, Matrix logits, Gradient dlogits, const Sequences *fr
         return;
     }
     Scope scope = scope_open(g);
-    CtcArgs args = {
-        .logits = logits, .blank = labels.blank, .dlogits = dlogits, .weight = loss.weight};
+    args.blank = labels.blank;
     args.lattices = lattices_upload(g, table, frames->count, labels);
-    args.losses = tensor_new(g, 1, frames->count)->data;
-    args.log_sums = graph_scratch(g, logits.rows * sizeof(double));
+    args.log_sums = graph_scratch(g, args.logits.rows * sizeof(double));
     args.workspace = graph_scratch(g, cells * sizeof(double));
     LAUNCH(g, ctc, &args);
+    scope_close(g, scope, NULL);
+}
+
+static void align(Graph *g, Matrix logits, Gradient dlogits, const Sequences *frames, Labels labels,
+                  Loss loss)
+{
+    Scope scope = scope_open(g);
+    CtcArgs args = {.logits = logits, .dlogits = dlogits, .weight = loss.weight};
+    args.losses = tensor_new(g, 1, frames->count)->data;
+    launch_ctc(g, args, frames, labels);
     ReduceArgs sum = {
         .values = args.losses, .count = frames->count, .total = g->totals + loss.total};
     LAUNCH(g, reduce, &sum);
@@ -49,6 +57,20 @@ void ctc_loss(Graph *g, Tensor *logits, const Sequences *frames, Labels labels, 
 {
     Gradient dlogits = g->recording ? gradient_target(g, logits) : (Gradient){0};
     align(g, matrix_of(logits), dlogits, frames, labels, loss);
+}
+
+void ctc_compare(Graph *g, const Tensor *logits, const Sequences *frames, const Labels *ways,
+                 int count, float *losses)
+{
+    Scope scope = scope_open(g);
+    Tensor *all = tensor_new(g, count, frames->count);
+    for (int i = 0; i < count && !g->failed; i++) {
+        CtcArgs args = {.logits = matrix_of(logits)};
+        args.losses = matrix_rows(matrix_of(all), i, 1).data;
+        launch_ctc(g, args, frames, ways[i]);
+    }
+    graph_download(g, losses, all->data, (size_t)count * frames->count * sizeof *losses);
+    scope_close(g, scope, NULL);
 }
 
 static Matrix logits_new(Graph *g, int rows, int classes)

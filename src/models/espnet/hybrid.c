@@ -16,7 +16,7 @@ void hybrid_declare_ctc(Espnet *espnet, const Blueprint *blueprint)
 {
     block_declare(blueprint->set);
     Module ctc = blueprint_module(blueprint, "ctc");
-    espnet->ctc = declare_linear(&ctc, "ctc_lo", espnet->encoder->width, espnet->classes, true);
+    espnet->ctc = declare_linear(&ctc, "ctc_lo", espnet->encoder->width, blueprint->classes, true);
     espnet->ctc_dropout = (float)section_real(blueprint->arguments, "dropout_rate", 0, 0, 0.99);
 }
 

@@ -113,7 +113,7 @@ Scored gather_scored(Graph *g, const Encoded *all, const Example *examples)
     return scored;
 }
 
-static Labels weighted_labels(Graph *g, const Scored *scored, float weight)
+Labels weighted_ctc_labels(Graph *g, const Scored *scored, float weight)
 {
     int32_t *lengths = arena_allocate(&g->arena, scored->count, sizeof *lengths);
     float *scales = arena_allocate(&g->arena, scored->count, sizeof *scales);
@@ -132,11 +132,11 @@ static Labels weighted_labels(Graph *g, const Scored *scored, float weight)
 
 Labels scored_ctc_labels(Graph *g, const Scored *scored)
 {
-    return weighted_labels(g, scored, 1);
+    return weighted_ctc_labels(g, scored, 1);
 }
 
-void count_ctc_errors(const Espnet *espnet, Graph *g, const Scored *scored, const Tensor *logits,
-                      Loss errors)
+int64_t count_ctc_errors(const Espnet *espnet, Graph *g, const Scored *scored, const Tensor *logits,
+                         Loss errors)
 {
     const Sequences *frames = scored->encoded.sequences;
     AUTO_FREE int32_t *best = allocate(logits->rows, sizeof *best);
@@ -150,19 +150,34 @@ void count_ctc_errors(const Espnet *espnet, Graph *g, const Scored *scored, cons
         walk_free(&walk);
     }
     add_to_total(g, (float)wrong, errors);
+    return wrong;
 }
 
-void add_ctc_head_loss(const Espnet *espnet, Graph *g, CtcHead head, const Scored *scored)
+static void gauge_ctc(Graph *g, const Scored *scored, const Tensor *logits, Loss gauge)
+{
+    Labels labels = scored_ctc_labels(g, scored);
+    AUTO_FREE float *each = allocate(scored->count, sizeof *each);
+    ctc_compare(g, logits, scored->encoded.sequences, &labels, 1, each);
+    double sum = 0;
+    for (int i = 0; i < scored->count; i++) {
+        sum += each[i];
+    }
+    add_to_total(g, (float)sum, gauge);
+}
+
+int64_t add_ctc_head_loss(const Espnet *espnet, Graph *g, CtcHead head, const Scored *scored)
 {
     const Sequences *sequences = scored->encoded.sequences;
     Scope scope = scope_open(g);
     Tensor *logits =
         linear(g, head.output, dropout(g, scored->encoded.frames, head.dropout, sequences));
-    ctc_loss(g, logits, sequences, weighted_labels(g, scored, head.weight), head.loss);
-    if (head.errors) {
-        count_ctc_errors(espnet, g, scored, logits, *head.errors);
+    ctc_loss(g, logits, sequences, weighted_ctc_labels(g, scored, head.weight), head.loss);
+    if (head.unweighted) {
+        gauge_ctc(g, scored, logits, *head.unweighted);
     }
+    int64_t wrong = head.errors ? count_ctc_errors(espnet, g, scored, logits, *head.errors) : 0;
     scope_close(g, scope, NULL);
+    return wrong;
 }
 
 void add_ctc_losses(const Espnet *espnet, Graph *g, const Scored *scored, const Loss *losses)
@@ -219,22 +234,29 @@ static void fill_unigram(const Espnet *espnet, float *spread)
     }
 }
 
-void add_attention_losses(const Espnet *espnet, Graph *g, const Scored *scored, const Loss *losses)
+void add_token_losses(const Espnet *espnet, Graph *g, Tensor *states, const int32_t *tokens,
+                      const Loss *losses)
 {
     const Terms *terms = &espnet->terms;
     const Linear *output = &espnet->decoder->output;
-    AUTO(tokens_free) Tokens tokens = {0};
-    AUTO_FREE float *spread = allocate(espnet->classes, sizeof *spread);
-    Tensor *states = teach(espnet, g, scored, &tokens, NULL);
-    Targets targets = {tokens.items, .hits = &losses[terms->accuracy]};
+    int classes = output->weight->rows;
+    AUTO_FREE float *spread = allocate(classes, sizeof *spread);
+    Targets targets = {tokens, .hits = &losses[terms->accuracy]};
     if (espnet->smoothing > 0) {
-        smooth_evenly(&targets, espnet->smoothing, spread, espnet->classes);
+        smooth_evenly(&targets, espnet->smoothing, spread, classes);
     }
     cross_entropy(g, output, states, targets, losses[terms->attention]);
     if (terms->smoothing != ABSENT) {
         fill_unigram(espnet, spread);
-        cross_entropy(g, output, states, (Targets){tokens.items, spread}, losses[terms->smoothing]);
+        cross_entropy(g, output, states, (Targets){tokens, spread}, losses[terms->smoothing]);
     }
+}
+
+void add_attention_losses(const Espnet *espnet, Graph *g, const Scored *scored, const Loss *losses)
+{
+    AUTO(tokens_free) Tokens tokens = {0};
+    Tensor *states = teach(espnet, g, scored, &tokens, NULL);
+    add_token_losses(espnet, g, states, tokens.items, losses);
 }
 
 void draw_attention(const Espnet *espnet, Graph *g, const Scored *scored, Pictures *pictures)

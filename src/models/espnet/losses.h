@@ -40,22 +40,29 @@ typedef struct Scored {
 Scored gather_scored(Graph *g, const Encoded *all, const Example *examples);
 /* Labels that cannot be aligned add nothing, as under PyTorch's zero_infinity. */
 Labels scored_ctc_labels(Graph *g, const Scored *scored);
+/* The same with a factor on every utterance's loss. */
+Labels weighted_ctc_labels(Graph *g, const Scored *scored, float weight);
 
 typedef struct CtcHead {
     const Linear *output;
     float dropout;
     float weight; /* a factor on its sum, where several heads add to one loss */
     Loss loss;
-    const Loss *errors; /* optional: counts the wrong letters of its best path */
+    const Loss *errors;     /* optional: counts the wrong letters of its best path */
+    const Loss *unweighted; /* optional: a gauge that gets its sum without `weight` */
 } CtcHead;
 
-void add_ctc_head_loss(const Espnet *espnet, Graph *g, CtcHead head, const Scored *scored);
+/* Both return the wrong letters that they counted. */
+int64_t add_ctc_head_loss(const Espnet *espnet, Graph *g, CtcHead head, const Scored *scored);
 /* The host waits for the best path, so this comes last. */
-void count_ctc_errors(const Espnet *espnet, Graph *g, const Scored *scored, const Tensor *logits,
-                      Loss errors);
+int64_t count_ctc_errors(const Espnet *espnet, Graph *g, const Scored *scored, const Tensor *logits,
+                         Loss errors);
 /* The model's own head, on the frames and on any taps, with its errors. */
 void add_ctc_losses(const Espnet *espnet, Graph *g, const Scored *scored, const Loss *losses);
 
+/* Of the decoder's output layer, for rows that should each give their token. */
+void add_token_losses(const Espnet *espnet, Graph *g, Tensor *states, const int32_t *tokens,
+                      const Loss *losses);
 /* Here and in draw_attention, `scored` has one for each of the model's inputs. The decoder is given
  * their frames as an array of as many. */
 void add_attention_losses(const Espnet *espnet, Graph *g, const Scored *scored, const Loss *losses);
