@@ -1,11 +1,14 @@
 /* The weights that a new model begins with: drawn, borrowed from other models, or frozen. */
+#include "models/espnet/start.h"
+
+#include <fnmatch.h>
 #include <math.h>
 #include <string.h>
 
 #include "base/counted.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "models/espnet/espnet.h"
+#include "models/espnet/method.h"
 #include "models/weights.h"
 
 static int rank_of(const Parameter *parameter)
@@ -64,6 +67,16 @@ void espnet_choose_fills(Espnet *espnet, const Section *arguments)
     }
 }
 
+void espnet_fill(Espnet *espnet, const char *pattern, Fill fill, double scale)
+{
+    const Parameters *set = &espnet->model.parameters;
+    for (size_t i = 0; i < set->list.count; i++) {
+        if (fnmatch(pattern, set->list.items[i]->name, 0) == 0) {
+            fill_with(set->list.items[i], fill, scale);
+        }
+    }
+}
+
 static size_t module_count(json_object *modules)
 {
     return json_object_is_type(modules, json_type_array) ? json_object_array_length(modules) : 0;
@@ -109,12 +122,53 @@ static bool runs_over_vocabulary(const char *name)
                                           "dec.output.",
                                           "decoder.embed.0.",
                                           "decoder.output_layer.",
-                                          "encoder.conditioning_layer."};
+                                          "encoder.conditioning_layer.",
+                                          "joint_network.lin_out."};
     bool found = false;
     for (size_t i = 0; i < COUNT_OF(MODULES); i++) {
         found |= lies_in(name, MODULES[i]);
     }
     return found;
+}
+
+static char *plain_name(const Espnet *espnet, const char *name)
+{
+    return espnet->method->plain_name ? espnet->method->plain_name(espnet, name)
+                                      : string_copy(name);
+}
+
+/* A module to borrow may go by its name in either model. */
+static bool is_asked_for(const Espnet *espnet, const char *name, const char *module)
+{
+    AUTO_FREE char *plain = plain_name(espnet, name);
+    return lies_in(name, module) || (plain && lies_in(plain, module));
+}
+
+static const char *argument_text(json_object *arguments, const char *key)
+{
+    const char *text = json_object_get_string(json_member(arguments, key));
+    return text ? text : "";
+}
+
+/* Only the Conformer's own module heeds --rel-pos-type. */
+static bool has_legacy_positions(json_object *arguments)
+{
+    return strstr(argument_text(arguments, "model_module"), "e2e_asr_conformer:") &&
+           strstr(argument_text(arguments, "transformer_encoder_pos_enc_layer_type"), "rel_pos") &&
+           !string_equal(argument_text(arguments, "rel_pos_type"), "latest");
+}
+
+/* The two forms have the same tensors. */
+static void compare_positions(const Espnet *espnet, const char *lender, const char *folder)
+{
+    Error ignored;
+    AUTO_JSON json_object *items = espnet_read_description(folder, &ignored);
+    bool legacy = has_legacy_positions(espnet->arguments);
+    if (items && has_legacy_positions(json_object_array_get_idx(items, 2)) != legacy) {
+        notice("warning: %s was trained %s legacy relative positions and this model is %s them, so "
+               "its attention must learn anew where frames lie",
+               lender, legacy ? "without" : "with", legacy ? "with" : "without");
+    }
 }
 
 /* Without `modules_key`, it lends all. */
@@ -133,7 +187,7 @@ static bool check_lender(const Espnet *espnet, const char *flag, const char *key
         const char *name = espnet->model.parameters.list.items[i]->name;
         bool lent = !modules_key;
         for (size_t m = 0; m < module_count(modules); m++) {
-            lent |= lies_in(name, module_at(modules, m));
+            lent |= is_asked_for(espnet, name, module_at(modules, m));
         }
         vocabulary |= lent && runs_over_vocabulary(name);
         encoder |= lent && lies_in(name, "enc");
@@ -144,6 +198,7 @@ static bool check_lender(const Espnet *espnet, const char *flag, const char *key
     }
     if (encoder) {
         espnet_compare_hearing(espnet, lender, folder);
+        compare_positions(espnet, lender, folder);
     }
     return true;
 }
@@ -158,54 +213,134 @@ bool espnet_check_lenders(const Espnet *espnet, Error *error)
 }
 
 typedef struct Lender {
+    const Espnet *borrower;
     const TensorFile *file;
     bool language_model;
     StringMap matched; /* the names in its file that have found their place */
+    StringMap served;  /* the borrower's names that have found a tensor */
 } Lender;
 
-/* A language model's embedding and cells stand for the RNN decoder's. The caller frees the name. */
+/* A language model's embedding and cells stand for the RNN decoder's, or for a transducer's, whose
+ * names end in the number of a layer. The caller frees the name. */
 static char *name_in(const Lender *lender, const char *name)
 {
     if (lender->language_model && string_starts_with(name, "dec.embed.")) {
         return string_format("predictor.%s", name + strlen("dec."));
     }
     if (lender->language_model && string_starts_with(name, "dec.decoder.")) {
-        return string_format("predictor.rnn.%s", name + strlen("dec.decoder."));
+        const char *rest = name + strlen("dec.decoder.");
+        size_t length = strlen(rest) - (string_ends_with(rest, "_l0") ? strlen("_l0") : 0);
+        return string_format("predictor.rnn.%.*s", (int)length, rest);
     }
     return string_copy(name);
 }
 
-/* Without a parameter, it is a counter, which is only matched. */
-static bool borrow(Lender *lender, const char *name, const Parameter *parameter, Error *error)
+/* An entry of the model's state dict. A counter has no parameter. */
+typedef struct Entry {
+    const char *name;
+    const Parameter *parameter;
+} Entry;
+
+static size_t entry_count(const Model *model)
+{
+    return model->parameters.list.count + model->companions.count;
+}
+
+static Entry entry_at(const Model *model, size_t index)
+{
+    size_t own = model->parameters.list.count;
+    if (index < own) {
+        return (Entry){model->parameters.list.items[index]->name,
+                       model->parameters.list.items[index]};
+    }
+    const Companion *companion = &model->companions.items[index - own];
+    return (Entry){companion->stored.name, companion->twin};
+}
+
+/* The shape that a parameter has in a model without Mask-CTC's further class. */
+static Shape shape_without_mask(const Espnet *espnet, const Parameter *parameter)
+{
+    Shape shape = weights_shape(parameter);
+    int axis = lies_in(parameter->name, "encoder.conditioning_layer.") ? 1 : 0;
+    if (espnet->method == &MASK_CTC_METHOD && runs_over_vocabulary(parameter->name) &&
+        axis < shape.rank) {
+        shape.sizes[axis]--;
+    }
+    return shape;
+}
+
+/* Stores a vector or a matrix that is a row or a column short, with zeros for those. */
+static void store_padded(const Parameter *parameter, const float *values, const Shape *shape)
+{
+    Shape whole = weights_shape(parameter);
+    size_t cols = shape_elements(shape) / shape->sizes[0];
+    size_t stride = shape_elements(&whole) / whole.sizes[0];
+    AUTO_FREE float *padded = allocate(shape_elements(&whole), sizeof *padded);
+    for (size_t row = 0; row < (size_t)shape->sizes[0]; row++) {
+        memcpy(padded + row * stride, values + row * cols, cols * sizeof *values);
+    }
+    parameter_store(parameter, NULL, padded);
+}
+
+/* `name` is the entry's own, or its plain one. */
+static bool borrow(Lender *lender, Entry entry, const char *name, Error *error)
 {
     AUTO_FREE char *theirs = name_in(lender, name);
     const StoredTensor *stored = tensor_file_find(lender->file, theirs);
     if (stored) {
         string_map_number(&lender->matched, stored->name, strlen(stored->name));
+        string_map_number(&lender->served, entry.name, strlen(entry.name));
     }
-    if (!parameter) {
+    if (!entry.parameter) {
         return true;
     }
-    AUTO_FREE float *values = weights_check_shape(stored, theirs, weights_shape(parameter), error)
-                                  ? weights_read(lender->file, stored, error)
-                                  : NULL;
-    if (values) {
-        parameter_store(parameter, NULL, values);
+    Error unused;
+    Shape whole = weights_shape(entry.parameter);
+    Shape lesser = shape_without_mask(lender->borrower, entry.parameter);
+    bool padded = !weights_check_shape(stored, theirs, whole, error);
+    if (padded && !weights_check_shape(stored, theirs, lesser, &unused)) {
+        return false;
+    }
+    AUTO_FREE float *values = weights_read(lender->file, stored, error);
+    if (values && padded) {
+        store_padded(entry.parameter, values, &lesser);
+    } else if (values) {
+        parameter_store(entry.parameter, NULL, values);
     }
     return values != NULL;
 }
 
-/* The two models must have the same tensors in the module. */
-static bool borrow_module(const Model *model, Lender *lender, const char *module, Error *error)
+/* Whether the lender has only the plain name of some tensor of the module. */
+static bool lends_plainly(const Lender *lender, const char *module)
 {
+    const Espnet *espnet = lender->borrower;
+    for (size_t i = 0; i < entry_count(&espnet->model); i++) {
+        const char *name = entry_at(&espnet->model, i).name;
+        AUTO_FREE char *plain = plain_name(espnet, name);
+        if (plain && is_asked_for(espnet, name, module) && !tensor_file_find(lender->file, name) &&
+            tensor_file_find(lender->file, plain)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The two models must have the same tensors in the module, but for those that no plain model has.
+ */
+static bool borrow_module(Lender *lender, const char *module, Error *error)
+{
+    const Espnet *espnet = lender->borrower;
+    const Model *model = &espnet->model;
+    bool plainly = lends_plainly(lender, module);
     bool found = false;
-    size_t own = model->parameters.list.count;
-    for (size_t i = 0; i < own + model->companions.count; i++) {
-        const Companion *companion = i < own ? NULL : &model->companions.items[i - own];
-        const Parameter *parameter = companion ? companion->twin : model->parameters.list.items[i];
-        const char *name = companion ? companion->stored.name : parameter->name;
-        found |= lies_in(name, module);
-        if (lies_in(name, module) && !borrow(lender, name, parameter, error)) {
+    for (size_t i = 0; i < entry_count(model); i++) {
+        Entry entry = entry_at(model, i);
+        if (!is_asked_for(espnet, entry.name, module)) {
+            continue;
+        }
+        found = true;
+        AUTO_FREE char *name = plainly ? plain_name(espnet, entry.name) : string_copy(entry.name);
+        if (name && !borrow(lender, entry, name, error)) {
             return false;
         }
     }
@@ -233,19 +368,20 @@ static bool borrow_part(const Espnet *espnet, const char *part, Error *error)
     if (!file) {
         return FAIL_WITHIN(error, "--%s-init", part);
     }
-    Lender lender = {file, tensor_file_find(file, "predictor.embed.weight") != NULL};
+    Lender lender = {espnet, file, tensor_file_find(file, "predictor.embed.weight") != NULL};
     bool ok = true;
     for (size_t i = 0; ok && i < module_count(modules); i++) {
         const char *module = module_at(modules, i);
         ok =
-            !module[0] || borrow_module(&espnet->model, &lender, module, error) ||
+            !module[0] || borrow_module(&lender, module, error) ||
             FAIL_WITHIN(error, "--%s-init %s, with %s in --%s-init-mods", part, path, module, part);
     }
     if (ok) {
-        notice("--%s-init: %s %s from %s", part, counted(lender.matched.count, "tensor").text,
-               lender.matched.count == 1 ? "comes" : "come", path);
+        notice("--%s-init: %s %s from %s", part, counted(lender.served.count, "tensor").text,
+               lender.served.count == 1 ? "comes" : "come", path);
     }
     string_map_free(&lender.matched);
+    string_map_free(&lender.served);
     tensor_file_close(file);
     return ok;
 }
