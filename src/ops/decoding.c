@@ -48,21 +48,29 @@ void top_k(Graph *g, const Tensor *logits, const Tensor *masks, const TokenRange
     }
 }
 
-void best_outputs(Graph *g, const Linear *layer, Tensor *x, int slice, int32_t *best)
+void best_candidates(Graph *g, const Linear *layer, Tensor *x, int slice, Candidate *best)
 {
     for (int first = 0; first < x->rows; first += slice) {
         int count = MIN(slice, x->rows - first);
         AUTO_FREE TokenRange *ranges = allocate(count, sizeof *ranges);
-        AUTO_FREE Candidate *candidates = allocate(count, sizeof *candidates);
         for (int i = 0; i < count; i++) {
             ranges[i] = (TokenRange){i, 0, layer->weight->rows, -1};
         }
         Scope scope = scope_open(g);
         top_k(g, linear(g, layer, slice_rows(g, x, first, count)), NULL, ranges, count, 1,
-              candidates);
+              best + first);
         scope_close(g, scope, NULL);
-        for (int i = 0; i < count; i++) {
-            best[first + i] = MAX(candidates[i].token, 0);
+        for (int row = first; row < first + count; row++) {
+            best[row].token = MAX(best[row].token, 0);
         }
+    }
+}
+
+void best_outputs(Graph *g, const Linear *layer, Tensor *x, int slice, int32_t *best)
+{
+    AUTO_FREE Candidate *candidates = allocate(x->rows, sizeof *candidates);
+    best_candidates(g, layer, x, slice, candidates);
+    for (int row = 0; row < x->rows; row++) {
+        best[row] = candidates[row].token;
     }
 }
