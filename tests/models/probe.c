@@ -15,7 +15,7 @@ static bool write_results(const Probe *probe, const Model *model, Graph *g, cons
     ExampleRecipe recipe = {.labels = !probe->unlabelled};
     bool ok = true;
     for (int i = 0; ok && i < count; i++) {
-        examples[i] = example_load(model, &corpus->utterances.items[i], i, recipe);
+        examples[i] = example_load(model, &corpus->utterances.items[i], i + 1, recipe);
         const char *trouble = examples[i].problem ? examples[i].problem : examples[i].misfit;
         ok = !trouble || FAIL(error, "row %d: %s", i, trouble);
         if (ok && probe->add_outputs) {
