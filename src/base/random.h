@@ -57,6 +57,7 @@ typedef enum RandomUse {
     RANDOM_PACKING,
     RANDOM_WINDOW,
     RANDOM_MASKS,
+    RANDOM_MICROPHONES,
 } RandomUse;
 
 /* An independent key for the `index`th `use` under `parent`, which may be a seed. */

@@ -257,6 +257,9 @@ static double fill_value(const Parameters *set, const Parameter *parameter, Rand
                          size_t i)
 {
     const ParameterSpec *spec = &parameter->spec;
+    if (spec->values) {
+        return spec->values[i];
+    }
     int cols = parameter->tensor.cols;
     int row = (int)(i / cols);
     int col = (int)(i % cols);

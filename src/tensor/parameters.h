@@ -27,13 +27,14 @@ typedef struct ParameterSpec {
     int channels; /* the `in` of that layout, where the peer has flattened it with the taps */
     Fill fill;    /* when training from scratch */
     float scale;
-    bool per_token;    /* its first axis runs over the vocabulary */
-    bool no_decay;     /* exempt from weight decay */
-    bool fixed;        /* never trained */
-    bool statistic;    /* fixed, but a training pass moves it */
-    bool linear;       /* the weight of a Linear that only linear ops and losses read */
-    bool table;        /* only gather_rows reads it, or those as well */
-    const char *alias; /* a tied weight's second name in files */
+    bool per_token;      /* its first axis runs over the vocabulary */
+    bool no_decay;       /* exempt from weight decay */
+    bool fixed;          /* never trained */
+    bool statistic;      /* fixed, but a training pass moves it */
+    bool linear;         /* the weight of a Linear that only linear ops and losses read */
+    bool table;          /* only gather_rows reads it, or those as well */
+    const float *values; /* optional, in place of the fill: in the peer's layout, and borrowed */
+    const char *alias;   /* a tied weight's second name in files */
 } ParameterSpec;
 
 typedef enum Role { ROLE_TRAINED, ROLE_FROZEN, ROLE_STATISTIC, ROLE_COUNT } Role;

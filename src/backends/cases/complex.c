@@ -300,7 +300,7 @@ enum { CURVES = CURVE_SQUARE + 1 };
 /* All but y. The single row of 1 column is silence, with the least that a logarithm is given. */
 static CurveArgs curve_of(Trial *trial, int number)
 {
-    Curve curve = pick(&number, CURVES);
+    CurveKind curve = pick(&number, CURVES);
     CurveArgs args = {elements_of(trial, number, 1), .curve = curve,
                       .least = curve == CURVE_RECIPROCAL ? 0.5f : 2.5f};
     if (args.x.cols == 1) {

@@ -137,18 +137,18 @@ typedef struct PowerBackwardArgs {
     Gradient dx;
 } PowerBackwardArgs;
 
-typedef enum Curve {
+typedef enum CurveKind {
     CURVE_LOG,        /* log(x + least) */
     CURVE_ROOT,       /* sqrt(x + least) */
     CURVE_RECIPROCAL, /* 1 / max(x, least) */
     CURVE_SQUARE,     /* x^2 */
-} Curve;
+} CurveKind;
 
 /* Of real numbers, element by element. For the first two, x + least is not negative. */
 typedef struct CurveArgs {
     Matrix x;
     Matrix y;
-    Curve curve;
+    CurveKind curve;
     float least;
 } CurveArgs;
 

@@ -55,7 +55,7 @@ static void power_backward(Stream *stream, const PowerBackwardArgs *args)
     run_ranges(stream, args->x.rows, args->x.cols, power_rows_backward, args);
 }
 
-INLINE Vector curve_value(Curve curve, Vector x, float least)
+INLINE Vector curve_value(CurveKind curve, Vector x, float least)
 {
     switch (curve) {
     case CURVE_LOG:
@@ -73,7 +73,7 @@ INLINE Vector curve_value(Curve curve, Vector x, float least)
     return x * x;
 }
 
-INLINE Vector curve_gradient(Curve curve, Vector x, float least, Vector dy)
+INLINE Vector curve_gradient(CurveKind curve, Vector x, float least, Vector dy)
 {
     switch (curve) {
     case CURVE_LOG:
