@@ -264,7 +264,7 @@ Canvas chart_heat(Captions captions, const Picture *picture, const Strings *row_
 {
     enum { LEAST_HEIGHT = 320, MOST_HEIGHT = 900 };
     int rows = picture->rows;
-    bool named = row_names && row_names->count == (size_t)rows && rows * LINE_HEIGHT <= MOST_HEIGHT;
+    bool named = row_names && row_names->count >= (size_t)rows && rows * LINE_HEIGHT <= MOST_HEIGHT;
     int margin = LEFT_MARGIN - 2 * GAP;
     for (int row = 0; named && row < rows; row++) {
         margin = MAX(margin, lettering_width(row_names->items[row]) + 5 * GAP);

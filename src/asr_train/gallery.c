@@ -1,5 +1,6 @@
 #include "asr_train/gallery.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -14,6 +15,7 @@
 #include "models/espnet/family.h"
 
 #define EPOCH_MARK ".ep."
+#define HAN "han"
 #define WORD_MARK "\u2581"
 
 /* A layer's name must fit beside a row's, within the 255 bytes of a file's name. */
@@ -59,15 +61,33 @@ static const char *last_epoch_mark(const char *name)
     return last;
 }
 
+/* Of the name of a picture that is of one among several encoders or voices, as "att2" and "ctc1"
+ * are, or of the attention over encoders. 0 if the text does not start with one. */
+static size_t part_length(const char *text)
+{
+    bool numbered = (string_starts_with(text, "att") || string_starts_with(text, "ctc")) &&
+                    isdigit((unsigned char)text[3]);
+    return numbered ? 4 : string_starts_with(text, HAN) ? strlen(HAN) : 0;
+}
+
+/* A file is SUBJECT.ep.EPOCH[.PART].png or .npy. Returns what follows the epoch. */
+static const char *after_epoch(const char *mark)
+{
+    const char *digits = mark + strlen(EPOCH_MARK);
+    return digits + strspn(digits, "0123456789");
+}
+
 int64_t gallery_epoch_of(const char *name)
 {
     const char *mark = last_epoch_mark(name);
     if (!mark) {
         return 0;
     }
-    char *ending;
-    int64_t epoch = strtoll(mark + strlen(EPOCH_MARK), &ending, 10);
-    return string_equal(ending, ".png") || string_equal(ending, ".npy") ? MAX(epoch, 0) : 0;
+    const char *ending = after_epoch(mark);
+    size_t part = *ending == '.' ? part_length(ending + 1) : 0;
+    ending += part ? 1 + part : 0;
+    bool known = string_equal(ending, ".png") || string_equal(ending, ".npy");
+    return known ? strtoll(mark + strlen(EPOCH_MARK), NULL, 10) : 0;
 }
 
 /* The font has only ASCII, so any other token goes by its number. */
@@ -85,10 +105,12 @@ static void spell_classes(const Strings *tokens, Strings *spelled)
     }
 }
 
-static bool show(EventFile *events, Kind kind, const char *subject, int64_t step, const Buffer *png,
-                 Error *error)
+/* `part` may be empty. */
+static bool show(EventFile *events, Kind kind, const char *subject, const char *part, int64_t step,
+                 const Buffer *png, Error *error)
 {
-    AUTO_FREE char *tag = string_format("%s%s", subject, TAG_ENDINGS[kind]);
+    AUTO_FREE char *tag = *part ? string_format("%s_%s", subject, part)
+                                : string_format("%s%s", subject, TAG_ENDINGS[kind]);
     return !events || event_file_add_png(events, tag, step, clock_wall_seconds(), png, error);
 }
 
@@ -107,7 +129,9 @@ static Canvas chart_of(const Sitting *sitting, Kind kind, const char *title, con
         strings_add(&outputs, sitting->classes.items[labels->items[i]]);
     }
     strings_add(&outputs, "<eos>");
-    const char *across = strstr(picture->name, "self") ? "input token" : "encoder frame";
+    const char *across = strstr(picture->name, "self")      ? "input token"
+                         : string_equal(picture->name, HAN) ? "encoder"
+                                                            : "encoder frame";
     return chart_heat((Captions){title, across, "output token"}, picture, &outputs);
 }
 
@@ -115,15 +139,17 @@ static bool hang(const Sitting *sitting, Kind kind, const char *row_name, const 
                  const Tokens *labels, Error *error)
 {
     const RunState *state = sitting->run->state;
-    bool of_layer = kind == KIND_ATTENTION && *picture->name;
+    const char *part = picture->name[part_length(picture->name)] ? "" : picture->name;
+    bool of_layer = *picture->name && !*part;
     AUTO_FREE char *folder = path_join(sitting->run->folder, GALLERY_FOLDERS[kind]);
     AUTO_FREE char *subject =
         of_layer ? string_format("%s.%s", row_name, picture->name) : string_copy(row_name);
-    AUTO_FREE char *stem =
-        string_format("%s/%s" EPOCH_MARK "%" PRId64, folder, subject, state->epoch);
+    AUTO_FREE char *stem = string_format("%s/%s" EPOCH_MARK "%" PRId64 "%s%s", folder, subject,
+                                         state->epoch, *part ? "." : "", part);
     AUTO_FREE char *png_path = string_format("%s.png", stem);
     AUTO_FREE char *npy_path = string_format("%s.npy", stem);
-    AUTO_FREE char *title = string_format("%s, epoch %" PRId64, subject, state->epoch);
+    AUTO_FREE char *title =
+        string_format("%s%s%s, epoch %" PRId64, subject, *part ? ", " : "", part, state->epoch);
     Shape shape = picture->panels == 1
                       ? (Shape){2, {picture->rows, picture->cols}}
                       : (Shape){3, {picture->panels, picture->rows, picture->cols}};
@@ -134,7 +160,7 @@ static bool hang(const Sitting *sitting, Kind kind, const char *row_name, const 
            png_encode(canvas.pixels, canvas.width, canvas.height, &png, error) &&
            file_write(png_path, png.data, png.length, error) &&
            (of_layer || npy_write(npy_path, &shape, picture->values, error)) &&
-           show(sitting->events, kind, subject, state->step, &png, error);
+           show(sitting->events, kind, subject, part, state->step, &png, error);
 }
 
 static bool draw_row(const Sitting *sitting, const Utterance *row, const char *name, bool attention,
@@ -184,7 +210,10 @@ static bool replay_file(EventFile *events, Kind kind, const char *folder, const 
                         int64_t step, Error *error)
 {
     AUTO_FREE char *path = path_join(folder, name);
-    AUTO_FREE char *subject = string_slice(name, last_epoch_mark(name) - name);
+    const char *mark = last_epoch_mark(name);
+    const char *rest = after_epoch(mark) + 1;
+    AUTO_FREE char *subject = string_slice(name, mark - name);
+    AUTO_FREE char *part = string_slice(rest, part_length(rest));
     AUTO(buffer_free) Buffer png = {0};
     Error cause;
     if (!file_read(path, MOST_PNG_BYTES, &png, &cause) ||
@@ -192,7 +221,7 @@ static bool replay_file(EventFile *events, Kind kind, const char *folder, const 
         notice("warning: %s cannot be read as a picture, so TensorBoard goes without it", path);
         return true;
     }
-    return show(events, kind, subject, step, &png, error);
+    return show(events, kind, subject, part, step, &png, error);
 }
 
 bool gallery_replay(const RunView *run, EventFile *events, Error *error)

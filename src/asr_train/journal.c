@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "asr_train/chart.h"
+#include "asr_train/figures.h"
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/path.h"
@@ -10,24 +11,7 @@
 
 enum { MOST_LOG_BYTES_A_STEP = 16 << 10 };
 
-typedef enum Figure { LOSS, CTC, ATTENTION, INTERMEDIATE, ACC, CTC_CER, CER, WER, FIGURES } Figure;
 typedef enum Side { TRAINING, VALIDATION, SIDES } Side;
-
-static const struct {
-    const char *ours;
-    const char *espnets;
-    const char *plot; /* where it is drawn */
-    const char *flag; /* that asks for it */
-} NAMES[FIGURES] = {
-    [LOSS] = {"loss", "loss", "loss"},
-    [CTC] = {"ctc_loss", "loss_ctc", "loss"},
-    [ATTENTION] = {"attention_loss", "loss_att", "loss"},
-    [INTERMEDIATE] = {"intermediate_loss", "loss_intermediate_ctc", "loss"},
-    [ACC] = {"acc", "acc", "acc"},
-    [CTC_CER] = {"ctc_cer", "cer_ctc", "cer"},
-    [CER] = {"ler", "cer", "cer", "report_cer"},
-    [WER] = {"wer", "wer", NULL, "report_wer"},
-};
 
 static const char *const PREFIXES[SIDES] = {"main/", "validation/main/"};
 
@@ -35,8 +19,8 @@ static const char *const PREFIXES[SIDES] = {"main/", "validation/main/"};
 #define WITHIN_EPOCH "validation/within_epoch/"
 
 typedef struct Means {
-    double sums[FIGURES];
-    int64_t counts[FIGURES];
+    double sums[FIGURE_COUNT];
+    int64_t counts[FIGURE_COUNT];
 } Means;
 
 typedef struct Entry {
@@ -62,7 +46,7 @@ struct Journal {
 
     int64_t epochs; /* that are whole */
     Means epoch;    /* of the steps since then */
-    Points curves[FIGURES][SIDES];
+    Points curves[FIGURE_COUNT][SIDES];
     bool curves_grew;
 };
 
@@ -79,7 +63,7 @@ void journal_free(Journal *journal)
     if (!journal) {
         return;
     }
-    for (Figure figure = 0; figure < FIGURES; figure++) {
+    for (int figure = 0; figure < FIGURE_COUNT; figure++) {
         points_free(&journal->curves[figure][TRAINING]);
         points_free(&journal->curves[figure][VALIDATION]);
     }
@@ -88,27 +72,10 @@ void journal_free(Journal *journal)
     free(journal);
 }
 
-/* NaN if the line has none. */
-static double figure_in(const Journal *journal, json_object *line, Figure figure)
-{
-    json_object *member = json_member(line, NAMES[figure].ours);
-    const char *flag = NAMES[figure].flag;
-    if (!member || (flag && !json_object_get_boolean(json_member(journal->arguments, flag)))) {
-        return NAN;
-    }
-    double value = json_object_get_double(member);
-    json_object *smoothing = json_member(line, "smoothing_loss");
-    if (figure != ATTENTION || !smoothing) {
-        return value;
-    }
-    double weight = json_object_get_double(json_member(journal->arguments, "lsm_weight"));
-    return (1 - weight) * value + weight * json_object_get_double(smoothing);
-}
-
 static void count_line(const Journal *journal, json_object *line, Means *means)
 {
-    for (Figure figure = 0; figure < FIGURES; figure++) {
-        double value = figure_in(journal, line, figure);
+    for (int figure = 0; figure < FIGURE_COUNT; figure++) {
+        double value = figure_in(&FIGURES[figure], line, journal->arguments);
         if (isfinite(value)) {
             means->sums[figure] += value;
             means->counts[figure]++;
@@ -116,16 +83,16 @@ static void count_line(const Journal *journal, json_object *line, Means *means)
     }
 }
 
-static double mean_of(const Means *means, Figure figure)
+static double mean_of(const Means *means, int figure)
 {
     return means->sums[figure] / (double)means->counts[figure];
 }
 
 static void set_means(json_object *object, const char *prefix, const Means *means)
 {
-    for (Figure figure = 0; figure < FIGURES; figure++) {
+    for (int figure = 0; figure < FIGURE_COUNT; figure++) {
         if (means->counts[figure]) {
-            AUTO_FREE char *key = string_format("%s%s", prefix, NAMES[figure].espnets);
+            AUTO_FREE char *key = string_format("%s%s", prefix, FIGURES[figure].espnets);
             json_set_real(object, key, mean_of(means, figure));
         }
     }
@@ -196,7 +163,7 @@ static void end_epoch(Journal *journal)
     const Means *sides[SIDES] = {&journal->epoch, &journal->open.of[VALIDATION]};
     journal->epochs = journal->open.epoch;
     for (Side side = 0; side < SIDES; side++) {
-        for (Figure figure = 0; figure < FIGURES; figure++) {
+        for (int figure = 0; figure < FIGURE_COUNT; figure++) {
             if (sides[side]->counts[figure]) {
                 array_push(&journal->curves[figure][side],
                            (Point){(double)journal->epochs, mean_of(sides[side], figure)});
@@ -259,16 +226,17 @@ bool journal_add(Journal *journal, json_object *line, bool old, Error *error)
 static bool write_plot(const Journal *journal, const char *name, const char *title, Error *error)
 {
     AUTO(strings_free) Strings keys = {0};
-    Curve curves[FIGURES * SIDES];
+    Curve curves[FIGURE_COUNT * SIDES];
     int hue = 0;
-    for (Figure figure = 0; figure < FIGURES; figure++) {
-        if (!string_equal(NAMES[figure].plot, name)) {
+    for (int figure = 0; figure < FIGURE_COUNT; figure++) {
+        const Points *points = journal->curves[figure];
+        if (!string_equal(FIGURES[figure].plot, name) ||
+            points[TRAINING].count + points[VALIDATION].count == 0) {
             continue;
         }
         for (Side side = 0; side < SIDES; side++) {
-            char *key = string_format("%s%s", PREFIXES[side], NAMES[figure].espnets);
-            curves[keys.count] =
-                (Curve){key, &journal->curves[figure][side], hue, side == TRAINING};
+            char *key = string_format("%s%s", PREFIXES[side], FIGURES[figure].espnets);
+            curves[keys.count] = (Curve){key, &points[side], hue, side == TRAINING};
             array_push(&keys, key);
         }
         hue++;

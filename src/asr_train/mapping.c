@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "asr_train/figures.h"
 #include "base/path.h"
+#include "settings/espnet_idle.h"
 
 #define VALIDATION "validation/"
 
@@ -91,12 +93,14 @@ static bool map_noam(const Mapping *m)
         return FAIL_USAGE(m->error, "--opt noam needs --transformer-lr and its warm-up, which the "
                                     "RNN model lacks; choose adadelta or adam");
     }
-    if (real_of(m, "weight_decay") > 0) {
-        note(m, "--weight-decay has no effect with --opt noam, as in ESPnet");
+    bool transducer = m->request->module == MODULE_TRANSDUCER;
+    if (transducer && integer_of(m, "noam_adim") == 0) {
+        return FAIL_USAGE(m->error, "--opt noam needs a transducer's --noam-adim, as in ESPnet");
     }
-    return set(m, "opt", "adam") && set(m, "sched", "noam") && copy(m, "lr", "transformer_lr") &&
-           copy(m, "warmup", "transformer_warmup_steps") && set(m, "betas", "0.9,0.98") &&
-           set(m, "eps", "1e-9") && set(m, "weight-decay", "0");
+    return set(m, "opt", "adam") && set(m, "sched", "noam") &&
+           copy(m, "lr", transducer ? "noam_lr" : "transformer_lr") &&
+           copy(m, "warmup", transducer ? "optimizer_warmup_steps" : "transformer_warmup_steps") &&
+           set(m, "betas", "0.9,0.98") && set(m, "eps", "1e-9") && set(m, "weight-decay", "0");
 }
 
 static bool map_optimizer(const Mapping *m)
@@ -104,17 +108,11 @@ static bool map_optimizer(const Mapping *m)
     const char *opt = text_of(m, "opt");
     bool adadelta = string_equal(opt, "adadelta");
     m->settings->regimen.gradient_noise = is_on(m, "grad_noise");
-    if (!adadelta && real_of(m, "eps") != 1e-8) {
-        note(m, "--eps has no effect without --opt adadelta, as in ESPnet");
-    }
     if (!copy(m, "accum", "accum_grad") || !copy(m, "clip", "grad_clip")) {
         return false;
     }
     if (string_equal(opt, "noam")) {
         return map_noam(m);
-    }
-    if (given(m, "transformer-lr") || given(m, "transformer-warmup-steps")) {
-        note(m, "--transformer-lr and its warm-up have no effect without --opt noam, as in ESPnet");
     }
     return set(m, "opt", opt) && set(m, "sched", "constant") && set(m, "warmup", "0") &&
            set(m, "lr", adadelta ? "1" : "1e-3") &&
@@ -123,73 +121,85 @@ static bool map_optimizer(const Mapping *m)
            copy(m, "weight-decay", "weight_decay");
 }
 
+/* What the model is, if that has no accuracy; or else NULL. */
+static const char *kind_without_accuracy(const Mapping *m)
+{
+    return m->request->module == MODULE_TRANSDUCER ? "a transducer"
+           : real_of(m, "mtlalpha") == 1           ? "pure CTC"
+                                                   : NULL;
+}
+
 static void map_criterion(const Mapping *m)
 {
     Regimen *regimen = &m->settings->regimen;
     const char *criterion = text_of(m, "criterion");
     bool by_accuracy = string_equal(criterion, "acc");
-    bool adadelta = string_equal(text_of(m, "opt"), "adadelta");
-    bool blind = by_accuracy && real_of(m, "mtlalpha") == 1;
+    bool blind = by_accuracy && kind_without_accuracy(m);
     regimen->criterion = string_copy(by_accuracy && !blind ? "acc" : "loss");
-    if (adadelta && blind) {
+    if (!string_equal(text_of(m, "opt"), "adadelta")) {
+        return;
+    }
+    if (blind && m->request->module != MODULE_TRANSDUCER) {
         note(m, "pure CTC has no accuracy, so --criterion acc never decays --eps, as in ESPnet; "
                 "--criterion loss would");
-    } else if (adadelta) {
-        regimen->eps_decay = real_of(m, "eps_decay");
-        regimen->return_to_best = !string_equal(criterion, "loss_eps_decay_only");
+        return;
     }
+    if (blind) { /* ESPnet fails at the end of the first epoch */
+        note(m, "a transducer has no accuracy, so --criterion acc is taken as loss");
+    }
+    regimen->eps_decay = real_of(m, "eps_decay");
+    regimen->return_to_best = !string_equal(criterion, "loss_eps_decay_only");
 }
 
-/* What a model must have to log a figure, or NULL if this one does. */
-static const char *what_figure_needs(const Mapping *m, const char *figure, bool of_steps)
+static bool refuse_unknown_score(const Mapping *m, const char *key)
 {
-    double alpha = real_of(m, "mtlalpha");
-    bool searched = word_is_among(figure, "ler|wer");
-    if (searched && of_steps) {
-        return VALIDATION " in front";
+    AUTO(buffer_free) Buffer logged = {0};
+    for (const Figure *figure = FIGURES; figure < FIGURES + FIGURE_COUNT; figure++) {
+        AUTO_FREE char *need = figure_need(figure, m->request->arguments, m->request->module);
+        if (!need) {
+            buffer_printf(&logged, "%s%s", logged.length ? "|" : "", figure->espnets);
+        }
     }
-    if (searched && !is_on(m, figure[0] == 'w' ? "report_wer" : "report_cer")) {
-        return figure[0] == 'w' ? "--report-wer" : "--report-cer";
-    }
-    if (alpha == 1 && word_is_among(figure, "attention_loss|acc")) {
-        return "--mtlalpha below 1";
-    }
-    return alpha == 0 && word_is_among(figure, "ctc_loss|ctc_cer") ? "--mtlalpha above 0" : NULL;
+    AUTO(buffer_free) Buffer names = {0};
+    append_words(&names, logged.data, "", "or");
+    return FAIL_USAGE(m->error,
+                      "--early-stop-criterion %s is no score of the log; give main/ or " VALIDATION
+                      "main/, and then %s",
+                      key, names.data);
 }
 
 static bool map_early_stop(const Mapping *m)
 {
-    static const char *const FIGURES[][2] = {
-        {"main/loss", "loss"}, {"main/loss_ctc", "ctc_loss"}, {"main/loss_att", "attention_loss"},
-        {"main/acc", "acc"},   {"main/cer_ctc", "ctc_cer"},   {"main/cer", "ler"},
-        {"main/wer", "wer"}};
     const char *key = text_of(m, "early_stop_criterion");
     if (integer_of(m, "patience") == 0) {
         return true;
     }
-    if (string_equal(key, VALIDATION "main/acc") && real_of(m, "mtlalpha") == 1) {
-        note(m, "pure CTC has no accuracy, so the run never stops early, as in ESPnet; "
-                "--early-stop-criterion " VALIDATION "main/loss would let it");
+    if (string_equal(key, VALIDATION "main/acc") && kind_without_accuracy(m)) {
+        array_push(&m->request->notices,
+                   string_format("%s has no accuracy, so the run never stops early, as in ESPnet; "
+                                 "--early-stop-criterion " VALIDATION "main/loss would let it",
+                                 kind_without_accuracy(m)));
         return true;
     }
     bool of_steps = !string_starts_with(key, VALIDATION);
-    for (size_t i = 0; i < COUNT_OF(FIGURES); i++) {
-        if (!string_equal(key + (of_steps ? 0 : strlen(VALIDATION)), FIGURES[i][0])) {
+    for (const Figure *figure = FIGURES; figure < FIGURES + FIGURE_COUNT; figure++) {
+        AUTO_FREE char *name =
+            string_format("%smain/%s", of_steps ? "" : VALIDATION, figure->espnets);
+        if (!string_equal(key, name)) {
             continue;
         }
-        const char *need = what_figure_needs(m, FIGURES[i][1], of_steps);
+        AUTO_FREE char *need = of_steps && word_is_among(figure->espnets, "cer|wer")
+                                   ? string_copy(VALIDATION " in front")
+                                   : figure_need(figure, m->request->arguments, m->request->module);
         if (need) {
             return FAIL_USAGE(m->error, "--early-stop-criterion %s is never logged; it needs %s",
                               key, need);
         }
-        m->settings->regimen.stop_on =
-            string_format("%s%s", of_steps ? "train_" : "", FIGURES[i][1]);
+        const char *ours = figure_source(figure, m->request->arguments)->ours;
+        m->settings->regimen.stop_on = string_format("%s%s", of_steps ? "train_" : "", ours);
         return copy(m, "patience", "patience");
     }
-    return FAIL_USAGE(m->error,
-                      "--early-stop-criterion %s is no score of the log; give main/ or " VALIDATION
-                      "main/, and then loss, loss_ctc, loss_att, acc, cer_ctc, cer or wer",
-                      key);
+    return refuse_unknown_score(m, key);
 }
 
 static bool map_own_options(const Mapping *m)
@@ -265,26 +275,12 @@ static bool map_batches(const Mapping *m)
     return ok;
 }
 
-static void note_idle_flags(const Mapping *m)
-{
-    if (text_of(m, "rnnlm") && !is_on(m, "report_cer") && !is_on(m, "report_wer")) {
-        note(m, "--rnnlm has no effect without --report-cer or --report-wer, as in ESPnet");
-    }
-    if (!(m->request->module & RNN_MODULES)) {
-        if (is_on(m, "context_residual")) {
-            note(m, "--context-residual affects only the RNN model, as in ESPnet");
-        }
-    } else if (real_of(m, "lsm_weight") > 0 && !text_of(m, "lsm_type")[0]) {
-        note(m, "--lsm-weight has no effect without --lsm-type unigram, as in ESPnet");
-    }
-}
-
 bool map_request(EspnetRequest *request, int (*count_gpus)(void), Settings *settings, Error *error)
 {
     Mapping m = {request, settings, error};
     settings->regimen.arguments = json_object_get(request->arguments);
     map_criterion(&m);
-    note_idle_flags(&m);
+    idle_flags_note(request->arguments, request->module, &request->notices);
     if (!map_files(&m) || !map_run(&m) || !map_optimizer(&m) || !map_early_stop(&m) ||
         !map_own_options(&m) || !map_machine(&m, count_gpus) || !map_batches(&m)) {
         return false;

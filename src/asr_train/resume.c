@@ -17,14 +17,16 @@
  * to the same snapshot each time. */
 #define ORIGIN "origin.json"
 
-/* The checkpoints keep what was made of these two files, and would pass over a change in them. So
+/* The checkpoints keep what was made of these files, and would pass over a change in them. So
  * the arguments in model.json also hold their checksums, which ESPnet passes over. */
 static const struct {
     const char *flag;
     const char *key;
     const char *checksum_key;
+    const char *user; /* the key of a flag without which it is not read, or NULL */
 } FILES[] = {{"--dict", "dict", "dict_checksum"},
-             {"--preprocess-conf", "preprocess_conf", "preprocess_conf_checksum"}};
+             {"--preprocess-conf", "preprocess_conf", "preprocess_conf_checksum"},
+             {"--stats-file", "stats_file", "stats_file_checksum", "use_frontend"}};
 
 /* What --outdir holds, and what --resume names. */
 typedef struct Found {
@@ -44,6 +46,9 @@ static void found_free(Found *found)
 static bool note_checksums(json_object *arguments, Error *error)
 {
     for (size_t i = 0; i < COUNT_OF(FILES); i++) {
+        if (FILES[i].user && !json_object_get_boolean(json_member(arguments, FILES[i].user))) {
+            continue;
+        }
         const char *path = json_object_get_string(json_member(arguments, FILES[i].key));
         uint32_t checksum = 0;
         /* A pipe can be read only once. */

@@ -1,8 +1,6 @@
 /* asr_train's --help and its reference table. */
-#include <string.h>
-
 #include "cli/help.h"
-#include "settings/espnet_flags_table.h"
+#include "settings/espnet_idle.h"
 
 static const char *value_name(const EspnetFlag *flag)
 {
@@ -14,23 +12,12 @@ static const char *value_name(const EspnetFlag *flag)
     return NAMES[flag->type];
 }
 
-/* "a|b|c" as "a, b or c". */
-static void append_words(Buffer *text, const char *words)
-{
-    for (const char *bar = strchr(words, '|'); bar; bar = strchr(words, '|')) {
-        buffer_printf(text, "%.*s%s", (int)(bar - words), words,
-                      strchr(bar + 1, '|') ? ", " : " or ");
-        words = bar + 1;
-    }
-    buffer_append_string(text, words);
-}
-
 static void append_meaning(Buffer *text, const EspnetFlag *flag)
 {
     buffer_append_string(text, flag->help);
     if (flag->choices) {
         buffer_append_string(text, ". It takes ");
-        append_words(text, flag->choices);
+        append_words(text, flag->choices, "", "or");
     }
     if (flag->per_encoder) {
         buffer_append_string(text, ". Repeat it for each of several encoders");
@@ -53,7 +40,7 @@ static void append_standing(Buffer *text, const EspnetFlag *flag)
     buffer_append_string(text, refused ? "Refused " : "Notice ");
     if (flag->when) {
         buffer_append_string(text, "for ");
-        append_words(text, flag->when);
+        append_words(text, flag->when, "", "or");
     } else {
         buffer_append_string(text, "for all but the default");
     }
@@ -107,6 +94,19 @@ void help_asr_train(FILE *out)
     help_entry(out, "help-table", NULL, "Print ESPnet's flags as a Markdown table");
 }
 
+static void print_idle_rules(FILE *out)
+{
+    fputs("\n| These have no effect | In | When |\n|---|---|---|\n", out);
+    for (const IdleRule *rule = IDLE_RULES; rule < IDLE_RULES + IDLE_RULE_COUNT; rule++) {
+        AUTO(buffer_free) Buffer flags = {0};
+        append_words(&flags, rule->flags, "--", "and");
+        AUTO_FREE char *modules = espnet_module_list(rule->modules);
+        AUTO_FREE char *condition = idle_rule_condition(rule);
+        fprintf(out, "| %s | %s | %s |\n", flags.data, *modules ? modules : "any module",
+                *condition ? condition : "always");
+    }
+}
+
 void help_asr_train_table(FILE *out)
 {
     static const char *const ON_CHANGE[] = {[CHANGE_ANNOUNCED] = "announced",
@@ -128,4 +128,5 @@ void help_asr_train_table(FILE *out)
         append_standing(&cells, flag);
         fprintf(out, "| `--%s` | %s | %s |\n", flag->name, cells.data, ON_CHANGE[flag->on_change]);
     }
+    print_idle_rules(out);
 }

@@ -6,7 +6,17 @@
 #include <strings.h>
 
 #include "base/path.h"
-#include "settings/espnet_flags_table.h"
+#include "settings/espnet_idle.h"
+
+void append_words(Buffer *text, const char *words, const char *prefix, const char *last)
+{
+    for (const char *bar = strchr(words, '|'); bar; bar = strchr(words, '|')) {
+        buffer_printf(text, "%s%.*s", prefix, (int)(bar - words), words);
+        words = bar + 1;
+        buffer_printf(text, strchr(words, '|') ? ", " : " %s ", last);
+    }
+    buffer_printf(text, "%s%s", prefix, words);
+}
 
 bool espnet_flag_applies(const EspnetFlag *flag, EspnetModule module)
 {
@@ -245,7 +255,9 @@ bool espnet_arguments_complete(json_object *arguments, Error *error)
     if (!module_of(arguments, &module, error)) {
         return false;
     }
-    restore_legacy_names(arguments);
+    if (module == MODULE_CONFORMER) {
+        restore_legacy_names(arguments);
+    }
     bool ok = true;
     EACH_ESPNET_FLAG (flag) {
         ok = ok && (!espnet_flag_applies(flag, module) ||
@@ -284,7 +296,8 @@ bool espnet_arguments_compare(json_object *arguments, json_object *saved, String
         AUTO_FREE char *before = espnet_flag_text(saved, flag);
         AUTO_FREE char *now = espnet_flag_text(arguments, flag);
         if (!espnet_flag_applies(flag, module) || !espnet_flag_applies(flag, saved_module) ||
-            are_alike(flag, before, now)) {
+            are_alike(flag, before, now) ||
+            (idle_rule_for(arguments, module, flag) && idle_rule_for(saved, saved_module, flag))) {
             continue;
         }
         const char *was = before && *before ? before : "not set";

@@ -154,7 +154,7 @@ static void explain_unknown(const Item *item, EspnetModule module, Error *error)
     AUTO(strings_free) Strings names = {0};
     EACH_ESPNET_FLAG (flag) {
         if (is_named(flag, item)) {
-            AUTO_FREE char *owners = espnet_module_words(flag->modules);
+            AUTO_FREE char *owners = espnet_module_list(flag->modules);
             error_set_usage(error, "--%s is a flag of another --model-module: %s", item->name,
                             owners);
             return;

@@ -24,7 +24,6 @@ enum {
 #define CUSTOM \
     .standing = STANDING_REFUSED, .why = "Stapes builds no transducer from lists of blocks"
 #define FOR_CUSTOM .modules = TRANSDUCER, IGNORED(" on an RNN encoder or decoder, as in ESPnet")
-#define CONVOLUTION_TYPES "lightconv|lightconv2d|dynamicconv|dynamicconv2d|light-dynamicconv2d"
 #define ENCODER_TYPES                                                                          \
     "lstm|blstm|lstmp|blstmp|vgglstmp|vggblstmp|vgglstm|vggblstm|gru|bgru|grup|bgrup|vgggrup|" \
     "vggbgrup|vgggru|vggbgru"
@@ -177,9 +176,9 @@ const EspnetFlag ESPNET_FLAGS[] = {
      FIXED},
     {"transformer-encoder-selfattn-layer-type", FLAG_TEXT, "selfattn",
      "The encoder's self-attention", .modules = FORMERS,
-     .choices = "selfattn|rel_selfattn|" CONVOLUTION_TYPES, FIXED},
+     .choices = "selfattn|rel_selfattn|" ESPNET_CONVOLUTIONS, FIXED},
     {"transformer-decoder-selfattn-layer-type", FLAG_TEXT, "selfattn",
-     "The decoder's self-attention", .modules = FORMERS, .choices = "selfattn|" CONVOLUTION_TYPES,
+     "The decoder's self-attention", .modules = FORMERS, .choices = "selfattn|" ESPNET_CONVOLUTIONS,
      FIXED},
     {"wshare", FLAG_INTEGER, "4",
      "The kernels of a light or dynamic convolution, which its channels share", .modules = FORMERS,
@@ -251,7 +250,8 @@ const EspnetFlag ESPNET_FLAGS[] = {
      .most = MANY, FIXED},
     {"fbank-fmin", FLAG_REAL, "0", "Their lowest frequency", FIXED},
     {"fbank-fmax", FLAG_REAL, NULL, "Their highest; half the rate if it is absent", FIXED},
-    {"stats-file", FLAG_PATH, NULL, "A .npy file of statistics that normalise them", FIXED},
+    {"stats-file", FLAG_PATH, NULL, "A .npy file of statistics that normalise them",
+     .on_change = CHANGE_BY_CONTENT},
     {"apply-uttmvn", FLAG_TRUTH, "true", "Normalise them in each utterance", FIXED},
     {"uttmvn-norm-means", FLAG_TRUTH, "true", "Do so for their means", FIXED},
     {"uttmvn-norm-vars", FLAG_TRUTH, "false", "Do so for their variances", FIXED},
@@ -334,8 +334,6 @@ const EspnetFlag ESPNET_FLAGS[] = {
     {"report-wer", FLAG_BARE, "false", "Log its word error rate"},
     {"beam-size", FLAG_INTEGER, "4", "The beam of the search for those two", .least = 1,
      .most = 1024},
-    {"nbest", FLAG_INTEGER, "1", "The hypotheses that it keeps; the first is scored", .least = 1,
-     .most = 1024},
     {"penalty", FLAG_REAL, "0", "Added to its score for each token", .least = -INFINITY},
     {"maxlenratio", FLAG_REAL, "0", "Its most tokens for a frame; 0 detects the end"},
     {"minlenratio", FLAG_REAL, "0", "Its fewest tokens for a frame"},
@@ -360,6 +358,8 @@ const EspnetFlag ESPNET_FLAGS[] = {
     {"debugmode", FLAG_INTEGER, "1", "Whether ESPnet checks types and repeats its results",
      .least = -INFINITY, IGNORED(": a run always repeats its results")},
     {"debugdir", FLAG_PATH, NULL, "A folder for debugging", IGNORED(", as in ESPnet")},
+    {"nbest", FLAG_INTEGER, "1", "The hypotheses that the search keeps", .least = 1, .most = 1024,
+     IGNORED(": only the best is scored, as in ESPnet")},
     {"threshold", FLAG_REAL, "1e-4", "A threshold for stopping", .least = -INFINITY,
      IGNORED(", as in ESPnet")},
     {"ctc_type", FLAG_TEXT, "builtin", "Whose CTC loss to use",

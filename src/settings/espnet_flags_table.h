@@ -5,6 +5,7 @@
 #include "settings/options.h"
 
 #define ESPNET_RELEASE "202506"
+#define ESPNET_CONVOLUTIONS "lightconv|lightconv2d|dynamicconv|dynamicconv2d|light-dynamicconv2d"
 
 /* The model modules, as bits. */
 typedef enum EspnetModule {
@@ -77,6 +78,9 @@ extern const size_t ESPNET_FLAG_COUNT;
     "tars|columns|encoding|audio-root|channel|max-bad-share|mindur|maxdur|memory|max-steps|" \
     "keep-last|time-limit|profile|device|precision|threads|recompute|devices|shard"
 
+/* Appends "a|b|c" as "a, b or c", with `prefix` before each word and `last` for the "or". */
+void append_words(Buffer *text, const char *words, const char *prefix, const char *last);
+
 bool espnet_flag_applies(const EspnetFlag *flag, EspnetModule module);
 bool espnet_flag_repeats(const EspnetFlag *flag, EspnetModule module);
 
@@ -106,8 +110,8 @@ bool espnet_module_find(const char *text, json_object *arguments, EspnetModule *
 /* What model.json calls it. */
 const char *espnet_module_name(EspnetModule module);
 
-/* Their short names, as "e2e_asr|e2e_asr_mix". The caller frees them. */
-char *espnet_module_words(unsigned modules);
+/* Their short names, as "e2e_asr or e2e_asr_mix". The caller frees them. */
+char *espnet_module_list(unsigned modules);
 
 /* Checks the numbers of voices and of encoders against the module, and leaves each flag that
  * repeats with one value for each encoder. `notices` may be NULL. */

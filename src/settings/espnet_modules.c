@@ -24,16 +24,18 @@ const char *espnet_module_name(EspnetModule module)
     return NAMES[__builtin_ctz(module)];
 }
 
-char *espnet_module_words(unsigned modules)
+char *espnet_module_list(unsigned modules)
 {
-    Buffer words = {0};
+    AUTO(buffer_free) Buffer words = {0};
     for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
         if (modules & 1U << i) {
             const char *word = NAMES[i] + strlen(PYTORCH);
             buffer_printf(&words, "%s%.*s", words.length ? "|" : "", (int)strcspn(word, ":"), word);
         }
     }
-    return buffer_take(&words);
+    Buffer text = {0};
+    append_words(&text, words.length ? words.data : "", "", "or");
+    return buffer_take(&text);
 }
 
 static int number_of(json_object *arguments, const char *key)
@@ -59,7 +61,7 @@ bool espnet_module_find(const char *text, json_object *arguments, EspnetModule *
             return true;
         }
     }
-    AUTO_FREE char *words = espnet_module_words(ALL_MODULES);
+    AUTO_FREE char *words = espnet_module_list(ALL_MODULES);
     return FAIL_USAGE(
         error, "--model-module %s is unknown; choose " PYTORCH "NAME" CLASS ", where NAME is %s",
         text, words);
@@ -69,8 +71,8 @@ bool espnet_module_find(const char *text, json_object *arguments, EspnetModule *
 static bool check_count(const char *flag, int count, EspnetModule module, unsigned takers,
                         Error *error)
 {
-    AUTO_FREE char *name = espnet_module_words(module);
-    AUTO_FREE char *words = espnet_module_words(takers);
+    AUTO_FREE char *name = espnet_module_list(module);
+    AUTO_FREE char *words = espnet_module_list(takers);
     if (module & takers) {
         return count > 1 || FAIL_USAGE(error, "the module %s needs --%s above 1", name, flag);
     }

@@ -103,6 +103,9 @@ static void a_rows_name_is_safe_and_its_own(void **state)
     assert_int_equal(strlen(names.items[4]), 127);
     assert_int_equal(gallery_epoch_of("a.ep.3.b.ep.12.png"), 12);
     assert_int_equal(gallery_epoch_of("a.ep.3.txt"), 0);
+    assert_int_equal(gallery_epoch_of("a.ep.3.att2.npy"), 3);
+    assert_int_equal(gallery_epoch_of("a.ep.4.han.png"), 4);
+    assert_int_equal(gallery_epoch_of("a.ep.3.hand.png"), 0);
 }
 
 static void no_two_characters_look_alike(void **state)
