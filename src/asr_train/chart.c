@@ -127,12 +127,12 @@ static void draw_line(const Plot *plot, const Points *points, double pen, Colour
     canvas_stroke(plot->canvas, places.items, places.count, pen, colour);
 }
 
-static Colour colour_of(const Curve *curve)
+static Colour colour_of(const Series *curve)
 {
     return colour_between(HUES[curve->hue % COUNT_OF(HUES)], WHITE, curve->pale ? 0.55 : 0);
 }
 
-static void fit_axes(Plot *plot, const Curve *curves, size_t count)
+static void fit_axes(Plot *plot, const Series *curves, size_t count)
 {
     Point least = {INFINITY, INFINITY};
     Point most = {-INFINITY, -INFINITY};
@@ -155,7 +155,7 @@ static void fit_axes(Plot *plot, const Curve *curves, size_t count)
     plot->y.to = least.y - up;
 }
 
-static void draw_curve(const Plot *plot, const Curve *curve, Point legend)
+static void draw_curve(const Plot *plot, const Series *curve, Point legend)
 {
     Colour colour = colour_of(curve);
     draw_line(plot, curve->points, 2, colour);
@@ -169,7 +169,7 @@ static void draw_curve(const Plot *plot, const Curve *curve, Point legend)
     lettering_draw(plot->canvas, legend, curve->name, (Lettering){INK});
 }
 
-Canvas chart_curves(Captions captions, const Curve *curves, size_t count)
+Canvas chart_curves(Captions captions, const Series *curves, size_t count)
 {
     int legend_width = 0;
     for (size_t i = 0; i < count; i++) {

@@ -226,7 +226,7 @@ bool journal_add(Journal *journal, json_object *line, bool old, Error *error)
 static bool write_plot(const Journal *journal, const char *name, const char *title, Error *error)
 {
     AUTO(strings_free) Strings keys = {0};
-    Curve curves[FIGURE_COUNT * SIDES];
+    Series curves[FIGURE_COUNT * SIDES];
     int hue = 0;
     for (int figure = 0; figure < FIGURE_COUNT; figure++) {
         const Points *points = journal->curves[figure];
@@ -236,7 +236,7 @@ static bool write_plot(const Journal *journal, const char *name, const char *tit
         }
         for (Side side = 0; side < SIDES; side++) {
             char *key = string_format("%s%s", PREFIXES[side], FIGURES[figure].espnets);
-            curves[keys.count] = (Curve){key, &points[side], hue, side == TRAINING};
+            curves[keys.count] = (Series){key, &points[side], hue, side == TRAINING};
             array_push(&keys, key);
         }
         hue++;
