@@ -5,6 +5,7 @@ stapes_library(backends
           cases/alignment.c cases/attention.c cases/channels.c cases/convolution.c cases/dense.c
           cases/recurrent.c cases/rows.c cases/selftest.c cases/training.c cases/trial.c
           cases/complex.c cases/spans.c cases/verdict.c
+          cases/dynamic_filter.c reference/dynamic_filter.c
           cpu/cores.c cpu/cpu.c cpu/stream.c
           reference/alignment.c reference/attention.c reference/channels.c reference/convolution.c
           reference/dense.c reference/recurrent.c reference/reference.c reference/rows.c
@@ -20,7 +21,7 @@ function(cpu_level level)
   set(sources alignment.c attention.c attention_backward.c attention_lone.c attention_relative.c
               attention_tiles.c channels.c channels_scale.c channels_tiles.c convolution.c
               convolution_bands.c convolution_time.c gemm.c gemm_few_rows.c gemm_memo.c
-              gemm_unpacked.c joint.c
+              gemm_unpacked.c joint.c dynamic_filter.c
               level.c logits.c pointwise.c product.c recurrent.c rows.c transducer.c update.c
               additive.c spans.c covariance.c curves.c solve.c)
   list(TRANSFORM sources PREPEND cpu/kernels/)

@@ -18,6 +18,7 @@
 #include "device/kernels/complex.h"
 #include "device/kernels/convolution.h"
 #include "device/kernels/dense.h"
+#include "device/kernels/dynamic_filter.h"
 #include "device/kernels/logits.h"
 #include "device/kernels/recurrent.h"
 #include "device/kernels/spans.h"
@@ -39,6 +40,9 @@ typedef struct Kernels {
 
     void (*depthwise)(Stream *stream, const DepthwiseArgs *args);
     void (*depthwise_backward)(Stream *stream, const DepthwiseBackwardArgs *args);
+    void (*filter_softmax)(Stream *stream, const FilterSoftmaxArgs *args);
+    void (*dynamic_filter)(Stream *stream, const DynamicFilterArgs *args);
+    void (*dynamic_filter_backward)(Stream *stream, const DynamicFilterBackwardArgs *args);
 
     void (*channel_statistics)(Stream *stream, const ChannelStatisticsArgs *args);
     void (*join_statistics)(Stream *stream, const JoinStatisticsArgs *args);

@@ -11,7 +11,7 @@ BeamCache beam_cache_new(Graph *g, const Transformer *stack, Tensor *memory,
     for (int i = 0; i < stack->layer_count; i++) {
         layers[i].cross = project_keys(g, &stack->layers[i].cross, memory);
     }
-    return (BeamCache){layers, stack->layer_count, memory_sequences};
+    return (BeamCache){layers, stack, memory_sequences};
 }
 
 BeamCache beam_cache_after(const Transformer *stack, CachedPrefixes prefixes,
@@ -21,12 +21,12 @@ BeamCache beam_cache_after(const Transformer *stack, CachedPrefixes prefixes,
     for (int i = 0; i < stack->layer_count; i++) {
         layers[i].cross = prefixes.layers[i].cross;
     }
-    return (BeamCache){layers, stack->layer_count, memory_sequences, prefixes};
+    return (BeamCache){layers, stack, memory_sequences, prefixes};
 }
 
 void beam_cache_free(Graph *g, BeamCache *cache)
 {
-    for (int i = 0; i < cache->layer_count; i++) {
+    for (int i = 0; cache->stack && i < cache->stack->layer_count; i++) {
         tensor_release(g, cache->layers[i].self.keys);
         tensor_release(g, cache->layers[i].self.values);
     }
@@ -110,11 +110,13 @@ static void follow_parents(Graph *g, BeamCache *cache, const Lineage *hypotheses
             array_push(&moves.to, slots[i] * slot_rows + row);
         }
     }
-    for (int i = 0; i < cache->layer_count; i++) {
+    for (int i = 0; i < cache->stack->layer_count; i++) {
         LayerCache *layer = &cache->layers[i];
         KeyValues source = from_prefixes ? cache->prefixes.layers[i].self : layer->self;
         move_rows(g, source.keys, &layer->self.keys, layer->cross.keys->cols, &moves);
-        move_rows(g, source.values, &layer->self.values, layer->cross.values->cols, &moves);
+        if (!cache->stack->layers[i].light.expand.weight) {
+            move_rows(g, source.values, &layer->self.values, layer->cross.values->cols, &moves);
+        }
     }
     free(moves.from.items);
     free(moves.to.items);

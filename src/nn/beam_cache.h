@@ -13,7 +13,7 @@ typedef struct CachedPrefixes {
 
 typedef struct BeamCache {
     LayerCache *layers;
-    int layer_count;
+    const Transformer *stack;
     const Sequences *memory_sequences;
     CachedPrefixes prefixes; /* all NULL without any */
     int slot_count;

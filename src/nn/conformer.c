@@ -59,6 +59,15 @@ static Tensor *self_attention(Graph *g, const LayerCall *call, Tensor *x)
     return join_branch(g, junction(call, 1), x, &a->output, h);
 }
 
+static Tensor *self_convolution(Graph *g, const LayerCall *call, Tensor *x)
+{
+    const LightConvolution *c = &call->layer->light;
+    REQUIRE(g, !call->memory);
+    Tensor *h = light_gate(g, c, branch_norm(g, &call->layer->attention_norm, x));
+    h = light_convolve(g, c, h, h, call->pass.pattern, call->pass.pictures);
+    return join_branch(g, junction(call, 1), x, &c->output, h);
+}
+
 static Tensor *convolution(Graph *g, const LayerCall *call, Tensor *x)
 {
     const ConvModule *c = &call->layer->conv;
@@ -88,7 +97,9 @@ static Tensor *layer_block(Graph *g, const void *context, Tensor *x)
     if (layer->first_norm.weight) {
         x = scope_close(g, scope, feed_forward(g, call, &layer->first_norm, &layer->first, x));
     }
-    x = scope_close(g, scope, self_attention(g, call, x));
+    bool convolves = layer->light.expand.weight;
+    x = scope_close(g, scope,
+                    convolves ? self_convolution(g, call, x) : self_attention(g, call, x));
     if (layer->conv_norm.weight) {
         x = scope_close(g, scope, convolution(g, call, x));
     }

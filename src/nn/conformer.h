@@ -1,6 +1,7 @@
 /* A stack of Conformer layers (Gulati et al., 2020), for training and for streams. */
 #pragma once
 
+#include "nn/light_convolution.h"
 #include "nn/sublayers.h"
 #include "ops/convolution.h"
 #include "ops/norm.h"
@@ -24,7 +25,8 @@ typedef struct ConformerLayer {
     FeedForward first;
     LayerNorm attention_norm;
     MultiHeadAttention attention;
-    Linear position; /* these three only with relative positions */
+    LightConvolution light; /* in place of that, if it is there; not in a stream */
+    Linear position;        /* these three only with relative positions */
     Tensor *content_bias;
     Tensor *position_bias;
     LayerNorm conv_norm;

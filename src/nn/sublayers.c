@@ -14,10 +14,9 @@ KeyValues project_keys(Graph *g, const MultiHeadAttention *a, Tensor *source)
     return kv;
 }
 
-/* The query's weight is named MODULE.LAYER.weight. */
-static char *module_name(const MultiHeadAttention *a)
+char *module_name_of(const Linear *layer)
 {
-    char *name = string_copy(a->query.weight->parameter->name);
+    char *name = string_copy(layer->weight->parameter->name);
     for (int part = 0; part < 2 && strchr(name, '.'); part++) {
         *strrchr(name, '.') = '\0';
     }
@@ -28,7 +27,7 @@ Tensor *attend(Graph *g, const MultiHeadAttention *a, Tensor *q, KeyValues kv,
                RelativePositions positions, AttentionPattern pattern, Pictures *pictures)
 {
     if (pictures) {
-        AUTO_FREE char *name = module_name(a);
+        AUTO_FREE char *name = module_name_of(&a->query);
         float *weights = pictures_add(pictures, name, a->heads, q->rows, kv.keys->rows);
         attention_weights(g, q, kv.keys, positions, a->heads, pattern, weights);
     }

@@ -15,6 +15,9 @@ typedef struct MultiHeadAttention {
     float dropout; /* on the attention weights */
 } MultiHeadAttention;
 
+/* MODULE, for a layer whose weight is named MODULE.LAYER.weight. The caller frees it. */
+char *module_name_of(const Linear *layer);
+
 KeyValues project_keys(Graph *g, const MultiHeadAttention *a, Tensor *source);
 
 /* All but `output`, which ends the branch. `positions` is all zeros for plain attention. With

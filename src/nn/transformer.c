@@ -32,6 +32,22 @@ static Tensor *self_attention(Graph *g, const LayerCall *call, Tensor *x)
     return join(g, call, x, &a->output, h);
 }
 
+static Tensor *self_convolution(Graph *g, const LayerCall *call, Tensor *x)
+{
+    const LightConvolution *c = &call->layer->light;
+    const TransformerInputs *in = &call->inputs;
+    AttentionPattern pattern = {in->sequences, in->sequences};
+    Tensor *gated = light_gate(g, c, branch_norm(g, &call->layer->self_norm, x));
+    Tensor *sources = gated;
+    if (call->cache) {
+        sources = call->cache->self.keys;
+        store_rows(g, sources, in->cache_rows, gated);
+        pattern.keys = in->cache_sequences;
+    }
+    Tensor *h = light_convolve(g, c, gated, sources, pattern, in->pictures);
+    return join(g, call, x, &c->output, h);
+}
+
 static Tensor *cross_attention(Graph *g, const LayerCall *call, Tensor *x)
 {
     const MultiHeadAttention *a = &call->layer->cross;
@@ -57,7 +73,9 @@ static Tensor *transformer_layer(Graph *g, const void *context, Tensor *x)
 {
     const LayerCall *call = context;
     Scope scope = scope_open(g);
-    x = scope_close(g, scope, self_attention(g, call, x));
+    bool convolves = call->layer->light.expand.weight;
+    x = scope_close(g, scope,
+                    convolves ? self_convolution(g, call, x) : self_attention(g, call, x));
     if (call->inputs.memory_sequences) {
         x = scope_close(g, scope, cross_attention(g, call, x));
     }

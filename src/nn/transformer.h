@@ -1,6 +1,7 @@
 /* A stack of pre-norm Transformer layers, for encoders and decoders, training and search. */
 #pragma once
 
+#include "nn/light_convolution.h"
 #include "nn/sublayers.h"
 #include "ops/norm.h"
 #include "tensor/parameters.h"
@@ -9,7 +10,8 @@ typedef struct TransformerLayer {
     const Block *block;
     LayerNorm self_norm;
     MultiHeadAttention self;
-    LayerNorm cross_norm; /* these two only in a decoder */
+    LightConvolution light; /* in place of `self`, if it is there */
+    LayerNorm cross_norm;   /* these two only in a decoder */
     MultiHeadAttention cross;
     LayerNorm feed_forward_norm;
     FeedForward feed_forward;
@@ -25,7 +27,7 @@ typedef struct Transformer {
 
 /* What a decoder layer remembers from one step of a search to the next. */
 typedef struct LayerCache {
-    KeyValues self;
+    KeyValues self; /* a light convolution has only keys: what it has gated */
     KeyValues cross;
 } LayerCache;
 
@@ -46,5 +48,5 @@ typedef struct TransformerInputs {
 
 Tensor *transformer(Graph *g, const Transformer *stack, Tensor *x, const TransformerInputs *inputs);
 
-/* A decoder's cache, in the innermost scope, with room for `rows` tokens in all. */
+/* An attending decoder's cache, in the innermost scope, with room for `rows` tokens in all. */
 const LayerCache *transformer_cache(Graph *g, const Transformer *stack, Tensor *memory, int rows);

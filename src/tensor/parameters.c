@@ -268,6 +268,8 @@ static double fill_value(const Parameters *set, const Parameter *parameter, Rand
         return (spec->scale > 0 ? spec->scale : set->deviation) * random_normal(random);
     case FILL_UNIFORM:
         return spec->scale * (2 * random_uniform(random) - 1);
+    case FILL_POSITIVE:
+        return spec->scale * random_uniform(random);
     case FILL_ZEROS:
         break;
     case FILL_ONES:

@@ -17,6 +17,7 @@ typedef enum Fill {
     FILL_SINUSOIDS,   /* Whisper's: the sines, then the cosines */
     FILL_EMBEDDING,   /* normal, with a last row of zeros for padding */
     FILL_FORGET_GATE, /* an LSTM's bias: `scale` in the second quarter, and zeros elsewhere */
+    FILL_POSITIVE,    /* uniform between 0 and `scale` */
 } Fill;
 
 enum { PARAMETER_MAX_RANK = 4 };

@@ -12,6 +12,8 @@ enum { BINS = 9, CLASSES = 7, WIDTH = 8, HEADS = 2 };
     "\"transformer_encoder_pos_enc_layer_type\": \"rel_pos\"," \
     "\"transformer_encoder_selfattn_layer_type\": \"rel_selfattn\""
 
+#define DECODER "\"transformer_decoder_selfattn_layer_type\": "
+
 typedef struct Built {
     Parameters set;
     SpeechEncoder *encoder;
@@ -149,12 +151,13 @@ static void check_row(const Built *built, Graph *g, const Encoded *all, const Be
 }
 
 /* The rows fork, swap and die, outgrow the cache in number and in length, and start afresh. */
-static void the_stepper_gives_the_logits_of_teaching(void **state)
+static void check_stepper(Graph *g, const char *kind)
 {
     enum { STEPS = 45, RESTART = 40, MOST_ROWS = 8 };
-    Graph *g = *state;
     AUTO(built_free) Built built;
-    build(&built, g, "\"dropout_rate\": 0.5");
+    AUTO_FREE char *members =
+        string_format(DECODER "\"%s\", \"dropout_rate\": 0.5, \"ldconv_usebias\": true", kind);
+    build(&built, g, members);
     Encoded encoded = {wave(g, 14, WIDTH, 1), sequences_new(g, 2, (int32_t[]){5, 9}, NULL)};
     Stepper *stepper = built.decoder->begin(built.decoder, g, &encoded);
     int32_t texts[STEPS][MOST_ROWS][STEPS];
@@ -182,6 +185,41 @@ static void the_stepper_gives_the_logits_of_teaching(void **state)
         before = each;
     }
     stepper->close(stepper, g);
+}
+
+static void the_stepper_gives_the_logits_of_teaching(void **state)
+{
+    check_stepper(*state, "selfattn");
+    check_stepper(*state, "lightconv2d");
+    check_stepper(*state, "dynamicconv2d");
+}
+
+/* Each of two equal utterances has a key of its own, and the decoder's only dropout is the
+ * filters' and the other attention's, which has a single frame and is taken out. */
+static bool twins_agree(Graph *g, const char *kind, uint64_t step_key, float *first_value)
+{
+    AUTO(built_free) Built built;
+    AUTO_FREE char *members =
+        string_format(DECODER "\"%s\", \"transformer_attn_dropout_rate\": 0.5", kind);
+    build(&built, g, members);
+    scale_branches(&built, 0);
+    g->training = true;
+    g->step_key = step_key;
+    Encoded encoded = {wave(g, 2, WIDTH, 1), sequences_new(g, 2, (int32_t[]){1, 1}, NULL)};
+    const Sequences *twins = sequences_new(g, 2, (int32_t[]){3, 3}, (uint64_t[]){1, 2});
+    const int32_t tokens[] = {CLASSES - 1, 2, 3, CLASSES - 1, 2, 3};
+    Tensor *y = built.decoder->teach(built.decoder, g, &encoded, tokens, twins, NULL);
+    *first_value = *(const float *)y->data;
+    return are_near(slice_rows(g, y, 0, 3), slice_rows(g, y, 3, 3));
+}
+
+static void light_filters_drop_once_a_step_and_dynamic_ones_for_each_row(void **state)
+{
+    float values[2];
+    assert_true(twins_agree(*state, "lightconv2d", 1, &values[0]));
+    assert_true(twins_agree(*state, "lightconv2d", 2, &values[1]));
+    assert_true(values[0] != values[1]);
+    assert_false(twins_agree(*state, "dynamicconv2d", 1, &values[0]));
 }
 
 static void check_picture(const Picture *picture, const char *name, int rows, int cols, bool causal)
@@ -216,6 +254,24 @@ static void each_attention_draws_its_weights(void **state)
     check_picture(&pictures.items[4], "decoder.decoders.1.src_attn", count, 11, false);
 }
 
+static void dynamic_filters_draw_their_weights(void **state)
+{
+    Graph *g = *state;
+    AUTO(built_free) Built built;
+    build(&built, g, DECODER "\"dynamicconv2d\", \"wshare\": 2");
+    AUTO(pictures_free) Pictures pictures = {0};
+    Encoded encoded = encode(&built, g, wave(g, 47, BINS, 1), NULL);
+    const int32_t tokens[] = {CLASSES - 1, 2, 3, 1, 4, 2};
+    int32_t count = COUNT_OF(tokens);
+    built.decoder->teach(built.decoder, g, &encoded, tokens, sequences_new(g, 1, &count, NULL),
+                         &pictures);
+    assert_int_equal(pictures.count, 6);
+    check_picture(&pictures.items[0], "decoder.decoders.0.self_attn_time", count, count, true);
+    const Picture *across = &pictures.items[4];
+    assert_string_equal(across->name, "decoder.decoders.1.self_attn_freq");
+    assert_true(across->panels == 1 && across->rows == count && across->cols == 13);
+}
+
 static void what_cannot_be_built_is_refused_by_name(void **state)
 {
     (void)state;
@@ -226,7 +282,13 @@ static void what_cannot_be_built_is_refused_by_name(void **state)
         {"transformer_encoder_selfattn_layer_type", "\"lightconv\""},
         {"transformer_encoder_selfattn_layer_type", "\"rel_selfattn\""},
         {"transformer_encoder_pos_enc_layer_type", "\"rel_pos\""},
-        {"transformer_decoder_selfattn_layer_type", "\"dynamicconv\""},
+        {"transformer_decoder_selfattn_layer_type", "\"light-dynamicconv2d\""},
+        {"transformer_decoder_selfattn_layer_type", "\"rel_selfattn\""},
+        {"wshare", "3, " DECODER "\"lightconv\""},
+        {"ldconv_decoder_kernel_length", "\"3\", " DECODER "\"lightconv\""},
+        {"ldconv_decoder_kernel_length", "\"3-3\", " DECODER "\"lightconv\""},
+        {"ldconv_decoder_kernel_length", "\"3_257\", " DECODER "\"lightconv\""},
+        {"ldconv_decoder_kernel_length", "\"3_4\", " DECODER "\"dynamicconv2d\""},
         {"cnn_module_kernel", "4, \"use_cnn_module\": true"},
         {"intermediate_ctc_layer", "\"2\""},
         {"intermediate_ctc_layer", "\"1,1\""},
@@ -247,7 +309,9 @@ int main(void)
         WITH_CPU_GRAPH(a_batch_gives_the_bytes_of_each_utterance_alone),
         WITH_CPU_GRAPH(stochastic_depth_skips_a_layer_or_makes_up_for_that),
         WITH_CPU_GRAPH(the_stepper_gives_the_logits_of_teaching),
+        WITH_CPU_GRAPH(light_filters_drop_once_a_step_and_dynamic_ones_for_each_row),
         WITH_CPU_GRAPH(each_attention_draws_its_weights),
+        WITH_CPU_GRAPH(dynamic_filters_draw_their_weights),
         cmocka_unit_test(what_cannot_be_built_is_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

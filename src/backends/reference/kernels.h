@@ -40,6 +40,7 @@ void reference_install_attention(Kernels *kernels);
 void reference_install_spans(Kernels *kernels);
 void reference_install_training(Kernels *kernels);
 void reference_install_convolution(Kernels *kernels);
+void reference_install_dynamic_filter(Kernels *kernels);
 void reference_install_channels(Kernels *kernels);
 void reference_install_alignment(Kernels *kernels);
 void reference_install_complex(Kernels *kernels);

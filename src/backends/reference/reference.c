@@ -17,6 +17,7 @@ void reference_open(Backend *backend)
     reference_install_attention(&backend->kernels);
     reference_install_spans(&backend->kernels);
     reference_install_convolution(&backend->kernels);
+    reference_install_dynamic_filter(&backend->kernels);
     reference_install_channels(&backend->kernels);
     reference_install_alignment(&backend->kernels);
     reference_install_recurrent(&backend->kernels);

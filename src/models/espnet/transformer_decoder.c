@@ -1,7 +1,7 @@
 /* The Transformer decoder, which Conformers have too. */
 #include <math.h>
 
-#include "models/espnet/sublayers.h"
+#include "models/espnet/light_convolution.h"
 #include "models/espnet/transformer_variants.h"
 #include "nn/beam_cache.h"
 #include "nn/positions.h"
@@ -83,10 +83,16 @@ static void close_decoder(TextDecoder *base)
     free(base);
 }
 
-static TransformerLayer declare_layer(const Module *module, const StackForm *form)
+static TransformerLayer declare_layer(const Module *module, const Section *arguments,
+                                      const StackForm *form, int index)
 {
     TransformerLayer layer = {layer_declare(module->set), .dropout = form->dropout};
-    layer.self = espnet_heads(module, "self_attn", form);
+    if (espnet_convolves(arguments, SIDE_DECODER)) {
+        layer.light = espnet_light_convolution(module, arguments, SIDE_DECODER, form, index);
+    } else {
+        section_only(arguments, "transformer_decoder_selfattn_layer_type", "selfattn");
+        layer.self = espnet_heads(module, "self_attn", form);
+    }
     layer.cross = espnet_heads(module, "src_attn", form);
     layer.feed_forward = espnet_feed_forward(module, "feed_forward", form);
     layer.self_norm = espnet_layer_norm(module, "norm1", form);
@@ -97,7 +103,6 @@ static TransformerLayer declare_layer(const Module *module, const StackForm *for
 
 TextDecoder *espnet_transformer_decoder(const Blueprint *blueprint)
 {
-    section_only(blueprint->arguments, "transformer_decoder_selfattn_layer_type", "selfattn");
     StackForm form = espnet_decoder_form(blueprint->arguments);
     Decoder *decoder = allocate(1, sizeof *decoder);
     decoder->base = (TextDecoder){.teach = teach, .begin = begin, .close = close_decoder};
@@ -112,7 +117,7 @@ TextDecoder *espnet_transformer_decoder(const Blueprint *blueprint)
     stack->layers = allocate(form.layers, sizeof *stack->layers);
     for (int i = 0; i < form.layers; i++) {
         Module layer = module_within(&module, "decoders.%d", i);
-        stack->layers[i] = declare_layer(&layer, &form);
+        stack->layers[i] = declare_layer(&layer, blueprint->arguments, &form, i);
     }
     block_declare(module.set);
     stack->final_norm = espnet_layer_norm(&module, "after_norm", &form);

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/random.h"
-#include "models/espnet/sublayers.h"
+#include "models/espnet/light_convolution.h"
 #include "models/espnet/transformer_variants.h"
 #include "nn/subsampling.h"
 #include "ops/pointwise.h"
@@ -164,7 +164,8 @@ typedef struct EncoderForm {
     PositionForm positions;
     bool weighs_positions;
     bool macaron;
-    int taps; /* of the convolution module; 0 without one */
+    int taps;             /* of the convolution module; 0 without one */
+    const Section *light; /* the arguments, if they put light convolutions in place of attention */
 } EncoderForm;
 
 static void declare_subsampling(Subsampling *s, const Blueprint *blueprint, const Module *module,
@@ -242,7 +243,7 @@ static ConvModule declare_conv_module(const Module *layer, const EncoderForm *fo
     return c;
 }
 
-static ConformerLayer declare_layer(const Module *module, const EncoderForm *form)
+static ConformerLayer declare_layer(const Module *module, const EncoderForm *form, int index)
 {
     const StackForm *sizes = &form->stack;
     ConformerLayer layer = {layer_declare(module->set), .dropout = sizes->dropout};
@@ -251,7 +252,11 @@ static ConformerLayer declare_layer(const Module *module, const EncoderForm *for
         layer.first = espnet_feed_forward(module, "feed_forward_macaron", sizes);
     }
     layer.attention_norm = espnet_layer_norm(module, form->conformer ? "norm_mha" : "norm1", sizes);
-    layer.attention = espnet_heads(module, "self_attn", sizes);
+    if (form->light) {
+        layer.light = espnet_light_convolution(module, form->light, SIDE_ENCODER, sizes, index);
+    } else {
+        layer.attention = espnet_heads(module, "self_attn", sizes);
+    }
     if (form->positions != POSITION_ABSOLUTE) {
         declare_relative_terms(&layer, module, sizes);
     }
@@ -302,7 +307,7 @@ static SpeechEncoder *declare_encoder(const Blueprint *blueprint, const EncoderF
     double last_drop_rate = section_real(arguments, "stochastic_depth_rate", 0, 0, 1);
     for (int i = 0; i < stack->layer_count; i++) {
         Module layer = module_within(&module, "encoders.%d", i);
-        stack->layers[i] = declare_layer(&layer, form);
+        stack->layers[i] = declare_layer(&layer, form, i);
         stack->layers[i].drop_rate = (float)(last_drop_rate * (i + 1) / stack->layer_count);
     }
 
@@ -332,8 +337,13 @@ static AttentionName read_attention(const Section *arguments)
 
 SpeechEncoder *espnet_transformer_encoder(const Blueprint *blueprint)
 {
-    read_attention(blueprint->arguments); /* all of which are plain attention here */
-    return declare_encoder(blueprint, &(EncoderForm){espnet_encoder_form(blueprint->arguments)});
+    EncoderForm form = {espnet_encoder_form(blueprint->arguments)};
+    if (espnet_convolves(blueprint->arguments, SIDE_ENCODER)) {
+        form.light = blueprint->arguments;
+    } else {
+        read_attention(blueprint->arguments); /* all of which are plain attention here */
+    }
+    return declare_encoder(blueprint, &form);
 }
 
 SpeechEncoder *espnet_transformer_voices_encoder(const Blueprint *blueprint, int voices)
@@ -354,7 +364,7 @@ SpeechEncoder *espnet_transformer_voices_encoder(const Blueprint *blueprint, int
         Module layer = i < voices * each
                            ? module_within(&module, "encoders_sd.%d.%d", i / each, i % each)
                            : module_within(&module, "encoders.%d", i - voices * each);
-        stack->layers[i] = declare_layer(&layer, &form);
+        stack->layers[i] = declare_layer(&layer, &form, i);
     }
     block_declare(module.set);
     encoder->final_norm = espnet_layer_norm(&module, "after_norm", &form.stack);
@@ -390,6 +400,10 @@ SpeechEncoder *espnet_conformer_encoder(const Blueprint *blueprint)
                                              ACTIVATION_SELU};
     const Section *arguments = blueprint->arguments;
     EncoderForm form = {espnet_encoder_form(arguments), .conformer = true};
+    if (espnet_convolves(arguments, SIDE_ENCODER)) {
+        section_fail(arguments, "transformer_encoder_selfattn_layer_type",
+                     "names a convolution, which a Conformer takes only in its decoder");
+    }
     form.stack.activation = activations[section_choice(
         arguments, "transformer_encoder_activation_type", 0, "swish|relu|hardtanh|selu")];
     read_positions(&form, arguments);

@@ -41,6 +41,7 @@ void LEVELED(install_additive)(Kernels *kernels);
 void LEVELED(install_logits)(Kernels *kernels);
 void LEVELED(install_update)(Kernels *kernels);
 void LEVELED(install_convolution)(Kernels *kernels);
+void LEVELED(install_dynamic_filter)(Kernels *kernels);
 void LEVELED(install_channels)(Kernels *kernels);
 void LEVELED(install_alignment)(Kernels *kernels);
 void LEVELED(install_covariance)(Kernels *kernels);

@@ -12,6 +12,7 @@ static void install(Kernels *kernels)
     LEVELED(install_spans)(kernels);
     LEVELED(install_additive)(kernels);
     LEVELED(install_convolution)(kernels);
+    LEVELED(install_dynamic_filter)(kernels);
     LEVELED(install_channels)(kernels);
     LEVELED(install_alignment)(kernels);
     LEVELED(install_recurrent)(kernels);
