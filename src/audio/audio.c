@@ -21,6 +21,7 @@ struct AudioReader {
     int64_t position;
     float *block;
     Mixer mixer;
+    bool keeps_channels; /* so nothing is mixed */
     Resampler *resampler;
     Samples ready; /* resampled, and from `handed` on not yet given to the caller */
     size_t handed;
@@ -183,7 +184,7 @@ static bool open_clip(AudioReader *reader, const AudioClip *clip, bool measuring
            (reader->decoder.frames == FRAMES_UNKNOWN || select_stretch(reader, clip, error));
 }
 
-bool audio_measure(const AudioClip *clip, double *seconds, Error *error)
+bool audio_outline(const AudioClip *clip, AudioFacts *facts, Error *error)
 {
     AudioReader *reader = allocate(1, sizeof *reader);
     /* A header is trusted once the clip's last frame is found. */
@@ -191,7 +192,8 @@ bool audio_measure(const AudioClip *clip, double *seconds, Error *error)
               (reader->decoder.scanned ||
                (go_to(reader, reader->end - 1, error) && decode_until(reader, reader->end, error)));
     if (ok) {
-        *seconds = seconds_of(reader, reader->end - reader->first);
+        *facts = (AudioFacts){seconds_of(reader, reader->end - reader->first), reader->decoder.rate,
+                              reader->decoder.channels};
     } else {
         audio_blame(clip, error);
     }
@@ -199,17 +201,30 @@ bool audio_measure(const AudioClip *clip, double *seconds, Error *error)
     return ok;
 }
 
-/* Leaves the clip's next `*count` samples in the block, at the file's rate. */
+bool audio_measure(const AudioClip *clip, double *seconds, Error *error)
+{
+    AudioFacts facts;
+    if (!audio_outline(clip, &facts, error)) {
+        return false;
+    }
+    *seconds = facts.seconds;
+    return true;
+}
+
+/* Leaves the clip's next `*count` frames in the block, at the file's rate. */
 static bool hear_block(AudioReader *reader, int64_t *count, Error *error)
 {
     if (!decode_block(reader, reader->end, count, error)) {
         return false;
     }
-    mixer_mix(&reader->mixer, reader->block, *count);
-    for (int64_t frame = 0; frame < *count; frame++) {
-        if (!isfinite(reader->block[frame])) {
+    int channels = reader->keeps_channels ? reader->decoder.channels : 1;
+    if (!reader->keeps_channels) {
+        mixer_mix(&reader->mixer, reader->block, *count);
+    }
+    for (int64_t i = 0; i < *count * channels; i++) {
+        if (!isfinite(reader->block[i])) {
             return FAIL(error, "the sample at %.3f s is not a finite number",
-                        seconds_of(reader, reader->position - *count + frame));
+                        seconds_of(reader, reader->position - *count + i / channels));
         }
     }
     return true;
@@ -328,6 +343,72 @@ bool audio_load(const AudioClip *clip, int rate, Samples *samples, Error *error)
 {
     AudioReader *reader = audio_open(clip, rate, error);
     bool ok = reader && audio_read(reader, SIZE_MAX, samples, error);
+    audio_close(reader);
+    return ok;
+}
+
+void tracks_free(Tracks *tracks)
+{
+    samples_free(&tracks->samples);
+    *tracks = (Tracks){0};
+}
+
+static bool read_channels(AudioReader *reader, size_t most, Tracks *tracks, Error *error)
+{
+    tracks->channels = reader->keeps_channels ? reader->decoder.channels : 1;
+    tracks->rate = reader->decoder.rate;
+    while (reader->position < reader->end && tracks->samples.count <= most) {
+        int64_t count = 0;
+        if (!hear_block(reader, &count, error)) {
+            return false;
+        }
+        samples_append(&tracks->samples, reader->block, count * tracks->channels);
+    }
+    return true;
+}
+
+/* One channel at a time, so that each has the samples that it would have alone. */
+static bool resample_channels(Tracks *tracks, int rate, Error *error)
+{
+    size_t channels = tracks->channels;
+    size_t frames = tracks->samples.count / channels;
+    AUTO_FREE float *alone = allocate(frames, sizeof *alone);
+    AUTO(samples_free) Samples all = {0};
+    for (size_t channel = 0; channel < channels; channel++) {
+        for (size_t i = 0; i < frames; i++) {
+            alone[i] = tracks->samples.items[i * channels + channel];
+        }
+        AUTO(samples_free) Samples changed = {0};
+        Resampler *resampler = resampler_new(tracks->rate, rate, error);
+        bool ok = resampler && resampler_push(resampler, alone, frames, &changed, error) &&
+                  resampler_finish(resampler, &changed, error);
+        resampler_free(resampler);
+        if (!ok) {
+            return false;
+        }
+        array_reserve(&all, changed.count * channels);
+        all.count = changed.count * channels;
+        for (size_t i = 0; i < changed.count; i++) {
+            all.items[i * channels + channel] = changed.items[i];
+        }
+    }
+    Samples old = tracks->samples;
+    tracks->samples = all;
+    tracks->rate = rate;
+    all = old;
+    return true;
+}
+
+bool audio_load_channels(const AudioClip *clip, int rate, size_t most, Tracks *tracks, Error *error)
+{
+    AudioReader *reader = allocate(1, sizeof *reader);
+    reader->keeps_channels = !clip->one_channel && !clip->averaged;
+    bool ok = open_clip(reader, clip, false, error) && go_to(reader, reader->first, error) &&
+              read_channels(reader, most, tracks, error) &&
+              (!rate || rate == tracks->rate || resample_channels(tracks, rate, error));
+    if (!ok) {
+        audio_blame(clip, error);
+    }
     audio_close(reader);
     return ok;
 }

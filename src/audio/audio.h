@@ -1,4 +1,4 @@
-/* Audio files as mono samples at the rate that a model wants. Safe to use from many threads. */
+/* Audio files as samples at the rate that a model wants. Safe to use from many threads. */
 #pragma once
 
 #include "base/error.h"
@@ -31,6 +31,7 @@ typedef struct AudioClip {
     TarMember member; /* if it has a name, the file is these bytes of the tar at `path` */
     bool one_channel; /* rather than the mean of all */
     int channel;      /* from 0 */
+    bool averaged;    /* the mean was asked for, so it is taken even where all could be heard */
 } AudioClip;
 
 /* The path, or "path:member". The caller frees it. */
@@ -52,6 +53,9 @@ typedef struct AudioFacts {
     uint64_t fingerprint; /* of the samples that are heard, whatever file they lie in */
 } AudioFacts;
 
+/* As audio_measure, with the rate and the channels. The other facts are zero. */
+bool audio_outline(const AudioClip *clip, AudioFacts *facts, Error *error);
+
 /* Finds all that audio_measure does, and damage anywhere in the clip. It gives no notice. */
 bool audio_inspect(const AudioClip *clip, AudioFacts *facts, Error *error);
 
@@ -68,3 +72,18 @@ bool audio_read(AudioReader *reader, size_t count, Samples *samples, Error *erro
 
 /* Appends the whole clip. */
 bool audio_load(const AudioClip *clip, int rate, Samples *samples, Error *error);
+
+/* All zeros is empty. */
+typedef struct Tracks {
+    Samples samples; /* of each moment's channels in turn */
+    int channels;
+    int rate;
+} Tracks;
+
+void tracks_free(Tracks *tracks);
+
+/* Fills empty tracks with every channel of the clip, unless that asks for one or their mean.
+ * A rate of 0 keeps the file's. It stops soon after `most` samples. The caller frees the tracks
+ * even after a failure. */
+bool audio_load_channels(const AudioClip *clip, int rate, size_t most, Tracks *tracks,
+                         Error *error);

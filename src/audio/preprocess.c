@@ -20,7 +20,7 @@ static const StepType *const TYPES[] = {
     &SPEC_AUGMENT_STEP,   &SPEED_STEP,         &VOLUME_STEP,      &BANDPASS_STEP,
     &NOISE_STEP,          &REVERBERATION_STEP, &DELTA_STEP,       &CMVN_STEP,
     &UTTERANCE_CMVN_STEP, &FBANK_STEP,         &SPECTROGRAM_STEP, &STFT_STEP,
-    &ISTFT_STEP,          &STFT_TO_FBANK_STEP,
+    &ISTFT_STEP,          &STFT_TO_FBANK_STEP, &WPE_STEP,         &CHANNEL_SELECTOR_STEP,
 };
 
 typedef struct Step {
@@ -45,8 +45,6 @@ static const StepType *find_type(const char *name, Error *error)
     }
     if (!name) {
         error_set(error, "a step is a mapping with a \"type\"");
-    } else if (string_equal(name, "wpe") || string_equal(name, "channel_selector")) {
-        error_set(error, "%s is for several microphones, which are not supported", name);
     } else {
         error_set(error, "unknown type \"%s\"; the types are %s", name, known.data);
     }
@@ -217,11 +215,44 @@ static bool takes_part(Step step, bool training)
     return step.type->apply && (training || !step.type->training_only);
 }
 
+static bool check_size(const SignalShape *shape, Error *error)
+{
+    return matrix_check_size(shape->rows, MAX(shape->channels, 1) * shape->columns, error);
+}
+
 static bool shape_after(Step step, const StepCall *call, SignalShape *shape, Error *error)
 {
-    return matrix_check_size(shape->rows, shape->columns, error) &&
+    if (shape->channels && step.type->channels == CHANNELS_REFUSED) {
+        return FAIL(error, "it takes one channel; put a channel_selector step before it");
+    }
+    return check_size(shape, error) &&
            (!step.type->shape || step.type->shape(step.settings, call, shape, error)) &&
-           matrix_check_size(shape->rows, shape->columns, error);
+           check_size(shape, error);
+}
+
+static bool apply_step(Step step, StepCall *call, Features *features, Error *error)
+{
+    size_t channels = features->shape.channels;
+    if (!channels || step.type->channels == CHANNELS_TOGETHER) {
+        return step.type->apply(step.settings, call, features, error);
+    }
+    AUTO(features_free) Features all = {0};
+    for (size_t channel = 0; channel < channels; channel++) {
+        AUTO(features_free) Features one = features_channel(features, channel);
+        StepCall own = *call;
+        own.result.channels = 0;
+        if (!step.type->apply(step.settings, &own, &one, error)) {
+            return false;
+        }
+        if (channel == 0) { /* a speed that is drawn decides the length */
+            SignalShape shape = one.shape;
+            shape.channels = channels;
+            all = features_new(shape);
+        }
+        features_set_channel(&all, channel, &one);
+    }
+    features_replace(features, (Features){all.shape, TAKE(all.values)});
+    return true;
 }
 
 bool preprocess_apply(const Preprocess *preprocess, const char *id, bool training, uint64_t key,
@@ -231,12 +262,12 @@ bool preprocess_apply(const Preprocess *preprocess, const char *id, bool trainin
         Step step = preprocess->steps.items[i];
         StepCall call = {.id = id,
                          .longest = true,
+                         .training = training,
                          .random = {.key = random_key(key, RANDOM_PREPROCESS, i)},
                          .result = features->shape};
         if (takes_part(step, training) &&
             !(shape_after(step, &call, &call.result, error) &&
-              step.type->apply(step.settings, &call, features, error) &&
-              features_check_finite(features, error))) {
+              apply_step(step, &call, features, error) && features_check_finite(features, error))) {
             return fail_in_step(preprocess, i, error);
         }
     }
@@ -246,11 +277,12 @@ bool preprocess_apply(const Preprocess *preprocess, const char *id, bool trainin
 bool preprocess_shape(const Preprocess *preprocess, const char *id, PreprocessCase which,
                       SignalShape *shape, Error *error)
 {
-    StepCall call = {.id = id, .longest = which == PREPROCESS_LONGEST_IN_TRAINING};
+    StepCall call = {.id = id,
+                     .longest = which == PREPROCESS_LONGEST_IN_TRAINING,
+                     .training = which != PREPROCESS_EVALUATION};
     for (size_t i = 0; i < preprocess->steps.count; i++) {
         Step step = preprocess->steps.items[i];
-        if (takes_part(step, which != PREPROCESS_EVALUATION) &&
-            !shape_after(step, &call, shape, error)) {
+        if (takes_part(step, call.training) && !shape_after(step, &call, shape, error)) {
             return fail_in_step(preprocess, i, error);
         }
     }

@@ -192,6 +192,12 @@ bool check_print_row(const Utterance *utterance, Error *error)
         return FAIL(error, "%s:%d: --list writes a manifest of audio files, and %s is none",
                     utterance->list, utterance->line, utterance->written);
     }
+    if (row_input_count(utterance) > 1 || row_output_count(utterance) > 1) {
+        return FAIL(error,
+                    "%s:%d: --list writes a manifest, whose rows cannot have several inputs "
+                    "or outputs",
+                    utterance->list, utterance->line);
+    }
     AUTO_FREE char *absolute = path_absolute(utterance->audio.path);
     AudioClip clip = utterance->audio;
     clip.path = absolute;

@@ -145,6 +145,7 @@ static bool choose_channel(const char *request, AudioClip *clip, Error *error)
     }
     clip->one_channel = channel >= 0;
     clip->channel = MAX(channel, 0);
+    clip->averaged = channel == CHANNEL_MEAN;
     return true;
 }
 

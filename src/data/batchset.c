@@ -45,8 +45,9 @@ static size_t size_by_seq(const Group *group, size_t start)
 {
     const BatchRules *rules = group->rules;
     const BatchItem *first = item_at(group, start);
-    int64_t factor = MAX(times_held(first->frames, rules->max_length_in),
-                         times_held(first->tokens, rules->max_length_out));
+    int64_t factor =
+        MAX(times_held(first->frames, rules->max_length_in),
+            times_held(MAX(first->tokens, first->other_tokens), rules->max_length_out));
     return rules->sort == SORT_SHUFFLED ? rules->size : rules->size / (1 + factor);
 }
 

@@ -18,6 +18,7 @@ typedef struct BatchItem {
     int features;
     int tokens; /* the first output's */
     int classes;
+    int other_tokens; /* the most of any further output, which count only by seq */
 } BatchItem;
 
 /* Automatic means the first of the others that has a limit. */

@@ -7,24 +7,29 @@
 #include "base/arena.h"
 #include "base/string_map.h"
 #include "base/strings.h"
+#include "data/data_json.h"
 
 enum { NO_SHARD = -1 };
+
+typedef struct StoredInput {
+    const char *feat; /* these two as features_load takes them */
+    const char *filetype;
+    int frames; /* these three as its shape declares them */
+    int bins;
+    int channels;        /* 0 unless it has three axes */
+    const char *written; /* `feat` as the file gives it */
+} StoredInput;
 
 /* What a row of ESPnet's data.json has in place of a clip. */
 typedef struct StoredRow {
     const char *id;
-    const char *feat; /* these two as features_load takes them */
-    const char *filetype;
-    const char *category; /* or NULL */
-    int frames;           /* these two as its shape declares them */
-    int bins;
-    const int32_t *tokens;
-    int token_count;
-    int classes;     /* 0 in a set that is only to be decoded */
-    int length;      /* of the tokens, as its shape declares */
-    bool lacks_text; /* which is not the same as an empty one */
+    const char *category;      /* or NULL */
+    const StoredInput *inputs; /* one for each encoder */
+    const DataOutput *outputs; /* one for each voice. Their texts are as an Utterance's, or NULL */
+    int input_count;
+    int output_count; /* 0 in a set that is only to be decoded */
     int named_count;
-    const struct TokenNames *named; /* by id, for all rows of its file; a copy of a row has none */
+    const TokenNames *named; /* by id, for all rows of its file; a copy of a row has none */
 } StoredRow;
 
 /* What a row of FunASR's lists may say besides. Each is as written, or NULL. */
@@ -53,7 +58,7 @@ typedef struct Utterance {
     const char *list;     /* the file and line that it came from */
     int line;
     int shard;               /* as the row gives it, or NO_SHARD */
-    const StoredRow *stored; /* if set, the audio's path is its `feat`: see stored.h */
+    const StoredRow *stored; /* if set, the audio's path is its first `feat`: see stored.h */
     const Hints *hints;      /* or NULL */
 } Utterance;
 

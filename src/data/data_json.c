@@ -378,6 +378,9 @@ BatchItem *data_json_batch_items(const DataJson *data)
         DataOutput output = utterance->output_count ? utterance->outputs[0] : (DataOutput){0};
         items[i] = (BatchItem){utterance->id, utterance->category, shape[0],
                                shape[1],      output.length,       output.classes};
+        for (int other = 1; other < utterance->output_count; other++) {
+            items[i].other_tokens = MAX(items[i].other_tokens, utterance->outputs[other].length);
+        }
     }
     return items;
 }

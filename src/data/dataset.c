@@ -31,8 +31,8 @@ Verdict judge_length(const RowRules *rules, double seconds, Error *cause)
 
 Verdict judge_failure(const Utterance *utterance)
 {
-    return path_exists(utterance->audio.path) || row_file_is_there(utterance) ? ROW_UNREADABLE_AUDIO
-                                                                              : ROW_MISSING_AUDIO;
+    bool exists = row_input_count(utterance) == 1 && path_exists(utterance->audio.path);
+    return exists || row_file_is_there(utterance) ? ROW_UNREADABLE_AUDIO : ROW_MISSING_AUDIO;
 }
 
 bool durations_agree(double declared, double real, Error *cause)
@@ -45,10 +45,8 @@ bool durations_agree(double declared, double real, Error *cause)
 
 /* What is known of a row's audio. */
 typedef struct Hearing {
-    bool opened;
-    AudioFacts facts; /* only the seconds, unless it was decoded */
-    SignalShape held; /* of stored features */
-    char *problem;    /* why it could not be read */
+    InputFacts *inputs; /* NULL unless it was opened */
+    char *problem;      /* why it could not be read */
 } Hearing;
 
 typedef struct Group {
@@ -67,19 +65,15 @@ typedef struct Judging {
 
 static Hearing hear(const Judging *judging, const Utterance *utterance)
 {
-    Hearing hearing = {.opened = true};
-    Error error;
-    bool ok;
-    if (!row_has_clip(utterance)) {
-        ok = stored_inspect(judging->files, utterance->stored, &hearing.facts, &hearing.held,
-                            &error);
-    } else if (judging->rules->decode) {
-        ok = audio_inspect(&utterance->audio, &hearing.facts, &error);
-    } else {
-        ok = audio_measure(&utterance->audio, &hearing.facts.seconds, &error);
-    }
-    if (!ok) {
-        hearing.problem = string_copy(error.message);
+    const RowRules *rules = judging->rules;
+    int count = row_input_count(utterance);
+    Hearing hearing = {allocate(count, sizeof *hearing.inputs)};
+    for (int i = 0; i < count && !hearing.problem; i++) {
+        Error error;
+        if (!row_inspect(judging->files, utterance, i, rules->decode, &hearing.inputs[i], &error)) {
+            hearing.problem = string_copy(error.message);
+        }
+        hearing.inputs[i].audio.cancels &= !rules->hears_channels || utterance->audio.averaged;
     }
     return hearing;
 }
@@ -106,7 +100,8 @@ static bool trusts_durations(const RowRules *rules)
 static bool is_trusted(const Judging *judging, const Utterance *utterance)
 {
     Error unused;
-    return trusts_durations(judging->rules) && utterance->seconds > 0 &&
+    bool counts_channels = judging->rules->hears_channels && row_has_clip(utterance);
+    return trusts_durations(judging->rules) && !counts_channels && utterance->seconds > 0 &&
            judge_length(judging->rules, utterance->seconds, &unused) == ROW_USABLE &&
            (judging->files_exist || row_file_is_there(utterance));
 }
@@ -134,7 +129,8 @@ static Verdict judge(Judging *judging, Utterance *utterance, const Hearing *hear
         error_set(cause, "%s", hearing->problem);
         return judge_failure(utterance);
     }
-    utterance->seconds = hearing->opened ? hearing->facts.seconds : utterance->seconds;
+    judging->admission.inputs = hearing->inputs;
+    utterance->seconds = hearing->inputs ? hearing->inputs->audio.seconds : utterance->seconds;
     Verdict verdict = judge_length(rules, utterance->seconds, cause);
     if (verdict == ROW_USABLE && rules->heeds_hints && utterance->hints &&
         utterance->hints->fault) {
@@ -196,16 +192,16 @@ static void settle_row(Judging *judging, Utterance utterance, Hearing hearing)
     double declared = utterance.seconds;
     Error cause;
     Verdict verdict = judge(judging, &utterance, &hearing, &cause);
-    if (verdict == ROW_TOO_MANY_TOKENS && !hearing.opened) {
+    if (verdict == ROW_TOO_MANY_TOKENS && !hearing.inputs) {
         hearing = hear(judging, &utterance);
         verdict = judge(judging, &utterance, &hearing, &cause);
     }
     note_gap(dataset, &utterance, declared);
     if (rules->observe) {
-        const AudioFacts *facts = rules->decode && !hearing.problem ? &hearing.facts : NULL;
-        rules->observe(
-            rules->observer, &utterance,
-            &(Judgement){verdict, declared, facts, judging->admission.unknown.data, &hearing.held});
+        const AudioFacts *facts = rules->decode && !hearing.problem ? &hearing.inputs->audio : NULL;
+        rules->observe(rules->observer, &utterance,
+                       &(Judgement){verdict, declared, facts, judging->admission.unknown.data,
+                                    hearing.inputs});
     }
     if (verdict == ROW_USABLE) {
         dataset->checksum = checksum_row(dataset->checksum, &utterance, rules->heeds_hints);
@@ -217,6 +213,7 @@ static void settle_row(Judging *judging, Utterance utterance, Hearing hearing)
                                 utterance.seconds});
     }
     tally_add(&dataset->tally, verdict, utterance.seconds);
+    free(hearing.inputs);
     free(hearing.problem);
 }
 

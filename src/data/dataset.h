@@ -25,6 +25,7 @@ typedef struct Admission {
     /* The clips were decoded and will not be loaded again, so this is the last word. Otherwise a
      * row may get the benefit of the doubt. */
     bool final;
+    const struct InputFacts *inputs; /* one for each of the row's, or NULL if it was not opened */
     WordCache words;
     BpeWatch watch;
     StringMap languages; /* for the tokens of their names */
@@ -37,10 +38,10 @@ void admission_free(Admission *admission);
 /* What was learned of a row. */
 typedef struct Judgement {
     Verdict verdict;
-    double declared;                /* the seconds that the list gave, or 0 */
-    const AudioFacts *facts;        /* NULL unless the clip was decoded */
-    const char *unknown;            /* the characters that the model lacks; may be empty */
-    const struct SignalShape *held; /* of stored features, along with the facts */
+    double declared;                 /* the seconds that the list gave, or 0 */
+    const AudioFacts *facts;         /* NULL unless the clip was decoded */
+    const char *unknown;             /* the characters that the model lacks; may be empty */
+    const struct InputFacts *inputs; /* one for each of the row's, along with the facts */
 } Judgement;
 
 typedef struct RowRules {
@@ -49,9 +50,10 @@ typedef struct RowRules {
     bool training;
     double shortest; /* seconds */
     double longest;
-    bool decode;      /* every clip, from end to end */
-    int workers;      /* threads that open audio */
-    bool heeds_hints; /* they count in the checksum, and a fault in them makes the row bad */
+    bool decode;         /* every clip, from end to end */
+    int workers;         /* threads that open audio */
+    bool heeds_hints;    /* they count in the checksum, and a fault in them makes the row bad */
+    bool hears_channels; /* so every clip is opened to count them, and none is averaged unasked */
 
     /* Optional. The model's say, asked last; anything but ROW_USABLE comes with a cause. */
     Verdict (*admit)(void *model, const Utterance *utterance, Admission *admission, Error *cause);

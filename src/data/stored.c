@@ -1,28 +1,57 @@
 #include "data/stored.h"
 
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "formats/checksum.h"
 
+int row_input_count(const Utterance *utterance)
+{
+    return utterance->stored ? utterance->stored->input_count : 1;
+}
+
+int row_output_count(const Utterance *utterance)
+{
+    return utterance->stored ? utterance->stored->output_count : 1;
+}
+
+const char *row_text(const Utterance *utterance, int output)
+{
+    if (output >= row_output_count(utterance)) {
+        return NULL;
+    }
+    return utterance->stored ? utterance->stored->outputs[output].text : utterance->text;
+}
+
+static bool is_clip(const Utterance *utterance, int input)
+{
+    return !utterance->stored || string_equal(utterance->stored->inputs[input].filetype, "sound");
+}
+
 bool row_has_clip(const Utterance *utterance)
 {
-    return !utterance->stored || string_equal(utterance->stored->filetype, "sound");
+    return is_clip(utterance, 0);
+}
+
+bool row_input_has_features(const Utterance *utterance, int input)
+{
+    return utterance->stored && !filetype_is_sound(utterance->stored->inputs[input].filetype);
 }
 
 bool row_has_features(const Utterance *utterance)
 {
-    return utterance->stored && !filetype_is_sound(utterance->stored->filetype);
+    return row_input_has_features(utterance, 0);
 }
 
-bool row_file_is_there(const Utterance *utterance)
+static bool input_is_there(const Utterance *utterance, int input)
 {
-    const char *path = utterance->audio.path;
+    const char *path = input ? utterance->stored->inputs[input].feat : utterance->audio.path;
     if (access(path, R_OK) == 0) {
         return true;
     }
     /* A key, an offset or a range follows the file's name. */
-    for (const char *end = path; !row_has_clip(utterance) && (end = strpbrk(end, ":[")); end++) {
+    for (const char *end = path; !is_clip(utterance, input) && (end = strpbrk(end, ":[")); end++) {
         AUTO_FREE char *file = string_slice(path, end - path);
         if (access(file, R_OK) == 0) {
             return true;
@@ -31,23 +60,35 @@ bool row_file_is_there(const Utterance *utterance)
     return false;
 }
 
+bool row_file_is_there(const Utterance *utterance)
+{
+    for (int input = 0; input < row_input_count(utterance); input++) {
+        if (!input_is_there(utterance, input)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void row_blame_input(const Utterance *utterance, int input, Error *error)
+{
+    if (input == 0) {
+        audio_blame(&utterance->audio, error);
+    } else {
+        error_prefix(error, "%s", utterance->stored->inputs[input].feat);
+    }
+}
+
 double stored_seconds(SignalShape shape)
 {
     return (double)shape.rows / (shape.rate ? shape.rate : STORED_FRAMES_A_SECOND);
 }
 
-bool stored_inspect(FeatureFiles *files, const StoredRow *row, AudioFacts *facts,
-                    SignalShape *shape, Error *error)
+static bool inspect_features(FeatureFiles *files, const StoredInput *input, InputFacts *facts,
+                             Error *error)
 {
-    if (filetype_is_sound(row->filetype)) {
-        AudioClip clip = {0};
-        AUTO_FREE char *path =
-            feature_files_find_sound(files, row->feat, row->filetype, &clip.member, error);
-        clip.path = path;
-        return path && audio_inspect(&clip, facts, error);
-    }
     AUTO(features_free) Features features = {0};
-    if (!features_load(files, row->feat, row->filetype, &features, error)) {
+    if (!features_load(files, input->feat, input->filetype, &features, error)) {
         return false;
     }
     /* One checksum alone would find chance copies in a large corpus. */
@@ -55,33 +96,102 @@ bool stored_inspect(FeatureFiles *files, const StoredRow *row, AudioFacts *facts
     size_t half = count / 2;
     uint64_t first = checksum_bytes(0, features.values, half * sizeof(float));
     uint64_t second = checksum_bytes(0, features.values + half, (count - half) * sizeof(float));
-    *shape = features.shape;
-    *facts = (AudioFacts){stored_seconds(*shape), .fingerprint = first << 32 | second};
+    facts->shape = features.shape;
+    facts->audio =
+        (AudioFacts){stored_seconds(features.shape), .fingerprint = first << 32 | second};
     return true;
+}
+
+bool row_inspect(FeatureFiles *files, const Utterance *utterance, int input, bool decode,
+                 InputFacts *facts, Error *error)
+{
+    const StoredInput *stored = utterance->stored ? &utterance->stored->inputs[input] : NULL;
+    if (stored && !filetype_is_sound(stored->filetype)) {
+        return inspect_features(files, stored, facts, error);
+    }
+    AudioClip clip = utterance->audio;
+    AUTO_FREE char *path = NULL;
+    if (stored) {
+        clip.path = path =
+            feature_files_find_sound(files, stored->feat, stored->filetype, &clip.member, error);
+    }
+    AudioFacts *audio = &facts->audio;
+    bool whole = decode || !is_clip(utterance, input);
+    if (!clip.path || !(whole ? audio_inspect : audio_outline)(&clip, audio, error)) {
+        return false;
+    }
+    facts->shape =
+        (SignalShape){(size_t)llround(audio->seconds * audio->rate), 1, .rate = audio->rate,
+                      .channels = audio->channels > 1 ? audio->channels : 0};
+    return true;
+}
+
+DataOutput *stored_keep_tokens(Corpus *corpus, const DataOutput *outputs, int count)
+{
+    DataOutput *kept = count ? arena_copy(&corpus->strings, outputs, count * sizeof *kept) : NULL;
+    for (int i = 0; i < count; i++) {
+        size_t bytes = outputs[i].token_count * sizeof *outputs[i].tokens;
+        kept[i].tokens = bytes ? arena_copy(&corpus->strings, outputs[i].tokens, bytes) : NULL;
+    }
+    return kept;
 }
 
 StoredRow *stored_keep(Corpus *corpus, const StoredRow *row)
 {
-    StoredRow copy = *row;
-    copy.id = corpus_keep_text(corpus, row->id);
-    copy.feat = corpus_keep_text(corpus, row->feat);
-    copy.filetype = corpus_keep_label(corpus, row->filetype);
-    copy.category = corpus_keep_label(corpus, row->category);
-    copy.named = NULL;
-    copy.named_count = 0;
-    size_t bytes = row->token_count * sizeof *row->tokens;
-    copy.tokens = bytes ? arena_copy(&corpus->strings, row->tokens, bytes) : NULL;
+    StoredInput *inputs =
+        arena_copy(&corpus->strings, row->inputs, row->input_count * sizeof *inputs);
+    for (int i = 0; i < row->input_count; i++) {
+        inputs[i].feat = corpus_keep_text(corpus, inputs[i].feat);
+        inputs[i].written = corpus_keep_text(corpus, inputs[i].written);
+        inputs[i].filetype = corpus_keep_label(corpus, inputs[i].filetype);
+    }
+    DataOutput *outputs = stored_keep_tokens(corpus, row->outputs, row->output_count);
+    for (int i = 0; i < row->output_count; i++) {
+        outputs[i].text = outputs[i].text ? corpus_keep_text(corpus, outputs[i].text) : NULL;
+    }
+    StoredRow copy = {.id = corpus_keep_text(corpus, row->id),
+                      .category = corpus_keep_label(corpus, row->category),
+                      .inputs = inputs,
+                      .outputs = outputs,
+                      .input_count = row->input_count,
+                      .output_count = row->output_count};
     return arena_copy(&corpus->strings, &copy, sizeof copy);
 }
 
+static uint32_t checksum_text(uint32_t checksum, const char *text)
+{
+    return checksum_bytes(checksum, text ? text : "", text ? strlen(text) + 1 : 1);
+}
+
+static uint32_t checksum_output(uint32_t checksum, const DataOutput *output)
+{
+    int sizes[] = {output->token_count, output->classes, output->length};
+    checksum = checksum_bytes(checksum, sizes, sizeof sizes);
+    size_t bytes = output->token_count * sizeof *output->tokens;
+    return bytes ? checksum_bytes(checksum, output->tokens, bytes) : checksum;
+}
+
+static uint32_t checksum_shape(uint32_t checksum, const StoredInput *input)
+{
+    int sizes[] = {input->frames, input->bins, input->channels};
+    return checksum_bytes(checksum, sizes, (input->channels ? 3 : 2) * sizeof *sizes);
+}
+
+/* The first input's path and the first output's text are the utterance's own. */
 uint32_t stored_checksum(uint32_t checksum, const StoredRow *row)
 {
-    const char *texts[] = {row->id, row->filetype, row->category ? row->category : ""};
-    for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        checksum = checksum_bytes(checksum, texts[i], strlen(texts[i]) + 1);
+    checksum = checksum_text(checksum, row->id);
+    checksum = checksum_text(checksum, row->inputs->filetype);
+    checksum = checksum_text(checksum, row->category);
+    checksum = checksum_shape(checksum, row->inputs);
+    checksum = checksum_output(checksum, row->output_count ? row->outputs : &(DataOutput){0});
+    for (int i = 1; i < row->input_count; i++) {
+        checksum = checksum_text(checksum, row->inputs[i].written);
+        checksum = checksum_text(checksum, row->inputs[i].filetype);
+        checksum = checksum_shape(checksum, &row->inputs[i]);
     }
-    int sizes[] = {row->frames, row->bins, row->token_count, row->classes, row->length};
-    checksum = checksum_bytes(checksum, sizes, sizeof sizes);
-    size_t bytes = row->token_count * sizeof *row->tokens;
-    return bytes ? checksum_bytes(checksum, row->tokens, bytes) : checksum;
+    for (int i = 1; i < row->output_count; i++) {
+        checksum = checksum_output(checksum_text(checksum, row->outputs[i].text), &row->outputs[i]);
+    }
+    return checksum;
 }

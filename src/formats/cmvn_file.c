@@ -18,6 +18,9 @@ struct CmvnFile {
 
 static bool find_moments(const StoredMatrix *sums, StoredMatrix *moments, Error *error)
 {
+    if (!matrix_check_plain(sums, error)) {
+        return false;
+    }
     if (sums->rows != 2 || sums->columns < 2) {
         return FAIL(error, "statistics have 2 rows and a last column for the count, not %zu by %zu",
                     sums->rows, sums->columns);

@@ -10,7 +10,7 @@
 typedef int64_t Handle;
 
 enum { DEFAULT = 0, READ_ONLY = 0, INNERMOST_FIRST = 0, MOST_AXES = 32 };
-enum { CLASS_INTEGER = 0, CLASS_FLOAT = 1, CLASS_OPAQUE = 5 };
+enum { CLASS_INTEGER = 0, CLASS_FLOAT = 1, CLASS_OPAQUE = 5, CLASS_COMPOUND = 6 };
 
 typedef struct Fault {
     Handle class, major, minor;
@@ -35,6 +35,9 @@ static struct {
     int (*H5Dread)(Handle dataset, Handle type, Handle to, Handle from, Handle how, void *values);
     int (*H5Sget_simple_extent_dims)(Handle space, uint64_t *sizes, uint64_t *limits);
     int (*H5Tget_class)(Handle type);
+    int (*H5Tget_member_index)(Handle type, const char *name);
+    Handle (*H5Tcreate)(int class, size_t size);
+    int (*H5Tinsert)(Handle type, const char *name, size_t offset, Handle member);
     int (*H5Idec_ref)(Handle handle);
     const Handle *H5T_NATIVE_DOUBLE_g;
     bool loaded;
@@ -66,6 +69,7 @@ static bool load(Error *error)
                      FIND(H5Dget_space) && FIND(H5Dget_type) && FIND(H5Dget_offset) &&
                      FIND(H5Dget_storage_size) && FIND(H5Dread) &&
                      FIND(H5Sget_simple_extent_dims) && FIND(H5Tget_class) && FIND(H5Idec_ref) &&
+                     FIND(H5Tget_member_index) && FIND(H5Tcreate) && FIND(H5Tinsert) &&
                      FIND(H5T_NATIVE_DOUBLE_g) &&
                      library.H5get_libversion(&version[0], &version[1], &version[2]) >= 0 &&
                      (version[0] > 1 || version[1] >= 10) && library.H5open() >= 0;
@@ -165,24 +169,43 @@ static bool visit_dataset(Hdf5Files *files, const char *path, const char *key, D
     return ok;
 }
 
+/* h5py stores a complex number as a pair of "r" and "i". Gives the type of such a pair of doubles,
+ * or -1 if the dataset holds something else. */
+static Handle complex_type(Handle dataset)
+{
+    AUTO(release) Handle stored = library.H5Dget_type(dataset);
+    if (library.H5Tget_member_index(stored, "r") < 0 ||
+        library.H5Tget_member_index(stored, "i") < 0) {
+        library.H5Eclear2(DEFAULT);
+        return -1;
+    }
+    Handle pair = library.H5Tcreate(CLASS_COMPOUND, 2 * sizeof(double));
+    library.H5Tinsert(pair, "r", 0, *library.H5T_NATIVE_DOUBLE_g);
+    library.H5Tinsert(pair, "i", sizeof(double), *library.H5T_NATIVE_DOUBLE_g);
+    return pair;
+}
+
 static bool read_matrix(Handle dataset, int class, void *result, Error *error)
 {
-    if (class != CLASS_INTEGER && class != CLASS_FLOAT) {
-        return FAIL(error, "its elements are not real or whole numbers%s",
+    StoredMatrix *matrix = result;
+    AUTO(release) Handle pair = class == CLASS_COMPOUND ? complex_type(dataset) : -1;
+    matrix->is_complex = pair >= 0;
+    if (class != CLASS_INTEGER && class != CLASS_FLOAT && !matrix->is_complex) {
+        return FAIL(error, "its elements are not real, whole or complex numbers%s",
                     class == CLASS_OPAQUE ? "; is the filetype sound.hdf5?" : "");
     }
     AUTO(release) Handle space = library.H5Dget_space(dataset);
     uint64_t sizes[MOST_AXES] = {0};
-    if (!matrix_check_axes(library.H5Sget_simple_extent_dims(space, sizes, NULL), sizes, error)) {
+    int axes = library.H5Sget_simple_extent_dims(space, sizes, NULL);
+    if (!matrix_set_axes(matrix, axes, sizes, error)) {
         return false;
     }
     if (library.H5Dget_storage_size(dataset) == 0) {
         return FAIL(error, "the dataset was never written");
     }
-    StoredMatrix *matrix = result;
-    *matrix = matrix_new(sizes[0], sizes[1]);
-    if (library.H5Dread(dataset, *library.H5T_NATIVE_DOUBLE_g, DEFAULT, DEFAULT, DEFAULT,
-                        matrix->values) < 0) {
+    matrix->values = allocate(matrix_numbers(matrix), sizeof *matrix->values);
+    Handle type = matrix->is_complex ? pair : *library.H5T_NATIVE_DOUBLE_g;
+    if (library.H5Dread(dataset, type, DEFAULT, DEFAULT, DEFAULT, matrix->values) < 0) {
         explain("damaged, or compressed in a way that libhdf5 lacks", error);
         return false;
     }

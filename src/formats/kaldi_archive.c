@@ -81,6 +81,9 @@ static bool keep_ranges(StoredMatrix *matrix, const char *ranges, Error *error)
     char *rest = copy;
     Range rows;
     Range columns;
+    if (!matrix_check_plain(matrix, error)) {
+        return FAIL_WITHIN(error, "[%s]", ranges);
+    }
     if (!parse_range(strsep(&rest, ","), matrix->rows, OVERSHOOT_ROWS, &rows) ||
         !parse_range(rest, matrix->columns, 0, &columns)) {
         return FAIL(error, "[%s] is no range within a matrix of %zu by %zu", ranges, matrix->rows,

@@ -16,16 +16,28 @@ bool matrix_check_size(uint64_t rows, uint64_t columns, Error *error)
     return true;
 }
 
-bool matrix_check_axes(int count, uint64_t sizes[2], Error *error)
+bool matrix_set_axes(StoredMatrix *matrix, int count, const uint64_t *sizes, Error *error)
 {
-    if (count < 1 || count > 2) {
-        return FAIL(error, "the array has %d axes; only a vector or one channel's matrix is read",
-                    count);
+    if (count < 1 || count > 3) {
+        return FAIL(error, "the array has %d axes, and not from 1 to 3", count);
     }
-    if (count == 1) {
-        sizes[1] = 1;
-    }
-    return matrix_check_size(sizes[0], sizes[1], error);
+    matrix->rows = sizes[0];
+    matrix->channels = count == 3 ? sizes[1] : 0;
+    matrix->columns = count > 1 ? sizes[count - 1] : 1;
+    return matrix_check_size(matrix->rows, matrix->columns, error) &&
+           (count < 3 || matrix_check_size(matrix->rows * matrix->columns, sizes[1], error));
+}
+
+size_t matrix_numbers(const StoredMatrix *matrix)
+{
+    return matrix->rows * MAX(matrix->channels, 1) * matrix->columns * (matrix->is_complex ? 2 : 1);
+}
+
+bool matrix_check_plain(const StoredMatrix *matrix, Error *error)
+{
+    return (!matrix->channels && !matrix->is_complex) ||
+           FAIL(error, "the array has %s, where a real matrix is needed",
+                matrix->channels ? "3 axes" : "complex numbers");
 }
 
 StoredMatrix matrix_new(size_t rows, size_t columns)

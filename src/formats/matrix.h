@@ -14,14 +14,20 @@ typedef struct StoredMatrix {
     size_t rows;
     size_t columns;
     double *values;
+    size_t channels; /* if above 0, an array of three axes: [rows, channels, columns] */
+    bool is_complex; /* each element is two numbers: its real part and its imaginary one */
 } StoredMatrix;
 
 /* Whether a size that a file declares is neither empty nor beyond the limit. */
 bool matrix_check_size(uint64_t rows, uint64_t columns, Error *error);
 
-/* The same for an array's `count` axes, of which `sizes` holds the first two. A vector's second
- * size is set to 1. */
-bool matrix_check_axes(int count, uint64_t sizes[2], Error *error);
+/* The same for an array's `count` axes, of which `sizes` holds the first three. It sets the sizes
+ * of a matrix that has no values yet. */
+bool matrix_set_axes(StoredMatrix *matrix, int count, const uint64_t *sizes, Error *error);
+size_t matrix_numbers(const StoredMatrix *matrix);
+
+/* Fails for channels or complex numbers, which only an utterance's input may have. */
+bool matrix_check_plain(const StoredMatrix *matrix, Error *error);
 
 /* Of zeros, for a size that has been checked. */
 StoredMatrix matrix_new(size_t rows, size_t columns);

@@ -15,10 +15,10 @@ static const size_t MOST_BYTES = (size_t)MATRIX_MOST_NUMBERS * sizeof(double) + 
 
 typedef struct Layout {
     char kind; /* f, i or u */
-    int width; /* bytes */
+    int width; /* bytes of a number, or of each part of a complex one */
     bool big_endian;
     bool by_columns;
-    uint64_t sizes[2];
+    StoredMatrix sizes;
 } Layout;
 
 /* The header is a Python dictionary. This gives what follows a key in it, or "". */
@@ -34,29 +34,31 @@ static const char *value_of(const char *header, const char *quoted_key)
 
 static bool read_type(const char *text, Layout *layout, Error *error)
 {
-    static const char *const TYPES[] = {"f2'", "f4'", "f8'", "i1'", "i2'", "i4'",
-                                        "i8'", "u1'", "u2'", "u4'", "u8'"};
+    static const char *const TYPES[] = {"f2'", "f4'", "f8'", "i1'", "i2'", "i4'", "i8'",
+                                        "u1'", "u2'", "u4'", "u8'", "c8'", "c16'"};
     bool ordered = text[0] == '\'' && text[1] && strchr("<>|", text[1]);
     for (size_t i = 0; ordered && i < COUNT_OF(TYPES); i++) {
         if (string_starts_with(text + 2, TYPES[i])) {
             layout->big_endian = text[1] == '>';
-            layout->kind = text[2];
-            layout->width = text[3] - '0';
+            bool is_complex = layout->sizes.is_complex = text[2] == 'c';
+            layout->kind = is_complex ? 'f' : text[2];
+            layout->width = (int)strtol(text + 3, NULL, 10) / (is_complex ? 2 : 1);
             return true;
         }
     }
-    return FAIL(error, "its elements are of type %.*s, not real or whole numbers",
+    return FAIL(error, "its elements are of type %.*s, not real, whole or complex numbers",
                 (int)MIN(strcspn(text, ","), 20), text);
 }
 
 static bool read_sizes(const char *text, Layout *layout, Error *error)
 {
     int count = 0;
+    uint64_t sizes[3] = {0};
     for (text++; *text >= '0' && *text <= '9'; count++) {
         char *end;
         uint64_t size = strtoull(text, &end, 10);
-        if (count < 2) {
-            layout->sizes[count] = size;
+        if (count < (int)COUNT_OF(sizes)) {
+            sizes[count] = size;
         }
         /* Python 2 wrote an L after a long integer. */
         text = end + strspn(end, "L, ");
@@ -64,7 +66,7 @@ static bool read_sizes(const char *text, Layout *layout, Error *error)
     if (*text != ')') {
         return FAIL(error, "the shape in its header is damaged");
     }
-    return matrix_check_axes(count, layout->sizes, error);
+    return matrix_set_axes(&layout->sizes, count, sizes, error);
 }
 
 static bool read_header(const Buffer *file, Layout *layout, size_t *end, Error *error)
@@ -111,6 +113,25 @@ static double number_at(const Layout *layout, const char *bytes)
     return narrow;
 }
 
+static void read_numbers(const Layout *layout, const char *bytes, double *values)
+{
+    size_t rows = layout->sizes.rows;
+    size_t channels = MAX(layout->sizes.channels, 1);
+    size_t columns = layout->sizes.columns;
+    size_t parts = layout->sizes.is_complex ? 2 : 1;
+    for (size_t line = 0; line < rows * channels; line++) {
+        size_t first =
+            layout->by_columns ? line % channels * rows + line / channels : line * columns;
+        size_t stride = layout->by_columns ? rows * channels : 1;
+        for (size_t column = 0; column < columns; column++) {
+            const char *element = bytes + (first + column * stride) * parts * layout->width;
+            for (size_t part = 0; part < parts; part++) {
+                *values++ = number_at(layout, element + part * layout->width);
+            }
+        }
+    }
+}
+
 static bool parse(const Buffer *file, StoredMatrix *matrix, Error *error)
 {
     Layout layout = {0};
@@ -118,22 +139,17 @@ static bool parse(const Buffer *file, StoredMatrix *matrix, Error *error)
     if (!read_header(file, &layout, &start, error)) {
         return false;
     }
-    size_t rows = layout.sizes[0];
-    size_t columns = layout.sizes[1];
-    size_t needed = rows * columns * layout.width;
+    size_t rows = layout.sizes.rows;
+    size_t numbers = matrix_numbers(&layout.sizes);
+    size_t needed = numbers * layout.width;
     if (needed != file->length - start) {
         return FAIL(error, "%s: %zu by %zu numbers take %zu bytes, and %zu follow offset %zu",
-                    needed > file->length - start ? "cut short" : "damaged", rows, columns, needed,
-                    file->length - start, start);
+                    needed > file->length - start ? "cut short" : "damaged", rows, numbers / rows,
+                    needed, file->length - start, start);
     }
-    *matrix = matrix_new(rows, columns);
-    for (size_t row = 0; row < rows; row++) {
-        for (size_t column = 0; column < columns; column++) {
-            size_t place = layout.by_columns ? column * rows + row : row * columns + column;
-            matrix->values[row * columns + column] =
-                number_at(&layout, file->data + start + place * layout.width);
-        }
-    }
+    *matrix = layout.sizes;
+    matrix->values = allocate(numbers, sizeof *matrix->values);
+    read_numbers(&layout, file->data + start, matrix->values);
     return true;
 }
 

@@ -1,4 +1,4 @@
-/* NumPy's arrays of real or whole numbers, with one or two axes. Errors do not name the path. */
+/* NumPy's arrays of numbers, with one to three axes. Errors do not name the path. */
 #pragma once
 
 #include "formats/matrix.h"

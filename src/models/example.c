@@ -59,16 +59,32 @@ static bool try_other_speed(const Model *model, const Samples *samples, ExampleR
 
 bool example_is_fetched(const Model *model, const Utterance *utterance)
 {
-    return utterance->stored && model->family->fetch;
+    return model->family->fetch && (utterance->stored || model->hears_channels);
 }
 
-bool example_check_kind(const Model *model, const Utterance *utterance, Error *error)
+bool example_check_kind(const Model *model, const Utterance *utterance, bool training, Error *error)
 {
-    return row_has_clip(utterance) || example_is_fetched(model, utterance) ||
+    int inputs = row_input_count(utterance);
+    int outputs = row_output_count(utterance);
+    if (outputs > MAX_VOICES) {
+        return FAIL(error, "it has %d outputs, and the limit is %d voices", outputs, MAX_VOICES);
+    }
+    if (example_is_fetched(model, utterance)) {
+        return true;
+    }
+    if (inputs > 1) {
+        return FAIL(error, "it has %d inputs, and a %s model hears one", inputs,
+                    model->family->name);
+    }
+    if (outputs > 1 && training) {
+        return FAIL(error, "it has %d outputs, and a %s model learns one", outputs,
+                    model->family->name);
+    }
+    return row_has_clip(utterance) ||
            FAIL(error,
                 "a %s model takes audio files, and not ESPnet's filetype %s; give the Kaldi "
                 "folder with wav.scp that the data.json was made from",
-                model->family->name, utterance->stored->filetype);
+                model->family->name, utterance->stored->inputs->filetype);
 }
 
 static bool fetch(const Model *model, ExampleRecipe recipe, size_t most, Example *example,
@@ -96,7 +112,7 @@ static bool fill(const Model *model, ExampleRecipe recipe, Example *example, Err
     if (example_is_fetched(model, example->utterance)) {
         return fetch(model, recipe, most, example, error);
     }
-    if (!example_check_kind(model, example->utterance, error) ||
+    if (!example_check_kind(model, example->utterance, false, error) ||
         !example_read(model, &example->utterance->audio, most, &samples, error)) {
         return false;
     }

@@ -50,8 +50,10 @@ bool example_read(const struct Model *model, const AudioClip *clip, size_t most,
 
 /* Whether the family reads the row itself, and so its speed is never changed here. */
 bool example_is_fetched(const struct Model *model, const Utterance *utterance);
-/* Fails for stored features, or sound within an archive, unless the family reads those. */
-bool example_check_kind(const struct Model *model, const Utterance *utterance, Error *error);
+/* Fails for stored features, sound within an archive, several inputs, or in a training set several
+ * outputs, unless the family reads those. */
+bool example_check_kind(const struct Model *model, const Utterance *utterance, bool training,
+                        Error *error);
 
 /* The factor by which speed perturbation tries to play the example with this key. */
 double example_speed(uint64_t key);

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/path.h"
+#include "data/stored.h"
 #include "formats/checksum.h"
 #include "formats/mindspeed.h"
 #include "models/changes.h"
@@ -268,7 +269,7 @@ bool model_checksum(const Model *model, uint32_t *checksum, Error *error)
 static Verdict admit(void *context, const Utterance *utterance, Admission *admission, Error *cause)
 {
     Model *model = context;
-    return example_check_kind(model, utterance, cause)
+    return example_check_kind(model, utterance, admission->training, cause)
                ? model->family->admit(model, utterance, admission, cause)
                : ROW_UNREADABLE_AUDIO;
 }
@@ -281,6 +282,7 @@ RowRules model_row_rules(Model *model, const Settings *settings, bool training)
         .longest = settings->maxdur > 0 ? settings->maxdur : INFINITY,
         .workers = (int)settings->workers,
         .heeds_hints = model && model->heeds_hints,
+        .hears_channels = model && model->hears_channels,
         .admit = model ? admit : NULL,
         .model = model,
         .reading = settings->reading,
@@ -305,7 +307,7 @@ bool model_read_dataset(Model *model, const Settings *settings, char *const *lis
 char *model_reference(const Model *model, const Utterance *utterance)
 {
     char *spelled = model->family->reference ? model->family->reference(model, utterance) : NULL;
-    bool lacks_text = utterance->stored && utterance->stored->lacks_text;
+    bool lacks_text = !row_text(utterance, 0);
     return spelled || lacks_text ? spelled : string_copy(utterance->text);
 }
 

@@ -46,7 +46,7 @@ bool piece_load(const Model *model, double pause, Piece *piece, Error *error)
 {
     size_t most = model->window_samples;
     Samples *samples = &piece->samples;
-    if (!example_check_kind(model, piece->utterance, error)) {
+    if (!example_check_kind(model, piece->utterance, true, error)) {
         return false;
     }
     /* The pause must not cost the row, nor be blamed on it. */

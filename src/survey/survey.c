@@ -91,12 +91,45 @@ static void look_for_copy(SetSurvey *survey, size_t row, uint64_t fingerprint)
     }
 }
 
-static bool shapes_agree(const StoredRow *row, SignalShape held, Error *cause)
+static bool shapes_agree(const StoredInput *input, SignalShape held, Error *cause)
 {
-    return (held.rows == (size_t)row->frames && held.columns == (size_t)row->bins) ||
+    if (held.channels != (size_t)input->channels) {
+        return FAIL(cause, "the row declares %s, and %s holds %zu",
+                    counted(input->channels, "channel").text, input->feat, held.channels);
+    }
+    return (held.rows == (size_t)input->frames && held.columns == (size_t)input->bins) ||
            FAIL(cause, "the row declares %s of %s, and %s holds %zu of %zu",
-                counted(row->frames, "frame").text, counted(row->bins, "feature").text, row->feat,
-                held.rows, held.columns);
+                counted(input->frames, "frame").text, counted(input->bins, "feature").text,
+                input->feat, held.rows, held.columns);
+}
+
+static bool is_as_declared(const Utterance *utterance, const Judgement *judgement, Error *cause)
+{
+    for (int i = 0; i < row_input_count(utterance); i++) {
+        if (row_input_has_features(utterance, i) &&
+            !shapes_agree(&utterance->stored->inputs[i], judgement->inputs[i].shape, cause)) {
+            return false;
+        }
+    }
+    return row_has_features(utterance) ||
+           durations_agree(judgement->declared, judgement->facts->seconds, cause);
+}
+
+/* A row is warned of once, for the first such input. */
+static void look_at_levels(SetSurvey *survey, size_t row, const Utterance *utterance,
+                           const InputFacts *inputs)
+{
+    for (int i = 0; i < row_input_count(utterance); i++) {
+        bool cancels = inputs[i].audio.cancels;
+        if (cancels || inputs[i].audio.silent) {
+            Error cause;
+            error_set(&cause, cancels ? "the mean of its channels is far weaker than they are"
+                                      : "every sample is zero");
+            row_blame_input(utterance, i, &cause);
+            warn(survey, cancels ? WARNING_CANCELLING : WARNING_SILENT, row, &cause);
+            return;
+        }
+    }
 }
 
 static void look_at_audio(SetSurvey *survey, size_t row, const Utterance *utterance,
@@ -104,19 +137,16 @@ static void look_at_audio(SetSurvey *survey, size_t row, const Utterance *uttera
 {
     const AudioFacts *facts = judgement->facts;
     Error cause;
-    if (row_has_features(utterance)
-            ? !shapes_agree(utterance->stored, *judgement->held, &cause)
-            : !durations_agree(judgement->declared, facts->seconds, &cause)) {
+    if (!is_as_declared(utterance, judgement, &cause)) {
         warn(survey, WARNING_DURATION_GAP, row, &cause);
     }
-    if (facts->cancels || facts->silent) {
-        error_set(&cause, facts->cancels ? "the mean of its channels is far weaker than they are"
-                                         : "every sample is zero");
-        audio_blame(&utterance->audio, &cause);
-        warn(survey, facts->cancels ? WARNING_CANCELLING : WARNING_SILENT, row, &cause);
+    look_at_levels(survey, row, utterance, judgement->inputs);
+    uint64_t fingerprint = facts->fingerprint;
+    for (int i = 1; i < row_input_count(utterance); i++) {
+        fingerprint = fingerprint * 0x9E3779B97F4A7C15u + judgement->inputs[i].audio.fingerprint;
     }
     if (!facts->silent) {
-        look_for_copy(survey, row, facts->fingerprint);
+        look_for_copy(survey, row, fingerprint);
     }
     if (judgement->verdict == ROW_USABLE && !row_has_features(utterance)) {
         count_format(survey, facts);

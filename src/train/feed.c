@@ -47,9 +47,12 @@ bool feed_make_stand_in(Trainer *trainer, Error *error)
     for (int hundredths = 100; hundredths < 300; hundredths++) {
         trainer->silence.seconds = fmin(hundredths / 100.0, window);
         Clip clip = clip_of(model, &trainer->silence, 1);
-        trainer->stand_in = (Example){&trainer->silence, .seconds = trainer->silence.seconds,
-                                      .features = allocate(clips_bytes(&clip, 1), 1),
-                                      .frames = clip.features.frames};
+        trainer->stand_in = clip_outline(&clip);
+        trainer->stand_in.features = allocate(clips_bytes(&clip, 1), 1);
+        for (size_t i = 0; i < COUNT_OF(trainer->stand_in.other_inputs); i++) {
+            OtherInput *other = &trainer->stand_in.other_inputs[i];
+            other->features = other->frames ? allocate(clips_bytes(&clip, 1), 1) : NULL;
+        }
         model->family->label(model, &trainer->stand_in);
         if (!trainer->stand_in.misfit) {
             return true;

@@ -225,6 +225,14 @@ typedef struct StandIns {
     float *silence; /* the features of them all; being only read, it takes no memory */
 } StandIns;
 
+static void lend_features(Example *example, float *features)
+{
+    example->features = features;
+    for (size_t i = 0; i < COUNT_OF(example->other_inputs); i++) {
+        example->other_inputs[i].features = features;
+    }
+}
+
 static StandIns stand_ins_for(const Model *model, const Clips *clips, int copies, bool training)
 {
     StandIns stand_ins = {allocate(clips->count * copies, sizeof(Example))};
@@ -235,20 +243,19 @@ static StandIns stand_ins_for(const Model *model, const Clips *clips, int copies
     stand_ins.silence = allocate(most, 1);
     for (size_t i = 0; i < clips->count * copies; i++) {
         const Clip *clip = &clips->items[i % clips->count];
-        Example example = {clip->utterance, .seconds = clip->utterance->seconds,
-                           .frames = clip->features.frames};
+        Example example = clip_outline(clip);
         (clip->packed ? model->family->packer->label_fully : model->family->label)(model, &example);
         if (example.misfit && training) { /* it is heard at its own speed instead */
             example_free(&example);
-            example = (Example){clip->utterance,
-                                .frames = clip_of(model, clip->utterance, 1).features.frames};
+            Clip plain = clip_of(model, clip->utterance, 1);
+            example = clip_outline(&plain);
             model->family->label(model, &example);
         }
         if (example.misfit && training) {
             example_free(&example);
             continue;
         }
-        example.features = stand_ins.silence;
+        lend_features(&example, stand_ins.silence);
         stand_ins.examples[stand_ins.count++] = example;
     }
     return stand_ins;
@@ -257,7 +264,7 @@ static StandIns stand_ins_for(const Model *model, const Clips *clips, int copies
 static void stand_ins_free(StandIns *stand_ins)
 {
     for (int i = 0; i < stand_ins->count; i++) {
-        stand_ins->examples[i].features = NULL;
+        lend_features(&stand_ins->examples[i], NULL);
         example_free(&stand_ins->examples[i]);
     }
     free(stand_ins->examples);

@@ -11,11 +11,22 @@ Clip clip_of(const Model *model, const Utterance *utterance, double speed)
     return (Clip){utterance, model->family->feature_shape(model, heard)};
 }
 
+Example clip_outline(const Clip *clip)
+{
+    Example example = {clip->utterance, .seconds = clip->utterance->seconds,
+                       .frames = clip->features.frames, .channels = clip->features.channels};
+    for (size_t i = 0; i < COUNT_OF(example.other_inputs); i++) {
+        example.other_inputs[i].frames = clip->features.other_frames[i];
+    }
+    return example;
+}
+
 size_t clips_bytes(const Clip *clips, size_t count)
 {
     size_t bytes = 0;
     for (size_t i = 0; i < count; i++) {
-        bytes += (size_t)clips[i].features.frames * clips[i].features.bins * sizeof(float);
+        const FeatureShape *shape = &clips[i].features;
+        bytes += ((size_t)shape->frames * shape->bins + shape->other_floats) * sizeof(float);
     }
     return bytes;
 }
@@ -27,7 +38,10 @@ static void weigh(const Clip *clips, size_t count, double weights[HEAVY_MEASURES
     for (size_t i = 0; i < count; i++) {
         double frames = clips[i].features.frames;
         const StoredRow *stored = clips[i].utterance->stored;
-        double text = 1 + (stored ? stored->token_count : (double)strlen(clips[i].utterance->text));
+        double text = 1 + (stored ? 0 : (double)strlen(clips[i].utterance->text));
+        for (int output = 0; stored && output < stored->output_count; output++) {
+            text += stored->outputs[output].token_count;
+        }
         weights[0] += frames;
         weights[1] += text;
         weights[2] += frames * frames;

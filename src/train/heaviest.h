@@ -30,6 +30,8 @@ typedef struct Heaviest {
 typedef ARRAY(Clips) Sketches;
 
 Clip clip_of(const Model *model, const Utterance *utterance, double speed);
+/* An example of its sizes, with neither features nor labels. */
+Example clip_outline(const Clip *clip);
 size_t clips_bytes(const Clip *clips, size_t count);
 
 void heaviest_offer(Heaviest *heaviest, const Clip *clips, size_t count);

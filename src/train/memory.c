@@ -100,6 +100,7 @@ Excess memory_excess(const Trainer *trainer, double seconds)
 {
     Clip clip = clip_of(trainer->model, &(Utterance){.seconds = seconds}, SLOWEST_SPEED);
     size_t samples = (size_t)(seconds * trainer->model->sample_rate / SLOWEST_SPEED);
+    samples *= MAX(clip.features.channels, 1);
     return (Excess){clips_bytes(&clip, 1), COPIES_OF_A_CLIP * samples * sizeof(float)};
 }
 

@@ -56,12 +56,10 @@ static void wrong_requests_are_named(void **state)
         {"npz", "feats.npz:b", "feats.npz: b: the file has no such array"},
         {"hdf5", "feats.ark:a", "feats.ark: cannot be opened as HDF5: file signature not found"},
         {"hdf5", "feats.h5:b", "feats.h5: b: cannot open the dataset"},
-        {"hdf5", "feats.h5:cube", "3 axes"},
         {"hdf5", "feats.h5:unwritten", "never written"},
         {"hdf5", "feats.h5:huge", "over the limit"},
         {"hdf5", "sounds.flac.h5:speech", "is the filetype sound.hdf5?"},
         {"sound.hdf5", "feats.h5:plain", "is the filetype hdf5?"},
-        {"sound", "stereo.wav", "2 channels"},
     };
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {
         assert_fails(load(CASES[i][0], CASES[i][1]), &error, CASES[i][2]);
@@ -83,8 +81,8 @@ static void false_headers_and_values_are_named(void **state)
     assert_fails(load(NULL, BYTES("[\n1 2\n3 4")), &error, "no \"]\"");
     assert_fails(load(NULL, BYTES("[]")), &error, "empty");
     assert_fails(load("npy", BYTES("\x93NUMPY\1\0\x35\0"
-                                   "{'descr': '<c8', 'fortran_order': False, 'shape': ()}")),
-                 &error, "type '<c8'");
+                                   "{'descr': '<b1', 'fortran_order': False, 'shape': ()}")),
+                 &error, "type '<b1'");
 }
 
 static void lists_may_come_from_windows(void **state)

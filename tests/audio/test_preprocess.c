@@ -92,8 +92,9 @@ static void wrong_steps_are_named(void **state)
 {
     (void)state;
     static const char *const CASES[][2] = {
-        {"[{type: wpe}]", "steps.yaml: step 1: wpe is for several microphones"},
-        {"[{type: identity}, {type: channel_selector}]", "step 2: channel_selector is for"},
+        {"[{type: wpe, statistics_mode: some}]", "must be full or valid"},
+        {"[{type: channel_selector, train_channel: first}]", "a channel's number or random"},
+        {"[{type: channel_selector, axis: 0}]", "where the channels are"},
         {"[{type: mfcc}]", "unknown type \"mfcc\""},
         {"[fbank]", "a mapping with a \"type\""},
         {"", "needs \"process\""},

@@ -39,14 +39,9 @@ static void features_count_ten_milliseconds_and_sound_is_left_to_measure(void **
                 "4 feats.ark:6<>/ann~0.2 5 speech.flac<a b>");
 }
 
-static void what_comes_later_is_refused_by_name(void **state)
+static void an_input_must_say_where_it_lies(void **state)
 {
     (void)state;
-    expect_file_refused(data_json(ROW("a", ARK "," ARK, OUTPUT("1"))),
-                        ":4: utterance a: it has 2 inputs; several encoders");
-    expect_file_refused(data_json(ROW("a", ARK, OUTPUT("1") "," OUTPUT("1"))), "several speakers");
-    expect_file_refused(data_json(ROW("a", INPUT("x", "mat", "[9, 2, 6]"), OUTPUT("1"))),
-                        "several microphones");
     expect_file_refused(data_json(ROW("a", INPUT("", "mat", "[9, 6]"), OUTPUT("1"))),
                         "\"feat\" is missing");
 }
@@ -57,7 +52,8 @@ static void a_kept_row_of_a_split_outlives_its_corpus(void **state)
     options.split = (Sieve){1, 2};
     Corpus corpus = {0};
     Error error;
-    const char *path = data_json(ROW("a", ARK, OUTPUT("1")) "," ROW("b", ARK, OUTPUT("3 4 5")));
+    const char *path = data_json(ROW("a", ARK, OUTPUT("1")) "," ROW(
+        "b", ARK "," INPUT("x", "npy", "[9, 2, 6]"), OUTPUT("3 4 5") "," OUTPUT("2")));
     assert_ok(read_corpus(&corpus, path, &error), &error);
     assert_int_equal(corpus.utterances.count, 1);
     assert_int_equal(corpus.passed, 1);
@@ -65,18 +61,31 @@ static void a_kept_row_of_a_split_outlives_its_corpus(void **state)
     const StoredRow *row = corpus_keep_row(&keeper, corpus.utterances.items).stored;
     corpus_free(&corpus);
     assert_string_equal(row->id, "b");
-    assert_string_equal(row->feat, "feats.ark:6");
-    assert_int_equal(row->length, 2);
-    assert_int_equal(row->token_count, 3);
-    assert_memory_equal(row->tokens, ((int32_t[]){3, 4, 5}), 3 * sizeof(int32_t));
+    assert_string_equal(row->inputs->feat, "feats.ark:6");
+    assert_int_equal(row->outputs->length, 2);
+    assert_int_equal(row->outputs->token_count, 3);
+    assert_memory_equal(row->outputs->tokens, ((int32_t[]){3, 4, 5}), 3 * sizeof(int32_t));
+    assert_string_equal(row->inputs[1].feat, "x");
+    assert_int_equal(row->inputs[1].channels, 2);
+    assert_int_equal(row->inputs[1].bins, 6);
+    assert_string_equal(row->outputs[1].text, "a b");
+    assert_int_equal(row->outputs[1].tokens[0], 2);
 }
 
 static void the_checksum_notices_tokens_shapes_and_ids(void **state)
 {
     (void)state;
-    const char *rows[] = {ROW("a", ARK, OUTPUT("1 2")), ROW("a", ARK, OUTPUT("2 1")),
-                          ROW("b", ARK, OUTPUT("1 2")), ROW("a", ARK, OUTPUT("")),
-                          ROW("a", INPUT("feats.ark:6", "mat", "[20, 7]"), OUTPUT("1 2"))};
+    const char *rows[] = {
+        ROW("a", ARK, OUTPUT("1 2")),
+        ROW("a", ARK, OUTPUT("2 1")),
+        ROW("b", ARK, OUTPUT("1 2")),
+        ROW("a", ARK, OUTPUT("")),
+        ROW("a", INPUT("feats.ark:6", "mat", "[20, 7]"), OUTPUT("1 2")),
+        ROW("a", INPUT("feats.ark:6", "mat", "[20, 2, 6]"), OUTPUT("1 2")),
+        ROW("a", ARK "," ARK, OUTPUT("1 2")),
+        ROW("a", ARK "," INPUT("feats.ark:6[:]", "mat", "[20, 6]"), OUTPUT("1 2")),
+        ROW("a", ARK, OUTPUT("1 2") "," OUTPUT("1")),
+        ROW("a", ARK, OUTPUT("1 2") "," OUTPUT("2"))};
     uint32_t checksums[COUNT_OF(rows)];
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         AUTO(dataset_free) Dataset dataset = judged(rows[i], (RowRules){.training = true});
@@ -108,7 +117,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(features_count_ten_milliseconds_and_sound_is_left_to_measure),
-        cmocka_unit_test(what_comes_later_is_refused_by_name),
+        cmocka_unit_test(an_input_must_say_where_it_lies),
         cmocka_unit_test_teardown(a_kept_row_of_a_split_outlives_its_corpus, forget_options),
         cmocka_unit_test(the_checksum_notices_tokens_shapes_and_ids),
         cmocka_unit_test(a_file_that_is_opened_has_the_last_word),

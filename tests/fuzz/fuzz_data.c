@@ -34,10 +34,10 @@ static void read_clip(const AudioClip *clip)
     audio_close(reader);
 }
 
-static void read_features(const StoredRow *row)
+static void read_features(const Utterance *row)
 {
     FeatureFiles *files = feature_files_new();
-    fuzz_passed(stored_inspect(files, row, &(AudioFacts){0}, &(SignalShape){0}, &error), &error);
+    fuzz_passed(row_inspect(files, row, 0, true, &(InputFacts){0}, &error), &error);
     feature_files_free(files);
 }
 
@@ -54,13 +54,16 @@ static void read_corpus(char *path, const CorpusOptions *options)
         EXPECT(isfinite(row->seconds) && row->seconds >= 0);
         EXPECT(isfinite(row->audio.offset) && row->audio.offset >= 0);
         EXPECT(isfinite(row->audio.duration) && row->audio.duration >= 0);
-        for (int t = 0; row->stored && t < row->stored->token_count; t++) {
-            EXPECT(row->stored->tokens[t] > 0 && row->stored->tokens[t] < row->stored->classes);
+        for (int voice = 0; row->stored && voice < row->stored->output_count; voice++) {
+            const DataOutput *output = &row->stored->outputs[voice];
+            for (int t = 0; t < output->token_count; t++) {
+                EXPECT(output->tokens[t] > 0 && output->tokens[t] < output->classes);
+            }
         }
         if (i == 0 && row_has_clip(row)) {
             read_clip(&row->audio);
         } else if (i == 0 && row_has_features(row)) {
-            read_features(row->stored);
+            read_features(row);
         }
     }
     for (size_t i = 0; i < corpus.bad_rows.count; i++) {

@@ -39,6 +39,7 @@ static void rig_free(Rig *rig)
 
 static bool open_parts(Rig *rig, const char *folder)
 {
+    rig->espnet.input_count = rig->espnet.voices = 1;
     return espnet_open_text(&rig->espnet, &rig->settings, &rig->error) &&
            espnet_open_hearing(&rig->espnet, folder, &rig->settings, &rig->error);
 }
@@ -210,7 +211,8 @@ static void a_declared_width_may_be_the_files_the_results_or_wrong(void **state)
         assert_ok(admits(&rig, &row), &rig.error);
         assert_int_equal(espnet_batch_item(&rig.espnet.model, &row).features, widths[i]);
 
-        StoredRow narrow = {"b", "feats.ark:6[:,0:1]", "mat", .frames = 20, .bins = 2};
+        StoredRow narrow = *row.stored;
+        narrow.inputs = &(StoredInput){"feats.ark:6[:,0:1]", "mat", .frames = 20, .bins = 2};
         row.stored = &narrow;
         assert_fails(admits(&rig, &row), &rig.error,
                      "6 features a frame after preprocessing, and the model takes 18");

@@ -82,7 +82,7 @@ static float mean_of(const Features *features)
  * sizes are drawn before the first start. */
 static void mask_bands(Bands bands, bool in_time, bool zeros, Random *random, Features *features)
 {
-    size_t columns = features->shape.columns;
+    size_t columns = feature_floats(features->shape) / features->shape.rows;
     size_t length = in_time ? features->shape.rows : columns;
     Random sizes = *random;
     random->position += 2 * (uint64_t)bands.count;
@@ -119,6 +119,12 @@ static bool apply(const void *settings, StepCall *call, Features *features, Erro
     mask_bands(masks->frequency, false, masks->zeros, &call->random, features);
     mask_bands(masks->time, true, masks->zeros, &call->random, features);
     return true;
+}
+
+/* Frames are masked in every channel, and those of a spectrum too. */
+static bool time_shape(const void *settings, const StepCall *call, SignalShape *shape, Error *error)
+{
+    return ((const Masks *)settings)->zeros || step_needs_real(settings, call, shape, error);
 }
 
 #define AT(member) offsetof(Masks, member)
@@ -158,7 +164,16 @@ static const StepKey TIME_KEYS[] = {
     {"inplace", KEY_SILENT},
     {0},
 };
-const StepType TIME_MASK_STEP = MASK_STEP("time_mask", TIME_KEYS, .time = {2, 40}, .zeros = true);
+const StepType TIME_MASK_STEP = {
+    .name = "time_mask",
+    .training_only = true,
+    .channels = CHANNELS_TOGETHER,
+    .keys = TIME_KEYS,
+    .defaults = &(const Masks){.time = {2, 40}, .zeros = true},
+    .size = sizeof(Masks),
+    .shape = time_shape,
+    .apply = apply,
+};
 
 static const StepKey ALL_KEYS[] = {
     {"resize_mode", KEY_TEXT, AT(mode)},

@@ -184,6 +184,7 @@ static const Cmvn CMVN_DEFAULTS = {.means = true, .floor = 1e-20, .filetype = "m
 
 const StepType CMVN_STEP = {
     .name = "cmvn",
+    .channels = CHANNELS_APART,
     .keys = (const StepKey[]){{"stats", KEY_ANY, AT(statistics), .required = true},
                               {"norm_means", KEY_BOOL, AT(means)},
                               {"norm_vars", KEY_BOOL, AT(variances)},
@@ -203,6 +204,7 @@ const StepType CMVN_STEP = {
 
 const StepType UTTERANCE_CMVN_STEP = {
     .name = "utterance_cmvn",
+    .channels = CHANNELS_APART,
     .keys = (const StepKey[]){{"norm_means", KEY_BOOL, AT(means)},
                               {"norm_vars", KEY_BOOL, AT(variances)},
                               {"std_floor", KEY_REAL, AT(floor), 0, 1e30},

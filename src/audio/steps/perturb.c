@@ -22,7 +22,8 @@ typedef struct Perturbation {
     bool decibels;
     bool keeps_length;
     json_object *axes;
-    bool along[2]; /* time and frequency */
+    bool along[2];        /* time and frequency */
+    bool counts_two_axes; /* in an array of three, one of those would be the channels */
     /* Each utterance's noise or impulse response. */
     const char *sounds_path;
     const char *filetype;
@@ -106,6 +107,10 @@ static bool load_sound(const Perturbation *step, const StepCall *call, Features 
         line ? string_copy(line->value) : string_format("%s:%s", step->sounds_path, call->id);
     if (!features_load(step->files, feat, line ? "sound" : "sound.hdf5", sound, error)) {
         return false;
+    }
+    if (sound->shape.channels && sound->shape.channels != call->result.channels) {
+        return FAIL(error, "%s has %zu channels, and the utterance %zu", feat,
+                    sound->shape.channels, MAX(call->result.channels, 1));
     }
     return !call->result.rate || call->result.rate == sound->shape.rate ||
            FAIL(error, "%s has %d Hz, and the utterance %d", feat, sound->shape.rate,
@@ -198,6 +203,7 @@ static bool bandpass_prepare(void *settings, Error *error)
         int number = json_object_get_int(axis);
         ok = json_object_is_type(axis, json_type_int) && number >= -2 && number <= 1;
         step->along[number & 1] = true;
+        step->counts_two_axes |= number == 1 || number == -2;
     }
     return ok ? prepare(settings, error)
               : FAIL(error, "\"axes\" must list 0 or -2 for time, and 1 or -1 for frequency");
@@ -206,8 +212,10 @@ static bool bandpass_prepare(void *settings, Error *error)
 static bool bandpass_shape(const void *settings, const StepCall *call, SignalShape *shape,
                            Error *error)
 {
-    (void)settings;
     (void)call;
+    if (shape->channels && ((const Perturbation *)settings)->counts_two_axes) {
+        return FAIL(error, "with several channels, \"axes\" may list only 0 and -1");
+    }
     return shape->columns > 1 || FAIL(error, "it needs a spectrum, and gets sound");
 }
 
@@ -261,8 +269,14 @@ static bool add_recording(const Features *noise, double level, Random *random, F
     size_t spare = MAX(count, length) - MIN(count, length);
     size_t offset = spare ? random_below(random, spare) : 0;
     size_t first = length > count ? offset : length - offset % length;
+    size_t channels = MAX(sound->shape.channels, 1);
     for (size_t i = 0; i < count; i++) {
-        sound->values[i] += (float)(level / own_level * noise->values[(first + i) % length]);
+        size_t moment = (first + i) % length;
+        for (size_t channel = 0; channel < channels; channel++) {
+            size_t place = noise->shape.channels ? moment * channels + channel : moment;
+            sound->values[i * channels + channel] +=
+                (float)(level / own_level * noise->values[place]);
+        }
     }
     return true;
 }
@@ -336,6 +350,7 @@ static bool reverberation_apply(const void *settings, StepCall *call, Features *
 
 const StepType SPEED_STEP = {
     .name = "speed_perturbation",
+    .channels = CHANNELS_APART,
     PERTURBS,
     .keys = (const StepKey[]){RANGE_KEYS(SLOWEST, FASTEST),
                               {"utt2ratio", KEY_TEXT, AT(ratios_path)},
@@ -350,6 +365,7 @@ const StepType SPEED_STEP = {
 
 const StepType VOLUME_STEP = {
     .name = "volume_perturbation",
+    .channels = CHANNELS_TOGETHER,
     PERTURBS,
     .keys = (const StepKey[]){LEVEL_KEYS, {0}},
     .defaults = &(const Perturbation){.lower = -1.6, .upper = 1.6, .decibels = true},
@@ -360,6 +376,7 @@ const StepType VOLUME_STEP = {
 
 const StepType BANDPASS_STEP = {
     .name = "bandpass_perturbation",
+    .channels = CHANNELS_APART,
     PERTURBS,
     .keys = (const StepKey[]){RANGE_KEYS(-LARGEST_RATIO, LARGEST_RATIO),
                               {"axes", KEY_ANY, AT(axes)},
@@ -372,6 +389,7 @@ const StepType BANDPASS_STEP = {
 
 const StepType NOISE_STEP = {
     .name = "noise_injection",
+    .channels = CHANNELS_TOGETHER,
     PERTURBS,
     .keys = (const StepKey[]){LEVEL_KEYS,
                               {"utt2noise", KEY_TEXT, AT(sounds_path)},

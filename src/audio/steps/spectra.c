@@ -240,7 +240,7 @@ static bool inverse_shape(const void *settings, const StepCall *call, SignalShap
     }
     size_t fft_size = 2 * (shape->columns - 1);
     size_t samples = (shape->rows - 1) * spectra->hop + (spectra->centred ? 0 : fft_size);
-    *shape = (SignalShape){.rows = samples, .columns = 1, .rate = shape->rate};
+    *shape = (SignalShape){samples, 1, .rate = shape->rate, .channels = shape->channels};
     return check_window_fits(spectra, fft_size, error);
 }
 
@@ -293,7 +293,7 @@ static const Spectra DEFAULTS = {.window_name = "hann", .centred = true, .paddin
 #define SPECTRA_STEP(step_name, step_shape, step_apply, ...) \
     {.name = (step_name), .keys = (const StepKey[]){__VA_ARGS__, {0}}, .defaults = &DEFAULTS, \
      .size = sizeof(Spectra), .prepare = prepare, .release = release, .shape = (step_shape), \
-     .apply = (step_apply)}
+     .apply = (step_apply), .channels = CHANNELS_APART}
 /* clang-format on */
 
 const StepType STFT_STEP = SPECTRA_STEP("stft", forward_shape, forward_apply, FFT_KEY, FRAME_KEYS,

@@ -82,5 +82,5 @@ bool step_needs_real(const void *settings, const StepCall *call, SignalShape *sh
 bool step_needs_sound(const SignalShape *shape, Error *error)
 {
     return (shape->columns == 1 && !shape->is_complex) ||
-           FAIL(error, "it needs one channel of sound, and gets rows of %zu", shape->columns);
+           FAIL(error, "it needs sound, and gets rows of %zu", shape->columns);
 }

@@ -28,16 +28,25 @@ typedef struct StepKey {
 
 /* The utterance that a step is given. */
 typedef struct StepCall {
-    const char *id;     /* NULL only for a shape, which then holds for any utterance */
-    bool longest;       /* whether a shape that is drawn is wanted at its longest or its shortest */
+    const char *id; /* NULL only for a shape, which then holds for any utterance */
+    bool longest;   /* whether a shape that is drawn is wanted at its longest or its shortest */
+    bool training;
     Random random;      /* the step's own */
     SignalShape result; /* as the step's `shape` gave it */
 } StepCall;
+
+/* What a step does with an axis of channels. */
+typedef enum Channels {
+    CHANNELS_REFUSED,
+    CHANNELS_APART, /* `apply` gets each alone, with the same draws */
+    CHANNELS_TOGETHER,
+} Channels;
 
 /* Any of the functions may be NULL. */
 typedef struct StepType {
     const char *name;
     bool training_only;
+    Channels channels;
     const StepKey *keys; /* up to one without a name */
     const void *defaults;
     size_t size; /* of the settings */
@@ -54,6 +63,7 @@ extern const StepType TIME_WARP_STEP, TIME_MASK_STEP, FREQUENCY_MASK_STEP, SPEC_
 extern const StepType SPEED_STEP, VOLUME_STEP, BANDPASS_STEP, NOISE_STEP, REVERBERATION_STEP;
 extern const StepType DELTA_STEP, CMVN_STEP, UTTERANCE_CMVN_STEP;
 extern const StepType FBANK_STEP, SPECTROGRAM_STEP, STFT_STEP, ISTFT_STEP, STFT_TO_FBANK_STEP;
+extern const StepType WPE_STEP, CHANNEL_SELECTOR_STEP;
 
 /* Fills the settings from a step's mapping, which must outlive them. */
 bool step_read_keys(const StepType *type, json_object *mapping, void *settings, Error *error);

@@ -22,21 +22,6 @@ static bool recognise(const List *list)
     return string_starts_with(text, "\"utts\"");
 }
 
-static bool check_supported(const DataUtterance *row, Error *error)
-{
-    if (row->input_count > 1) {
-        return FAIL(error, "it has %d inputs; several encoders are not supported",
-                    row->input_count);
-    }
-    if (row->output_count > 1) {
-        return FAIL(error, "it has %d outputs; several speakers or targets are not supported",
-                    row->output_count);
-    }
-    return row->inputs[0].axes < DATA_JSON_MAX_AXES ||
-           FAIL(error, "its input has %d axes; several microphones are not supported",
-                row->inputs[0].axes);
-}
-
 static const TokenNames *keep_names(Corpus *corpus, const DataJson *data)
 {
     TokenNames *named = arena_allocate(&corpus->strings, data->named.count, sizeof *named);
@@ -49,37 +34,56 @@ static const TokenNames *keep_names(Corpus *corpus, const DataJson *data)
     return named;
 }
 
+static const StoredInput *keep_inputs(List *list, const DataUtterance *row)
+{
+    Corpus *corpus = list->corpus;
+    const char *root = list->reading->options->audio_root;
+    StoredInput *kept = arena_allocate(&corpus->strings, row->input_count, sizeof *kept);
+    for (int i = 0; i < row->input_count; i++) {
+        const DataInput *input = &row->inputs[i];
+        bool has_channels = input->axes == DATA_JSON_MAX_AXES;
+        const char *written = corpus_keep_text(corpus, input->feat);
+        AUTO_FREE char *rooted = root ? path_join(root, written) : NULL;
+        kept[i] = (StoredInput){.feat = rooted ? corpus_keep_text(corpus, rooted) : written,
+                                .filetype = corpus_keep_label(corpus, input->filetype),
+                                .frames = input->shape[0],
+                                .bins = input->shape[has_channels ? 2 : 1],
+                                .channels = has_channels ? input->shape[1] : 0,
+                                .written = written};
+    }
+    return kept;
+}
+
+static const DataOutput *keep_outputs(List *list, const DataUtterance *row)
+{
+    DataOutput *kept = stored_keep_tokens(list->corpus, row->outputs, row->output_count);
+    for (int i = 0; i < row->output_count; i++) {
+        const char *written = row->outputs[i].text;
+        AUTO_FREE char *text = written ? utf8_repair(written, strlen(written)) : NULL;
+        kept[i].text = text ? list_keep_text(list, text) : NULL;
+    }
+    return kept;
+}
+
 static void add_row(List *list, const DataUtterance *row, const TokenNames *named, int named_count)
 {
-    const DataInput *input = &row->inputs[0];
-    DataOutput output = row->output_count ? row->outputs[0] : (DataOutput){0};
-    const char *root = list->reading->options->audio_root;
-    AUTO_FREE char *feat = root ? path_join(root, input->feat) : string_copy(input->feat);
-    StoredRow stored = {.id = row->id,
-                        .feat = feat,
-                        .filetype = input->filetype,
-                        .category = row->category,
-                        .frames = input->shape[0],
-                        .bins = input->shape[1],
-                        .tokens = output.tokens,
-                        .token_count = output.token_count,
-                        .classes = output.classes,
-                        .length = output.length,
-                        .lacks_text = !output.text};
-    const char *written = output.text ? output.text : "";
-    AUTO_FREE char *text = utf8_repair(written, strlen(written));
-    Utterance *utterance =
-        list_add(list, (int)MIN(row->line, INT_MAX), &(Excerpt){.channel = CHANNEL_UNNAMED});
-    list_set_path(list, feat, input->feat, utterance);
-    utterance->text = list_keep_text(list, text);
+    Corpus *corpus = list->corpus;
+    StoredRow stored = {.id = corpus_keep_text(corpus, row->id),
+                        .category = corpus_keep_label(corpus, row->category),
+                        .inputs = keep_inputs(list, row),
+                        .outputs = keep_outputs(list, row),
+                        .input_count = row->input_count,
+                        .output_count = row->output_count,
+                        .named_count = named_count,
+                        .named = named};
+    Utterance *utterance = list_add(list, (int)MIN(row->line, INT_MAX), &WHOLE_FILE);
+    list_set_path(list, stored.inputs->feat, stored.inputs->written, utterance);
+    utterance->stored = arena_copy(&corpus->strings, &stored, sizeof stored);
+    utterance->text = row_text(utterance, 0) ? row_text(utterance, 0) : "";
     utterance->speaker = list_keep_label(list, row->speaker);
-    StoredRow *kept = stored_keep(list->corpus, &stored);
-    kept->named = named;
-    kept->named_count = named_count;
-    utterance->stored = kept;
     /* The shape of sound may be that of its samples, at any rate, or of the features to come. */
     if (row_has_features(utterance)) {
-        utterance->seconds = (double)stored.frames / STORED_FRAMES_A_SECOND;
+        utterance->seconds = (double)stored.inputs->frames / STORED_FRAMES_A_SECOND;
     }
 }
 
@@ -96,13 +100,8 @@ static bool read_rows(List *list, Error *error)
     reading_ignores_columns(list->reading, list->path);
     const TokenNames *named = keep_names(list->corpus, &data);
     for (size_t i = 0; i < data.utterances.count; i++) {
-        const DataUtterance *row = &data.utterances.items[i];
-        if (!check_supported(row, error)) {
-            return FAIL_WITHIN(error, "%s:%lld: utterance %s", list->path, (long long)row->line,
-                               row->id);
-        }
         if (reading_takes_row(list->reading)) {
-            add_row(list, row, named, (int)data.named.count);
+            add_row(list, &data.utterances.items[i], named, (int)data.named.count);
         }
     }
     if (reading_is_split(list->reading)) {

@@ -122,7 +122,8 @@ Utterance *list_add(List *list, int line, const Excerpt *excerpt)
     AudioClip clip = {.offset = excerpt->offset,
                       .duration = excerpt->duration,
                       .one_channel = channel >= 0,
-                      .channel = MAX(channel, 0)};
+                      .channel = MAX(channel, 0),
+                      .averaged = channel == CHANNEL_MEAN};
     array_push(&list->corpus->utterances, (Utterance){.audio = clip,
                                                       .seconds = excerpt->duration,
                                                       .list = list->path,

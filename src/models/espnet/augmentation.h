@@ -1,10 +1,9 @@
 /* What the options of `stapes train` come to on an ESPnet model, whose masks are its own steps. */
 #pragma once
 
-#include "data/corpus.h"
 #include "models/espnet/steps.h"
-#include "settings/settings.h"
+#include "models/model.h"
 
 /* Says what augmentation these rows get, and refuses a flag that can give them none. */
-bool augmentation_review(const Steps *steps, const Corpus *training, const Settings *settings,
-                         Error *error);
+bool augmentation_review(const Model *model, const Steps *steps, const Corpus *training,
+                         const Settings *settings, Error *error);

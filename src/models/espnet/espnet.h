@@ -63,14 +63,17 @@ TensorFile *espnet_open_weights(const char *path, Error *error);
 bool espnet_open_text(Espnet *espnet, const Settings *settings, Error *error);
 void espnet_close_text(Espnet *espnet);
 /* Appends a row's tokens: those of its data.json, or else its text's. Any thread may call it. */
+void espnet_voice_tokens(const Espnet *espnet, const Utterance *utterance, int voice,
+                         Tokens *tokens);
+/* Those of the first voice. */
 void espnet_tokens_of(const Espnet *espnet, const Utterance *utterance, Tokens *tokens);
 /* The part of espnet_admit_row that judges the text, and notes what the dictionary lacks. */
 Verdict espnet_admit_text(Espnet *espnet, const Utterance *utterance, Admission *admission,
                           Error *cause);
 /* Warns of what it has noted in training rows since the last call. */
 void espnet_report_texts(Espnet *espnet);
-/* Whether a data.json's row has tokens of the model's dictionary. */
-bool espnet_check_classes(const Espnet *espnet, const StoredRow *row, Error *error);
+/* Whether a row has an output for each voice, with tokens of the model's dictionary. */
+bool espnet_check_outputs(const Espnet *espnet, const Utterance *utterance, Error *error);
 /* For a new model that borrows tensors over the vocabulary from the one in `folder`. Another
  * dictionary is refused if this one was made for the user, and otherwise gets a warning. */
 bool espnet_compare_dictionary(const Espnet *espnet, const char *lender, const char *folder,
@@ -82,7 +85,7 @@ char *espnet_text_of(const Espnet *espnet, const int32_t *tokens, size_t count);
 char *espnet_reference(const Model *model, const Utterance *utterance);
 bool espnet_writes_spaces(const Espnet *espnet);
 
-/* features.c: rows to features. */
+/* hearing.c, features.c and shapes.c: rows to features. */
 
 /* Sets `input_sizes` for a new model, and the model's rate and window. `folder` holds its
  * model.json, and is NULL for a new one. */
@@ -99,10 +102,23 @@ void espnet_compare_hearing(const Espnet *espnet, const char *lender, const char
 /* Says what augmentation `stapes train` has on these rows, and refuses a flag that gives none. */
 bool espnet_review_augmentation(const Espnet *espnet, const Corpus *training,
                                 const Settings *settings, Error *error);
-/* A row's input, whole, as the steps take it. The caller frees it even after a failure. */
+/* What each encoder gets of a row, as the steps take it. All zeros is empty. */
+typedef struct Inputs {
+    Features of[MAX_INPUTS];
+} Inputs;
+
+void inputs_free(Inputs *inputs);
+/* Reads them whole. The caller frees them even after a failure. */
+bool espnet_read_inputs(const Espnet *espnet, const Utterance *utterance, Inputs *inputs,
+                        Error *error);
+/* Copies sound from the first input's sample `begin` to a quiet place within so many seconds. */
+Inputs espnet_cut_piece(const Inputs *whole, size_t begin, int seconds);
+/* Passes inputs, which it uses up, through the steps into the example's features. */
+bool espnet_process_inputs(const Espnet *espnet, Inputs *inputs, bool augment, Example *example,
+                           Error *error);
+/* These two serve one input of one channel. */
 bool espnet_read_input(const Espnet *espnet, const Utterance *utterance, Features *input,
                        Error *error);
-/* Passes an input, which it uses up, through the steps into the example's features. */
 bool espnet_process(const Espnet *espnet, Features *input, bool augment, Example *example,
                     Error *error);
 /* Writes what espnet_open_hearing will need, and names it in `arguments`, a copy for model.json. */

@@ -72,7 +72,8 @@ static bool take_in_statistics(json_object *step, const char *path, Error *error
 {
     FeatureFiles *files = feature_files_new();
     AUTO(matrix_free) StoredMatrix sums = {0};
-    bool ok = feature_files_read(files, path, text_in(step, "filetype"), &sums, error);
+    bool ok = feature_files_read(files, path, text_in(step, "filetype"), &sums, error) &&
+              (matrix_check_plain(&sums, error) || FAIL_WITHIN(error, "%s", path));
     feature_files_free(files);
     if (ok) {
         json_object_object_add(step, "stats", cmvn_sums_to_json(&sums));
@@ -135,32 +136,71 @@ int steps_sound_rate(const Steps *steps, int fallback)
     return from_sound ? fallback : 0;
 }
 
-static bool perturbs_sound(json_object *step)
+bool steps_select_channel(const Steps *steps)
+{
+    bool selects = false;
+    for (size_t i = 0; i < step_count(steps); i++) {
+        selects |= is_a(step_at(steps, i), "channel_selector");
+    }
+    return selects;
+}
+
+static bool takes_sound(json_object *step)
 {
     return is_a(step, "speed_perturbation") || is_a(step, "volume_perturbation") ||
-           is_a(step, "noise_injection") || is_a(step, "rir_convolve");
+           is_a(step, "noise_injection") || is_a(step, "rir_convolve") ||
+           is_a(step, "channel_selector");
 }
 
 /* Frames of 25 ms, every 10 ms. */
-static json_object *filter_banks(int rate)
+static json_object *framing_step(const char *type, int rate)
 {
     int window = rate / 40;
     int fft_size = 4;
     while (fft_size < window) {
         fft_size *= 2;
     }
-    json_object *step = new_step("fbank");
-    json_set_int(step, "fs", rate);
-    json_set_int(step, "n_mels", MADE_BINS);
+    json_object *step = new_step(type);
+    if (is_a(step, "fbank")) {
+        json_set_int(step, "fs", rate);
+        json_set_int(step, "n_mels", MADE_BINS);
+    }
     json_set_int(step, "n_fft", fft_size);
     json_set_int(step, "n_shift", rate / 100);
     json_set_int(step, "win_length", window);
     return step;
 }
 
+/* Takes them over. `names` is for errors. */
+static void insert_after_sound(Steps *steps, json_object *const *made, size_t count,
+                               const char *names)
+{
+    json_object *list = json_object_new_array();
+    size_t next = 0;
+    for (; next < step_count(steps) && takes_sound(step_at(steps, next)); next++) {
+        json_object_array_add(list, json_object_get(step_at(steps, next)));
+    }
+    for (size_t i = 0; i < count; i++) {
+        json_object_array_add(list, made[i]);
+    }
+    for (; next < step_count(steps); next++) {
+        json_object_array_add(list, json_object_get(step_at(steps, next)));
+    }
+    json_object_put(steps->list);
+    steps->list = list;
+    AUTO_FREE char *own = steps->name;
+    steps->name =
+        own ? string_format("%s, with %s added", own, names) : string_copy("the model's features");
+}
+
+void steps_make_spectra(Steps *steps, int rate)
+{
+    insert_after_sound(steps, (json_object *[]){framing_step("stft", rate)}, 1, "stft");
+}
+
 void steps_make_features(Steps *steps, int rate)
 {
-    steps->filters = filter_banks(rate);
+    steps->filters = framing_step("fbank", rate);
     steps->normaliser = new_step("cmvn");
     AUTO(matrix_free) StoredMatrix neutral = matrix_new(2, MADE_BINS + 1);
     for (size_t i = MADE_BINS; i < 2 * MADE_BINS + 1; i++) {
@@ -169,22 +209,8 @@ void steps_make_features(Steps *steps, int rate)
     steps_set_statistics(steps, &neutral);
     json_set_bool(steps->normaliser, "norm_vars", true);
     json_set_real(steps->normaliser, "std_floor", LEAST_DEVIATION);
-
-    json_object *list = json_object_new_array();
-    size_t next = 0;
-    for (; next < step_count(steps) && perturbs_sound(step_at(steps, next)); next++) {
-        json_object_array_add(list, json_object_get(step_at(steps, next)));
-    }
-    json_object_array_add(list, steps->filters);
-    json_object_array_add(list, steps->normaliser);
-    for (; next < step_count(steps); next++) {
-        json_object_array_add(list, json_object_get(step_at(steps, next)));
-    }
-    json_object_put(steps->list);
-    steps->list = list;
-    AUTO_FREE char *own = steps->name;
-    steps->name = own ? string_format("%s, with fbank and cmvn added", own)
-                      : string_copy("the model's features");
+    insert_after_sound(steps, (json_object *[]){steps->filters, steps->normaliser}, 2,
+                       "fbank and cmvn");
 }
 
 void steps_set_statistics(Steps *steps, const StoredMatrix *sums)
@@ -207,15 +233,26 @@ void steps_name_random(const Steps *steps, Buffer *names)
     }
 }
 
-Preprocess *steps_prepare(const Steps *steps, bool training, Error *error)
+/* `end` is the first step to leave out, or NULL. */
+static Preprocess *prepare_until(const Steps *steps, json_object *end, bool training, Error *error)
 {
     AUTO_JSON json_object *list = json_object_new_array();
-    for (size_t i = 0; i < step_count(steps); i++) {
+    for (size_t i = 0; i < step_count(steps) && (!end || step_at(steps, i) != end); i++) {
         json_object *step = step_at(steps, i);
         bool idle = !training && preprocess_step_is_random(step);
         json_object_array_add(list, idle ? new_step("identity") : json_object_get(step));
     }
     return preprocess_new(steps->name ? steps->name : "", list, error);
+}
+
+Preprocess *steps_prepare(const Steps *steps, bool training, Error *error)
+{
+    return prepare_until(steps, NULL, training, error);
+}
+
+Preprocess *steps_prepare_filters(const Steps *steps, Error *error)
+{
+    return prepare_until(steps, steps->normaliser, false, error);
 }
 
 /* ESPnet opens these files from its working directory. The output folder is named from there, and

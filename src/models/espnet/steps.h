@@ -23,8 +23,11 @@ bool steps_read(Steps *steps, const char *named, const char *folder, bool needed
 /* The rate of the sound from which they make features; 0 if they start from features. */
 int steps_sound_rate(const Steps *steps, int fallback);
 
-/* Puts filter banks and a global CMVN that changes nothing yet before all steps but those that
- * perturb sound. */
+bool steps_select_channel(const Steps *steps);
+
+/* These go before all steps but those that perturb sound or pick its channel. The first puts an
+ * stft there, and the second filter banks and a global CMVN that changes nothing yet. */
+void steps_make_spectra(Steps *steps, int rate);
 void steps_make_features(Steps *steps, int rate);
 void steps_set_statistics(Steps *steps, const StoredMatrix *sums);
 
@@ -37,6 +40,8 @@ void steps_name_random(const Steps *steps, Buffer *names);
 
 /* Outside training, the random steps and their files are left out. */
 Preprocess *steps_prepare(const Steps *steps, bool training, Error *error);
+/* Those that end with the made filter banks. */
+Preprocess *steps_prepare_filters(const Steps *steps, Error *error);
 
 /* Writes those that decoding needs, with the rest, and names the file in `arguments`. */
 bool steps_save(const Steps *steps, const char *folder, json_object *arguments, Error *error);

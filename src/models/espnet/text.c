@@ -5,13 +5,14 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "data/data_json.h"
-#include "models/espnet/espnet.h"
+#include "data/stored.h"
+#include "models/espnet/method.h"
 #include "text/alphabet.h"
 #include "text/unicode.h"
 
 #define WORD_MARK "▁"
 #define UNKNOWN "<unk>"
+#define MASK "<mask>"
 #define SAVED_DICTIONARY "units.txt"
 
 enum { MOST_EXAMPLES = 20 };
@@ -132,14 +133,25 @@ static bool choose_tokens(Espnet *espnet, const Settings *settings, Error *error
     for (size_t i = 0; i < espnet->tokens.count; i++) {
         json_object_array_add(list, json_object_new_string(espnet->tokens.items[i]));
     }
+    if (espnet->method == &MASK_CTC_METHOD) {
+        json_object_array_add(list, json_object_new_string(MASK));
+    }
     json_object_object_add(espnet->arguments, "char_list", list);
     return true;
+}
+
+/* Mask-CTC's char_list has its mask after the classes, which its odim does not count. */
+static size_t count_classes(json_object *list)
+{
+    size_t count = json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
+    json_object *last = count > 0 ? json_object_array_get_idx(list, count - 1) : NULL;
+    return count - string_equal(json_object_get_string(last), MASK);
 }
 
 static bool read_tokens(Espnet *espnet, Error *error)
 {
     json_object *list = json_member(espnet->arguments, "char_list");
-    size_t count = json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
+    size_t count = count_classes(list);
     for (size_t i = 0; i < count; i++) {
         json_object *token = json_object_array_get_idx(list, i);
         if (!json_object_is_type(token, json_type_string)) {
@@ -173,6 +185,9 @@ bool espnet_open_text(Espnet *espnet, const Settings *settings, Error *error)
     }
     speller->unknown = string_map_get(&speller->ids, UNKNOWN, strlen(UNKNOWN));
     speller->units = units_of(&espnet->tokens, speller->space);
+    if (espnet->method == &MASK_CTC_METHOD) {
+        strings_add(&espnet->tokens, MASK);
+    }
     return true;
 }
 
@@ -207,7 +222,12 @@ static bool has_other_tokens(const Espnet *espnet, json_object *arguments)
     json_object *list = json_member(arguments, "char_list");
     json_object *numbers = json_member(arguments, "char_list_dict");
     if (!numbers) {
-        return list && !json_object_equal(list, json_member(espnet->arguments, "char_list"));
+        bool same = count_classes(list) == (size_t)espnet->classes;
+        for (int id = 0; same && id < espnet->classes; id++) {
+            same = string_equal(json_object_get_string(json_object_array_get_idx(list, id)),
+                                espnet->tokens.items[id]);
+        }
+        return list && !same;
     }
     AUTO_JSON json_object *own = json_object_new_object();
     for (int id = 0; id < espnet->classes; id++) {
@@ -276,23 +296,34 @@ static void spell(const Speller *speller, const char *text, Tokens *tokens, Buff
     }
 }
 
-void espnet_tokens_of(const Espnet *espnet, const Utterance *utterance, Tokens *tokens)
+void espnet_voice_tokens(const Espnet *espnet, const Utterance *utterance, int voice,
+                         Tokens *tokens)
 {
-    const StoredRow *row = utterance->stored;
-    for (int i = 0; row && row->classes == espnet->classes && i < row->token_count; i++) {
-        array_push(tokens, row->tokens[i]);
+    if (voice >= row_output_count(utterance)) {
+        return;
     }
-    if (!row && espnet->speller->units == UNITS_CHARACTERS) {
+    if (utterance->stored) {
+        const DataOutput *output = &utterance->stored->outputs[voice];
+        for (int i = 0; output->classes == espnet->classes && i < output->token_count; i++) {
+            array_push(tokens, output->tokens[i]);
+        }
+    } else if (espnet->speller->units == UNITS_CHARACTERS) {
         AUTO(buffer_free) Buffer unknown = {0};
         spell(espnet->speller, utterance->text, tokens, &unknown);
     }
 }
 
-/* Any token that a dictionary lacks has the id of <unk>. */
-static bool check_names(const Espnet *espnet, const StoredRow *row, Error *error)
+void espnet_tokens_of(const Espnet *espnet, const Utterance *utterance, Tokens *tokens)
 {
-    for (int i = 0; i < row->token_count; i++) {
-        int id = row->tokens[i];
+    espnet_voice_tokens(espnet, utterance, 0, tokens);
+}
+
+/* Any token that a dictionary lacks has the id of <unk>. */
+static bool check_names(const Espnet *espnet, const StoredRow *row, const DataOutput *output,
+                        Error *error)
+{
+    for (int i = 0; i < output->token_count; i++) {
+        int id = output->tokens[i];
         const char *own = espnet->tokens.items[id];
         if (id >= row->named_count || string_equal(own, UNKNOWN)) {
             continue;
@@ -309,18 +340,42 @@ static bool check_names(const Espnet *espnet, const StoredRow *row, Error *error
     return true;
 }
 
-bool espnet_check_classes(const Espnet *espnet, const StoredRow *row, Error *error)
+static bool check_output(const Espnet *espnet, const StoredRow *row, int voice, Error *error)
 {
-    if (row->classes == 0) {
-        return FAIL(error, "it has no \"output\" to learn from");
-    }
-    if (row->classes != espnet->classes) {
+    const DataOutput *output = &row->outputs[voice];
+    if (output->classes != espnet->classes) {
         return FAIL(error,
                     "its tokens are of %d classes, and the dictionary gives %d with <blank> and "
                     "<eos>; both must come from the same --dict",
-                    row->classes, espnet->classes);
+                    output->classes, espnet->classes);
     }
-    return check_names(espnet, row, error);
+    return check_names(espnet, row, output, error);
+}
+
+static bool check_voices(const Espnet *espnet, const Utterance *utterance, Error *error)
+{
+    int count = row_output_count(utterance);
+    if (count == 0) {
+        return FAIL(error, "it has no \"output\" to learn from");
+    }
+    return count == espnet->voices ||
+           FAIL(error, "it has %s, and the model has --num-spkrs %d%s",
+                counted(count, utterance->stored ? "output" : "text").text, espnet->voices,
+                utterance->stored ? "" : "; give a data.json with an output for each");
+}
+
+bool espnet_check_outputs(const Espnet *espnet, const Utterance *utterance, Error *error)
+{
+    const StoredRow *row = utterance->stored;
+    if (!check_voices(espnet, utterance, error)) {
+        return false;
+    }
+    for (int voice = 0; row && voice < row->output_count; voice++) {
+        if (!check_output(espnet, row, voice, error)) {
+            return row->output_count > 1 && FAIL_WITHIN(error, "output %d", voice + 1);
+        }
+    }
+    return true;
 }
 
 char *espnet_reference(const Model *model, const Utterance *utterance)
@@ -328,8 +383,8 @@ char *espnet_reference(const Model *model, const Utterance *utterance)
     const Espnet *espnet = (const Espnet *)model;
     const StoredRow *row = utterance->stored;
     Error foreign;
-    return row && espnet_check_classes(espnet, row, &foreign)
-               ? espnet_text_of(espnet, row->tokens, row->token_count)
+    return row && row->output_count > 0 && check_output(espnet, row, 0, &foreign)
+               ? espnet_text_of(espnet, row->outputs->tokens, row->outputs->token_count)
                : NULL;
 }
 
@@ -337,11 +392,11 @@ Verdict espnet_admit_text(Espnet *espnet, const Utterance *utterance, Admission 
                           Error *cause)
 {
     Speller *speller = espnet->speller;
-    if (!speller->learns) {
-        return ROW_USABLE;
+    if (speller->learns && !espnet_check_outputs(espnet, utterance, cause)) {
+        return ROW_MALFORMED;
     }
-    if (utterance->stored) {
-        return espnet_check_classes(espnet, utterance->stored, cause) ? ROW_USABLE : ROW_MALFORMED;
+    if (!speller->learns || utterance->stored) {
+        return ROW_USABLE;
     }
     if (speller->units != UNITS_CHARACTERS) {
         error_set(cause,
