@@ -34,7 +34,7 @@ static const Switches STYLES[] = {
 typedef struct Path {
     BeamHypothesis so_far;
     int parent_row;
-    CtcPrefix *prefix;
+    CtcPrefix **prefixes; /* one for each head, and then NULL */
 } Path;
 
 typedef ARRAY(Path) Paths;
@@ -51,7 +51,8 @@ typedef struct Extension {
 
 /* One utterance's search. */
 typedef struct Beam {
-    CtcScorer ctc;
+    BeamUtterance utterance; /* without heads if CTC has no weight */
+    CtcScorer *ctc;          /* for each of those */
     int limit;
     int minimum;
     Paths live; /* best first */
@@ -75,7 +76,10 @@ static void paths_free(Paths *paths)
 {
     for (size_t i = 0; i < paths->count; i++) {
         tokens_free(&paths->items[i].so_far.tokens);
-        free(paths->items[i].prefix);
+        for (CtcPrefix **prefix = paths->items[i].prefixes; *prefix; prefix++) {
+            free(*prefix);
+        }
+        free(paths->items[i].prefixes);
     }
     free(paths->items);
     *paths = (Paths){0};
@@ -87,10 +91,11 @@ static Extension extend(const Search *search, Beam *beam, int index, Offer offer
     const Path *path = &beam->live.items[index];
     Extension next = {index, offer.token, .decoder = path->so_far.decoder + offer.decoder,
                       .language = path->so_far.language + offer.language};
-    if (path->prefix) {
-        next.ctc = offer.token == search->scorer->end_token
-                       ? ctc_prefix_whole(&beam->ctc, path->prefix)
-                       : ctc_prefix_score(&beam->ctc, path->prefix, offer.token);
+    for (int i = 0; i < beam->utterance.head_count; i++) {
+        next.ctc += beam->utterance.heads[i].weight *
+                    (offer.token == search->scorer->end_token
+                         ? ctc_prefix_whole(&beam->ctc[i], path->prefixes[i])
+                         : ctc_prefix_score(&beam->ctc[i], path->prefixes[i], offer.token));
     }
     next.score = (1 - rules->ctc_weight) * next.decoder + rules->ctc_weight * next.ctc +
                  rules->language_weight * next.language;
@@ -182,7 +187,7 @@ static void finish_beside_beam(const Search *search, Beam *beam)
             ending = ending_of(search, beam, i);
         }
         if (ending.score > worst) {
-            if (search->length < beam->ctc.frames) {
+            if (search->length < beam->utterance.frames) {
                 finish(search, beam, ending);
             }
         } else if (is_last_step(search, beam) && i < search->kept) {
@@ -205,6 +210,18 @@ static bool is_settled(const Search *search, Beam *beam)
     return detects && nbest_is_hopeless(beam->ended, search->length - 2);
 }
 
+/* Those of a path with one more token, or without a path those of no tokens. */
+static CtcPrefix **prefixes_after(const Beam *beam, const Path *path, int32_t token)
+{
+    int count = beam->utterance.head_count;
+    CtcPrefix **prefixes = allocate(count + 1, sizeof(CtcPrefix *));
+    for (int i = 0; i < count; i++) {
+        prefixes[i] = path ? ctc_prefix_extend(&beam->ctc[i], path->prefixes[i], token)
+                           : ctc_prefix_empty(&beam->ctc[i]);
+    }
+    return prefixes;
+}
+
 static void advance(Search *search, Beam *beam)
 {
     int size = search->rules->size;
@@ -219,10 +236,9 @@ static void advance(Search *search, Beam *beam)
     for (int i = 0; i < search->kept && longer.count < (size_t)size; i++) {
         Extension next = search->best[i];
         if (next.token != search->scorer->end_token && !is_last_step(search, beam)) {
-            const CtcPrefix *prefix = beam->live.items[next.path].prefix;
-            array_push(&longer,
-                       (Path){spell_out(search, beam, next), beam->first_row + next.path,
-                              prefix ? ctc_prefix_extend(&beam->ctc, prefix, next.token) : NULL});
+            const Path *path = &beam->live.items[next.path];
+            array_push(&longer, (Path){spell_out(search, beam, next), beam->first_row + next.path,
+                                       prefixes_after(beam, path, next.token)});
         } else if (!search->switches.ends_beside_beam && i < size) {
             finish(search, beam, next);
         }
@@ -309,12 +325,31 @@ static int limit_for(const BeamRules *rules, int frames)
 
 static void start(const Search *search, Beam *beam, double min_ratio)
 {
-    int frames = beam->ctc.frames;
+    int frames = beam->utterance.frames;
     beam->limit = limit_for(search->rules, frames);
     beam->minimum =
         length_from(min_ratio, search->switches.minimum_from_limit ? beam->limit : frames);
-    CtcPrefix *prefix = search->rules->ctc_weight > 0 ? ctc_prefix_empty(&beam->ctc) : NULL;
-    array_push(&beam->live, (Path){.parent_row = -1, .prefix = prefix});
+    array_push(&beam->live, (Path){.parent_row = -1, .prefixes = prefixes_after(beam, NULL, 0)});
+}
+
+static Beam beam_new(const Search *search, BeamUtterance utterance, NBest *list)
+{
+    utterance.head_count = search->rules->ctc_weight > 0 ? utterance.head_count : 0;
+    CtcScorer *ctc = allocate(utterance.head_count, sizeof *ctc);
+    for (int i = 0; i < utterance.head_count; i++) {
+        ctc[i] = (CtcScorer){utterance.heads[i].scores, utterance.heads[i].frames,
+                             search->scorer->vocabulary, search->scorer->blank};
+    }
+    return (Beam){utterance, ctc, .ended = list};
+}
+
+static void beam_free(Beam *beam)
+{
+    paths_free(&beam->live);
+    for (int i = 0; i < beam->utterance.head_count; i++) {
+        ctc_scorer_free(&beam->ctc[i]);
+    }
+    free(beam->ctc);
 }
 
 static Search search_for(const BeamRules *rules, const BeamScorer *scorer)
@@ -338,6 +373,16 @@ static Search search_for(const BeamRules *rules, const BeamScorer *scorer)
     return search;
 }
 
+static bool check_head(const BeamHead *head, int vocabulary, Error *error)
+{
+    for (size_t i = 0; i < (size_t)head->frames * vocabulary; i++) {
+        if (isnan(head->scores[i])) {
+            return FAIL(error, "the CTC head's scores are not numbers");
+        }
+    }
+    return true;
+}
+
 static bool check(const BeamRules *rules, int vocabulary, const BeamUtterance *utterances,
                   int count, Error *error)
 {
@@ -349,12 +394,12 @@ static bool check(const BeamRules *rules, int vocabulary, const BeamUtterance *u
         return FAIL_USAGE(error, "--ctc-weight must be from 0 to 1, not %g", rules->ctc_weight);
     }
     for (int i = 0; i < count && rules->ctc_weight > 0; i++) {
-        if (!utterances[i].ctc) {
+        if (utterances[i].head_count == 0) {
             return FAIL_USAGE(error, "the model has no CTC head, so --ctc-weight must be 0");
         }
-        for (size_t j = 0; j < (size_t)utterances[i].frames * vocabulary; j++) {
-            if (isnan(utterances[i].ctc[j])) {
-                return FAIL(error, "the CTC head's scores are not numbers");
+        for (int j = 0; j < utterances[i].head_count; j++) {
+            if (!check_head(&utterances[i].heads[j], vocabulary, error)) {
+                return false;
             }
         }
     }
@@ -372,9 +417,7 @@ bool beam_search(const BeamRules *rules, const BeamScorer *scorer, const BeamUtt
     AUTO_FREE Beam *beams = allocate(count, sizeof *beams);
     search.best = best;
     for (int i = 0; i < count; i++) {
-        CtcScorer ctc = {utterances[i].ctc, utterances[i].frames, scorer->vocabulary,
-                         scorer->blank};
-        beams[i] = (Beam){ctc, .ended = &lists[i]};
+        beams[i] = beam_new(&search, utterances[i], &lists[i]);
     }
     bool ok = true;
     bool again = true;
@@ -392,8 +435,7 @@ bool beam_search(const BeamRules *rules, const BeamScorer *scorer, const BeamUtt
         min_ratio = fmax(0, min_ratio - RETRY_STEP);
     }
     for (int i = 0; i < count; i++) {
-        paths_free(&beams[i].live);
-        ctc_scorer_free(&beams[i].ctc);
+        beam_free(&beams[i]);
         for (size_t j = 0; rules->normalise && j < lists[i].count; j++) {
             lists[i].items[j].score /= (double)lists[i].items[j].tokens.count + 2;
         }

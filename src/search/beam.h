@@ -96,9 +96,17 @@ typedef struct BeamScorer {
 void beam_offer(const BeamScorer *scorer, const BeamStep *step, int row, const float *decoder,
                 const float *language);
 
+/* One CTC head's view of an utterance. CTC's score is the weighted sum of its heads' scores. */
+typedef struct BeamHead {
+    const float *scores; /* [frames, vocabulary] log probabilities on the host */
+    int frames;
+    double weight; /* above 0 */
+} BeamHead;
+
 typedef struct BeamUtterance {
-    int frames;       /* of the encoder's output, or whatever else the length ratios multiply */
-    const float *ctc; /* [frames, vocabulary] log probabilities on the host, if CTC has weight */
+    int frames; /* of the shortest encoder's output, or whatever else the length ratios multiply */
+    const BeamHead *heads; /* at least one, if CTC has weight */
+    int head_count;
 } BeamUtterance;
 
 /* Fills `count` empty lists, best first, which the caller frees even after a failure. One stays

@@ -123,3 +123,14 @@ double ctc_prefix_whole(const CtcScorer *scorer, const CtcPrefix *prefix)
 {
     return prefix->logs[scorer->frames].any;
 }
+
+double ctc_text_score(const CtcScorer *scorer, const Tokens *tokens)
+{
+    AUTO_FREE CtcPrefix *prefix = ctc_prefix_empty(scorer);
+    for (size_t i = 0; i < tokens->count; i++) {
+        CtcPrefix *longer = ctc_prefix_extend(scorer, prefix, tokens->items[i]);
+        free(prefix);
+        prefix = longer;
+    }
+    return ctc_prefix_whole(scorer, prefix);
+}

@@ -3,7 +3,7 @@
  * logarithms, and -infinity for what the frames cannot hold. */
 #pragma once
 
-#include <stdint.h>
+#include "base/tokens.h"
 
 /* Set the first four members, and leave the rest zero. */
 typedef struct CtcScorer {
@@ -27,3 +27,6 @@ double ctc_prefix_score(CtcScorer *scorer, const CtcPrefix *prefix, int32_t toke
 
 /* That the output is the prefix and no more. */
 double ctc_prefix_whole(const CtcScorer *scorer, const CtcPrefix *prefix);
+
+/* That the output is these tokens, none of which is the blank. */
+double ctc_text_score(const CtcScorer *scorer, const Tokens *tokens);

@@ -61,11 +61,13 @@ int main(int count, char **arguments)
     json_object *matrices = json_member(request, "ctc");
     int size = (int)json_object_array_length(matrices);
     AUTO_FREE BeamUtterance *utterances = allocate(size, sizeof *utterances);
+    AUTO_FREE BeamHead *heads = allocate(size, sizeof *heads);
     AUTO_FREE NBest *lists = allocate(size, sizeof *lists);
     for (int i = 0; i < size; i++) {
         json_object *matrix = json_object_array_get_idx(matrices, i);
         int frames = (int)json_object_array_length(matrix) / vocabulary;
-        utterances[i] = (BeamUtterance){frames, case_floats(matrix)};
+        heads[i] = (BeamHead){case_floats(matrix), frames, 1};
+        utterances[i] = (BeamUtterance){frames, &heads[i], 1};
     }
     bool ok = beam_search(&rules, &scorer, utterances, size, lists, &error);
     printf("{\"lists\": [");

@@ -70,7 +70,7 @@ static NBest search(Toy *toy, BeamRules rules, int frames)
 {
     NBest list = {0};
     Error error;
-    BeamUtterance utterance = {frames, toy->ctc[0]};
+    BeamUtterance utterance = {frames, &(BeamHead){toy->ctc[0], frames, 1}, 1};
     assert_ok(beam_search(&rules, &toy->scorer, &utterance, 1, &list, &error), &error);
     return list;
 }
@@ -181,7 +181,8 @@ static void a_batch_gives_each_utterance_its_own_list(void **state)
         Toy toy;
         toy_init(&toy, style);
         BeamRules rules = {style, 3, 5, 0.3, 0.5, .min_length_ratio = 0.5};
-        BeamUtterance utterances[] = {{2, toy.ctc[0]}, {0, toy.ctc[0]}, {FRAMES, toy.ctc[0]}};
+        BeamHead heads[] = {{toy.ctc[0], 2, 1}, {toy.ctc[0], 0, 1}, {toy.ctc[0], FRAMES, 1}};
+        BeamUtterance utterances[] = {{2, heads, 1}, {0, heads + 1, 1}, {FRAMES, heads + 2, 1}};
         NBest lists[3] = {0};
         Error error;
         assert_ok(beam_search(&rules, &toy.scorer, utterances, 3, lists, &error), &error);
@@ -243,7 +244,7 @@ static void assert_refused(Toy *toy, BeamRules rules, const float *ctc, const ch
 {
     AUTO(nbest_free) NBest list = {0};
     Error error;
-    BeamUtterance utterance = {FRAMES, ctc};
+    BeamUtterance utterance = {FRAMES, &(BeamHead){ctc, FRAMES, 1}, ctc != NULL};
     assert_fails(beam_search(&rules, &toy->scorer, &utterance, 1, &list, &error), &error, part);
 }
 

@@ -47,7 +47,7 @@ static void assert_searches(const char *kind)
         json_object *search = json_object_array_get_idx(searches, i);
         BeamRules rules = case_rules(json_member(search, "rules"));
         AUTO(nbest_free) NBest found = {0};
-        BeamUtterance utterance = {FRAMES, ctc};
+        BeamUtterance utterance = {FRAMES, &(BeamHead){ctc, FRAMES, 1}, 1};
         assert_ok(beam_search(&rules, &table.scorer, &utterance, 1, &found, &error), &error);
         json_object *wanted = json_member(search, "nbest");
         assert_int_equal(found.count, json_object_array_length(wanted));

@@ -1,4 +1,6 @@
 /* Decoding with CTC and an attention decoder: greedily by CTC, or with a beam search. */
+#include <math.h>
+
 #include "models/espnet/hybrid.h"
 #include "models/espnet/search.h"
 #include "models/words.h"
@@ -11,30 +13,80 @@ enum {
     PREFIX_TABLES = 2, /* the search's own copy of CTC's scores may grow to so many times theirs */
 };
 
-static int slice_length(const Batch *batch, int first)
+static const Encoded *stream_of(const Batch *batch, int head)
 {
-    return MIN(CEIL_DIV(LOGITS_PER_SLICE, batch->espnet->classes),
-               batch->encoded.items[0].frames->rows - first);
+    return &batch->encoded.items[batch->espnet->search->heads[head].stream];
 }
 
-static Tensor *ctc_logits(const Batch *batch, int first, int count)
+static int slice_length(const Batch *batch, const Tensor *frames, int first)
 {
-    Tensor *x = slice_rows(batch->g, batch->encoded.items[0].frames, first, count);
-    return linear(batch->g, &batch->espnet->ctc, x);
+    return MIN(CEIL_DIV(LOGITS_PER_SLICE, batch->espnet->classes), frames->rows - first);
 }
 
-/* For each frame. The caller frees them. */
-static int32_t *best_ctc_tokens(const Batch *batch)
+/* Fills `walks` with each utterance's best path. */
+static void walk_head(const Batch *batch, int head, Walk *walks)
 {
-    int32_t *best = allocate(batch->encoded.items[0].frames->rows, sizeof *best);
-    best_outputs(batch->g, &batch->espnet->ctc, batch->encoded.items[0].frames,
-                 slice_length(batch, 0), best);
-    return best;
+    const Encoded *stream = stream_of(batch, head);
+    const Sequences *sequences = stream->sequences;
+    AUTO_FREE int32_t *best = allocate(stream->frames->rows, sizeof *best);
+    best_outputs(batch->g, batch->espnet->search->heads[head].output, stream->frames,
+                 slice_length(batch, stream->frames, 0), best);
+    for (int i = 0; i < batch->count; i++) {
+        ctc_walk(&walks[i], best + sequences->starts[i], sequences->lengths[i], BLANK);
+    }
 }
 
-static double frame_seconds(const Batch *batch, int i)
+/* [frames, classes]. They lie in the graph's arena, which the memory plan watches. */
+static const float *head_scores(const Batch *batch, int head)
 {
-    return batch->examples[i].seconds / batch->encoded.items[0].sequences->lengths[i];
+    Graph *g = batch->g;
+    Tensor *frames = stream_of(batch, head)->frames;
+    const Search *search = batch->espnet->search;
+    size_t classes = batch->espnet->classes;
+    bool rehearsing = g->device->rehearsing;
+    size_t rows = (size_t)frames->rows * (rehearsing && !search->walks ? 1 + PREFIX_TABLES : 1);
+    float *scores = arena_allocate(&g->arena, rows * classes, sizeof *scores);
+    for (int first = 0, count; (count = slice_length(batch, frames, first)) > 0; first += count) {
+        Scope scope = scope_open(g);
+        Tensor *logits = linear(g, search->heads[head].output, slice_rows(g, frames, first, count));
+        if (!rehearsing) {
+            download_log_probabilities(g, logits, scores + first * classes);
+        }
+        scope_close(g, scope, NULL);
+    }
+    return scores;
+}
+
+/* What a search needs of each utterance, with CTC's scores or without. The caller frees the list.
+ */
+static BeamUtterance *utterances_of(const Batch *batch, bool scored)
+{
+    const Espnet *espnet = batch->espnet;
+    int count = scored ? espnet->search->head_count : 0;
+    BeamHead *heads = arena_allocate(&batch->g->arena, (size_t)batch->count * count, sizeof *heads);
+    for (int head = 0; head < count; head++) {
+        const float *scores = head_scores(batch, head);
+        const Sequences *sequences = stream_of(batch, head)->sequences;
+        for (int i = 0; i < batch->count; i++) {
+            heads[i * count + head] =
+                (BeamHead){scores + (size_t)sequences->starts[i] * espnet->classes,
+                           sequences->lengths[i], espnet->search->heads[head].weight};
+        }
+    }
+    BeamUtterance *utterances = allocate(batch->count, sizeof *utterances);
+    for (int i = 0; i < batch->count; i++) {
+        int frames = INT_MAX;
+        for (int stream = 0; stream < espnet->input_count; stream++) {
+            frames = MIN(frames, batch->encoded.items[stream].sequences->lengths[i]);
+        }
+        utterances[i] = (BeamUtterance){frames, heads + (size_t)i * count, count};
+    }
+    return utterances;
+}
+
+static CtcScorer scorer_of(const Batch *batch, const BeamHead *head)
+{
+    return (CtcScorer){head->scores, head->frames, batch->espnet->classes, BLANK};
 }
 
 static char *spell(const void *espnet, const int32_t *tokens, size_t count)
@@ -42,46 +94,70 @@ static char *spell(const void *espnet, const int32_t *tokens, size_t count)
     return espnet_text_of(espnet, tokens, count);
 }
 
-static void add_words(const Batch *batch, int i, const Walk *walk)
+static double frame_seconds(const Batch *batch, int i, int head)
+{
+    return batch->examples[i].seconds / stream_of(batch, head)->sequences->lengths[i];
+}
+
+static void add_words(const Batch *batch, int i, int head, const Walk *walk)
 {
     words_from_walk(batch->transcripts[i], walk,
-                    (WordSource){batch->espnet, spell, frame_seconds(batch, i)});
+                    (WordSource){batch->espnet, spell, frame_seconds(batch, i, head)});
 }
 
+static void write_walk(const Batch *batch, int i, int head, const Walk *walk)
+{
+    AUTO_FREE char *text = espnet_text_of(batch->espnet, walk->tokens.items, walk->tokens.count);
+    double frame = frame_seconds(batch, i, head);
+    FrameSpan extent = walk_extent(walk);
+    transcript_add(batch->transcripts[i], frame * (double)extent.first, frame * (double)extent.end,
+                   text);
+    add_words(batch, i, head, walk);
+}
+
+void espnet_write_walk(const Batch *batch, int i, const Walk *walk)
+{
+    write_walk(batch, i, 0, walk);
+}
+
+/* The head whose path all heads together find likeliest. Its walks are `stride` apart. */
+static int likeliest_head(const Batch *batch, const BeamUtterance *utterance, const Walk *walks,
+                          size_t stride)
+{
+    int best = 0;
+    double best_score = -INFINITY;
+    for (int head = 0; head < utterance->head_count; head++) {
+        double score = 0;
+        for (int judge = 0; judge < utterance->head_count; judge++) {
+            CtcScorer scorer = scorer_of(batch, &utterance->heads[judge]);
+            score += utterance->heads[judge].weight *
+                     ctc_text_score(&scorer, &walks[head * stride].tokens);
+        }
+        if (score > best_score) {
+            best = head;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+/* The frames of several heads need not line up, so there is no joint best path. */
 static void walk_ctc(const Batch *batch)
 {
-    const Sequences *sequences = batch->encoded.items[0].sequences;
-    AUTO_FREE int32_t *best = best_ctc_tokens(batch);
+    int heads = batch->espnet->search->head_count;
+    size_t count = batch->count;
+    AUTO_FREE Walk *walks = allocate(heads * count, sizeof *walks);
+    for (int head = 0; head < heads; head++) {
+        walk_head(batch, head, walks + head * count);
+    }
+    AUTO_FREE BeamUtterance *utterances = utterances_of(batch, heads > 1);
     for (int i = 0; i < batch->count; i++) {
-        AUTO(walk_free) Walk walk = {0};
-        ctc_walk(&walk, best + sequences->starts[i], sequences->lengths[i], BLANK);
-        AUTO_FREE char *text = espnet_text_of(batch->espnet, walk.tokens.items, walk.tokens.count);
-        double frame = frame_seconds(batch, i);
-        FrameSpan extent = walk_extent(&walk);
-        transcript_add(batch->transcripts[i], frame * (double)extent.first,
-                       frame * (double)extent.end, text);
-        add_words(batch, i, &walk);
+        int head = likeliest_head(batch, &utterances[i], walks + i, count);
+        write_walk(batch, i, head, &walks[head * count + i]);
     }
-}
-
-/* [frames, classes]. They lie in the graph's arena, which the memory plan watches. */
-static const float *ctc_scores(const Batch *batch)
-{
-    Graph *g = batch->g;
-    size_t classes = batch->espnet->classes;
-    bool rehearsing = g->device->rehearsing;
-    size_t rows =
-        (size_t)batch->encoded.items[0].frames->rows * (rehearsing ? 1 + PREFIX_TABLES : 1);
-    float *scores = arena_allocate(&g->arena, rows * classes, sizeof *scores);
-    for (int first = 0, count; (count = slice_length(batch, first)) > 0; first += count) {
-        Scope scope = scope_open(g);
-        Tensor *logits = ctc_logits(batch, first, count);
-        if (!rehearsing) {
-            download_log_probabilities(g, logits, scores + first * classes);
-        }
-        scope_close(g, scope, NULL);
+    for (size_t i = 0; i < heads * count; i++) {
+        walk_free(&walks[i]);
     }
-    return scores;
 }
 
 static void close_stepper(Stepper *stepper, Graph *g)
@@ -91,20 +167,15 @@ static void close_stepper(Stepper *stepper, Graph *g)
     }
 }
 
-static bool find_hypotheses(const Batch *batch, const float *ctc, NBest *lists, Error *error)
+static bool find_hypotheses(const Batch *batch, const BeamUtterance *utterances, NBest *lists,
+                            Error *error)
 {
     const Espnet *espnet = batch->espnet;
-    const Sequences *sequences = batch->encoded.items[0].sequences;
     Graph *g = batch->g;
     const BeamRules *rules = &espnet->search->rules;
-    AUTO_FREE BeamUtterance *utterances = allocate(batch->count, sizeof *utterances);
-    for (int i = 0; i < batch->count; i++) {
-        size_t first = (size_t)sequences->starts[i] * espnet->classes;
-        utterances[i] = (BeamUtterance){sequences->lengths[i], ctc ? ctc + first : NULL};
-    }
     Scorer networks = {g, .classes = espnet->classes};
     if (rules->ctc_weight < 1) {
-        networks.decoder = espnet->decoder->begin(espnet->decoder, g, &batch->encoded.items[0]);
+        networks.decoder = espnet->decoder->begin(espnet->decoder, g, batch->encoded.items);
     }
     if (rules->language_weight != 0) {
         networks.language = language_model_begin(espnet->search->language, g);
@@ -138,15 +209,12 @@ static void write_transcript(const Espnet *espnet, NBest *list, double seconds,
     }
 }
 
-static void align_words(const Batch *batch, int i, const float *ctc, const Tokens *tokens)
+static void align_words(const Batch *batch, int i, const BeamHead *heaviest, const Tokens *tokens)
 {
-    const Sequences *sequences = batch->encoded.items[0].sequences;
-    int classes = batch->espnet->classes;
-    CtcScorer scorer = {ctc + (size_t)sequences->starts[i] * classes, sequences->lengths[i],
-                        classes, BLANK};
+    CtcScorer scorer = scorer_of(batch, heaviest);
     AUTO(walk_free) Walk walk = {0};
     if (ctc_align(&scorer, tokens, &walk)) {
-        add_words(batch, i, &walk);
+        add_words(batch, i, 0, &walk);
     } else {
         batch->transcripts[i]->timing = TIMING_FAILED;
     }
@@ -156,13 +224,13 @@ static bool search_beams(const Batch *batch, Error *error)
 {
     AUTO_FREE NBest *lists = allocate(batch->count, sizeof *lists);
     const Search *search = batch->espnet->search;
-    const float *ctc = search->rules.ctc_weight > 0 ? ctc_scores(batch) : NULL;
-    bool ok = find_hypotheses(batch, ctc, lists, error);
+    AUTO_FREE BeamUtterance *utterances = utterances_of(batch, search->rules.ctc_weight > 0);
+    bool ok = find_hypotheses(batch, utterances, lists, error);
     for (int i = 0; i < batch->count; i++) {
         write_transcript(batch->espnet, &lists[i], batch->examples[i].seconds,
                          batch->transcripts[i]);
         if (ok && search->aligns && lists[i].count > 0) {
-            align_words(batch, i, ctc, &lists[i].items[0].tokens);
+            align_words(batch, i, utterances[i].heads, &lists[i].items[0].tokens);
         }
         nbest_free(&lists[i]);
     }

@@ -47,7 +47,19 @@ typedef struct SpeechEncoder {
     Encoded (*run)(const struct SpeechEncoder *encoder, Graph *g, Tensor *features,
                    const Sequences *sequences, Pictures *pictures);
     void (*close)(struct SpeechEncoder *encoder);
+    struct SpeechEncoder *next; /* that of the model's next input, if it has several */
 } SpeechEncoder;
+
+/* The fewest frames that any encoder gives for its input of the example. */
+static inline int fewest_encoded_frames(const SpeechEncoder *encoder, const Example *example)
+{
+    int fewest = encoder->length(encoder, example->frames);
+    for (const OtherInput *input = example->other_inputs; (encoder = encoder->next); input++) {
+        int frames = encoder->length(encoder, input->frames);
+        fewest = MIN(fewest, frames);
+    }
+    return fewest;
+}
 
 /* A decoder or a language model during one search. The graph is neither recording nor reset while
  * it lives. Each step runs in a scope that closes after it, so a stepper holds what it carries

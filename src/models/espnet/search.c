@@ -84,8 +84,9 @@ static bool choose_ctc_weight(const Settings *settings, Heads heads, double *wei
         return FAIL_USAGE(error, "--decoder %s: with mtlalpha %d, the model has trained only %s",
                           decoder, heads.ctc, only);
     }
-    if (string_equal(decoder, "rnnt")) {
-        return FAIL_USAGE(error, "--decoder rnnt: the model has only ctc, attention and joint");
+    if (string_equal(decoder, "rnnt") || string_equal(decoder, "maskctc")) {
+        return FAIL_USAGE(error, "--decoder %s: the model has only ctc, attention and joint",
+                          decoder);
     }
     double joint = settings->decode_ctc_weight;
     *weight = string_equal(decoder, "ctc")         ? 1
@@ -167,11 +168,28 @@ bool hybrid_open_search(Espnet *espnet, const Settings *settings, Error *error)
                                        : follow_options(espnet, heads, settings, error);
 }
 
+static bool check_foreign_options(const Espnet *espnet, const Settings *settings, Error *error)
+{
+    const char *of_masks = settings_given(settings, &settings->maskctc_n_iterations)
+                               ? "n-iterations"
+                           : settings_given(settings, &settings->maskctc_probability_threshold)
+                               ? "probability-threshold"
+                               : NULL;
+    if (of_masks && espnet->method != &MASK_CTC_METHOD) {
+        return FAIL_USAGE(error, "--maskctc-%s is for Mask-CTC models", of_masks);
+    }
+    return settings->weights_ctc_dec.count == 0 || espnet->input_count > 1 ||
+           FAIL_USAGE(error, "--weights-ctc-dec is for models of several encoders");
+}
+
 bool espnet_open_search(Espnet *espnet, const Settings *settings, Error *error)
 {
     espnet->search = allocate(1, sizeof *espnet->search);
+    espnet->search->heads[0] = (SearchHead){&espnet->ctc, .weight = 1};
+    espnet->search->head_count = 1;
     espnet->model.head_count = 1;
-    return espnet->method->open_search(espnet, settings, error);
+    return check_foreign_options(espnet, settings, error) &&
+           espnet->method->open_search(espnet, settings, error);
 }
 
 void espnet_close_search(Espnet *espnet)

@@ -1,7 +1,8 @@
 /* What the files of ESPnet's decoding share. */
 #pragma once
 
-#include "models/espnet/espnet.h"
+#include "models/espnet/method.h"
+#include "search/frames.h"
 
 /* language_model.c: the recurrent models of ESPnet's lm_train.py. */
 
@@ -17,12 +18,27 @@ Stepper *language_model_begin(LanguageModel *model, Graph *g);
 
 /* search.c: which search the options ask for. */
 
+/* A CTC head with a say in decoding. */
+typedef struct SearchHead {
+    const Linear *output;
+    int stream;    /* whose frames it takes */
+    double weight; /* above 0; all add up to 1 */
+} SearchHead;
+
 typedef struct Search {
+    /* The model's own, unless its method has others. Of several, the heaviest is first. */
+    SearchHead heads[MAX_INPUTS];
+    int head_count;
     bool walks;  /* it takes CTC's best token at each frame, and has no use for the rest */
     bool aligns; /* CTC places the tokens of the beam's best hypothesis, to time its words */
     BeamRules rules;
     LanguageModel *language; /* or NULL */
 } Search;
+
+/* hybrid_decode.c */
+
+/* Gives the batch's `i`th transcript the text and the timed words of a walk over its frames. */
+void espnet_write_walk(const Batch *batch, int i, const Walk *walk);
 
 /* scorer.c: the networks' side of a beam search. */
 
