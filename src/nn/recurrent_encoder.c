@@ -2,7 +2,6 @@
 
 #include "ops/movement.h"
 #include "ops/pointwise.h"
-#include "ops/slices.h"
 #include "tensor/block.h"
 
 typedef int Shortening(int length, int stride);
@@ -74,6 +73,16 @@ Tensor *vgg_stage(Graph *g, const VggStage *stage, Tensor *x, const Sequences **
     return block_run(g, (BlockCall){stage->block, vgg_block, &call, sizeof call, x});
 }
 
+/* Of each row. It lists a source for each row, where slice_cols has one for each element. */
+static Tensor *take_half(Graph *g, Tensor *x, int half)
+{
+    AUTO_FREE int32_t *sources = allocate(x->rows, sizeof *sources);
+    for (int row = 0; row < x->rows; row++) {
+        sources[row] = 2 * row + half;
+    }
+    return gather_patches(g, x, 2, sources, x->rows, 1);
+}
+
 typedef struct LayerCall {
     const RecurrentLayer *layer;
     const Sequences *from;
@@ -87,9 +96,8 @@ static Tensor *recurrent_block(Graph *g, const void *context, Tensor *x)
     x = layer->bidirectional ? bidirectional_rnn(g, layer->directions, x, call->from)
                              : rnn(g, layer->directions, x, call->from);
     if (layer->summed) {
-        int units = x->cols / 2;
-        Tensor *forward = slice_cols(g, x, 0, units);
-        x = add(g, forward, slice_cols(g, x, units, units));
+        Tensor *forward = take_half(g, x, 0);
+        x = add(g, forward, take_half(g, x, 1));
     }
     x = take_every(g, x, layer->stride, call->from, call->to);
     if (layer->projection.weight) {
