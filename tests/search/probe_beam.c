@@ -76,7 +76,7 @@ int main(int count, char **arguments)
         print_list(&lists[i]);
         printf("]");
         nbest_free(&lists[i]);
-        free((void *)utterances[i].ctc);
+        free((void *)heads[i].scores);
     }
     printf("]}\n");
     if (!ok) {
