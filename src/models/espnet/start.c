@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "models/espnet/method.h"
+#include "models/espnet/refit.h"
 #include "models/weights.h"
 
 static int rank_of(const Parameter *parameter)
@@ -115,22 +116,6 @@ bool espnet_freeze(Espnet *espnet, Error *error)
            FAIL_USAGE(error, "--freeze-mods leaves nothing to train");
 }
 
-static bool runs_over_vocabulary(const char *name)
-{
-    static const char *const MODULES[] = {"ctc.",
-                                          "dec.embed.",
-                                          "dec.output.",
-                                          "decoder.embed.0.",
-                                          "decoder.output_layer.",
-                                          "encoder.conditioning_layer.",
-                                          "joint_network.lin_out."};
-    bool found = false;
-    for (size_t i = 0; i < COUNT_OF(MODULES); i++) {
-        found |= lies_in(name, MODULES[i]);
-    }
-    return found;
-}
-
 static char *plain_name(const Espnet *espnet, const char *name)
 {
     return espnet->method->plain_name ? espnet->method->plain_name(espnet, name)
@@ -189,7 +174,7 @@ static bool check_lender(const Espnet *espnet, const char *flag, const char *key
         for (size_t m = 0; m < module_count(modules); m++) {
             lent |= is_asked_for(espnet, name, module_at(modules, m));
         }
-        vocabulary |= lent && runs_over_vocabulary(name);
+        vocabulary |= lent && espnet_runs_over_vocabulary(name);
         encoder |= lent && lies_in(name, "enc");
     }
     AUTO_FREE char *lender = string_format("%s %s", flag, path);
@@ -257,31 +242,6 @@ static Entry entry_at(const Model *model, size_t index)
     return (Entry){companion->stored.name, companion->twin};
 }
 
-/* The shape that a parameter has in a model without Mask-CTC's further class. */
-static Shape shape_without_mask(const Espnet *espnet, const Parameter *parameter)
-{
-    Shape shape = weights_shape(parameter);
-    int axis = lies_in(parameter->name, "encoder.conditioning_layer.") ? 1 : 0;
-    if (espnet->method == &MASK_CTC_METHOD && runs_over_vocabulary(parameter->name) &&
-        axis < shape.rank) {
-        shape.sizes[axis]--;
-    }
-    return shape;
-}
-
-/* Stores a vector or a matrix that is a row or a column short, with zeros for those. */
-static void store_padded(const Parameter *parameter, const float *values, const Shape *shape)
-{
-    Shape whole = weights_shape(parameter);
-    size_t cols = shape_elements(shape) / shape->sizes[0];
-    size_t stride = shape_elements(&whole) / whole.sizes[0];
-    AUTO_FREE float *padded = allocate(shape_elements(&whole), sizeof *padded);
-    for (size_t row = 0; row < (size_t)shape->sizes[0]; row++) {
-        memcpy(padded + row * stride, values + row * cols, cols * sizeof *values);
-    }
-    parameter_store(parameter, NULL, padded);
-}
-
 /* `name` is the entry's own, or its plain one. */
 static bool borrow(Lender *lender, Entry entry, const char *name, Error *error)
 {
@@ -294,17 +254,9 @@ static bool borrow(Lender *lender, Entry entry, const char *name, Error *error)
     if (!entry.parameter) {
         return true;
     }
-    Error unused;
-    Shape whole = weights_shape(entry.parameter);
-    Shape lesser = shape_without_mask(lender->borrower, entry.parameter);
-    bool padded = !weights_check_shape(stored, theirs, whole, error);
-    if (padded && !weights_check_shape(stored, theirs, lesser, &unused)) {
-        return false;
-    }
-    AUTO_FREE float *values = weights_read(lender->file, stored, error);
-    if (values && padded) {
-        store_padded(entry.parameter, values, &lesser);
-    } else if (values) {
+    AUTO_FREE float *values =
+        espnet_refit(lender->borrower, lender->file, theirs, entry.parameter, error);
+    if (values) {
         parameter_store(entry.parameter, NULL, values);
     }
     return values != NULL;
