@@ -44,17 +44,18 @@ void baseline_close(Baseline *baseline)
 
 typedef struct Collector {
     Baseline *baseline;
-    Strings *texts;
+    Attempt *attempt;
+    size_t rows;
 } Collector;
 
 static void collect(void *context, const Utterance *utterance, const Transcript *transcript)
 {
     (void)utterance;
     Collector *collector = context;
-    const char *other = collector->baseline->languages.items[collector->texts->count];
+    const char *other = collector->baseline->languages.items[collector->rows++];
     collector->baseline->other_language +=
         other[0] && transcript->language && !string_equal(other, transcript->language);
-    array_push(collector->texts, transcript_text(transcript));
+    attempt_add(collector->attempt, transcript);
 }
 
 bool baseline_run(Baseline *baseline, Device *device, Comparison *comparison, Error *error)
@@ -65,7 +66,7 @@ bool baseline_run(Baseline *baseline, Device *device, Comparison *comparison, Er
         .count = comparison->count,
         .label = "transcribing with the baseline",
         .take = collect,
-        .context = &(Collector){baseline, &comparison->before.texts},
+        .context = &(Collector){baseline, &comparison->before},
     };
     Evaluation result;
     bool ok = runtime_evaluate(&runtime, &baseline->settings, job, &result, error);

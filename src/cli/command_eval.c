@@ -25,6 +25,8 @@ typedef struct Trial {
     Output *report;
 
     Score score;
+    size_t mixtures;       /* rows with two references */
+    LoneScores lone;       /* if there are any, and the model writes one transcript */
     Comparison comparison; /* these two only for --report or --baseline */
     Standing standing;
 } Trial;
@@ -49,29 +51,46 @@ static bool compares(const Settings *settings)
     return settings->report || settings->baseline;
 }
 
-static void add_counts(json_object *json, const Normalizer *normalizer, const char *reference,
-                       const char *text)
+static void add_counts(json_object *json, const Score *score)
 {
-    AUTO_FREE char *expected = normalize(normalizer, reference);
-    AUTO_FREE char *heard = normalize(normalizer, text);
-    Score score = {0};
-    score_add(&score, expected, heard);
-    json_set_int(json, "words", score.words.length);
-    json_set_int(json, "word_errors", edits_count(&score.words));
-    json_set_int(json, "characters", score.characters.length);
-    json_set_int(json, "character_errors", edits_count(&score.characters));
+    json_set_int(json, "words", score->words.length);
+    json_set_int(json, "word_errors", edits_count(&score->words));
+    json_set_int(json, "characters", score->characters.length);
+    json_set_int(json, "character_errors", edits_count(&score->characters));
+}
+
+/* Gives `json` a reference and the transcript that goes with it, which it returns. */
+static const Transcript *add_pair(json_object *json, const Matching *matching, bool scored,
+                                  int voice, const Transcript *transcript)
+{
+    int partner = scored ? matching_partner(matching, UNIT_WORDS, voice) : voice;
+    json_set_string(json, "text", scored ? matching->said[voice] : NULL);
+    json_set_string(json, "pred_text", matching->heard[partner]);
+    return partner > 0 && transcript->second ? transcript->second : transcript;
+}
+
+static json_object *list_pairs(const Matching *matching, bool scored, const Transcript *transcript)
+{
+    json_object *list = json_object_new_array();
+    for (int voice = 0; voice < matching->count; voice++) {
+        json_object *item = json_object_new_object();
+        transcript_list_alternatives(add_pair(item, matching, scored, voice, transcript), item);
+        json_object_array_add(list, item);
+    }
+    return list;
 }
 
 static void write_hypothesis(const Trial *trial, const Utterance *utterance,
                              const Transcript *transcript)
 {
-    AUTO_FREE char *reference = model_reference(trial->runtime.model, utterance);
+    AUTO(voices_free) Voices said = voices_said(trial->runtime.model, utterance);
+    AUTO(voices_free) Voices heard = voices_heard(transcript);
+    AUTO(matching_free) Matching matching = matching_of(trial->normalizer, &said, &heard);
     AUTO_JSON json_object *json = json_object_new_object();
     AUTO_FREE char *absolute = path_absolute(utterance->audio.path);
     AudioClip clip = utterance->audio;
     clip.path = absolute;
     AUTO_FREE char *path = audio_name(&clip);
-    AUTO_FREE char *text = transcript_text(transcript);
     json_set_string(json, "audio_filepath", path);
     if (utterance->stored) {
         json_set_string(json, "id", utterance->stored->id);
@@ -80,15 +99,18 @@ static void write_hypothesis(const Trial *trial, const Utterance *utterance,
         json_set_real(json, "offset", utterance->audio.offset);
         json_set_real(json, "duration", utterance->seconds);
     }
-    json_set_string(json, "text", reference);
-    json_set_string(json, "pred_text", text);
-    if (reference) {
-        add_counts(json, trial->normalizer, reference, text);
+    const Transcript *first = add_pair(json, &matching, said.count > 0, 0, transcript);
+    if (said.count > 0) {
+        Score score = matching_score(&matching);
+        add_counts(json, &score);
     }
     if (transcript->tagged) {
         tags_list(&transcript->tags, "pred_", json);
     }
-    transcript_list_alternatives(transcript, json);
+    transcript_list_alternatives(first, json);
+    if (matching.count > 1) {
+        json_object_object_add(json, "voices", list_pairs(&matching, said.count > 0, transcript));
+    }
     AUTO_FREE char *line = terminal_json(json); /* the file may be /dev/stdout */
     output_write(trial->hypotheses, line, strlen(line));
 }
@@ -100,8 +122,13 @@ static void take_transcript(void *context, const Utterance *utterance, const Tra
         write_hypothesis(trial, utterance, transcript);
     }
     if (compares(trial->settings)) {
-        array_push(&trial->comparison.after.texts, transcript_text(transcript));
+        attempt_add(&trial->comparison.after, transcript);
         strings_add(&trial->baseline.languages, transcript->language ? transcript->language : "");
+    }
+    if (trial->mixtures > 0 && !transcript->second) {
+        AUTO(voices_free) Voices said = voices_said(trial->runtime.model, utterance);
+        AUTO_FREE char *text = transcript_text(transcript);
+        lone_scores_add(&trial->lone, trial->normalizer, &said, text);
     }
 }
 
@@ -122,6 +149,28 @@ static json_object *baseline_to_json(const Standing *standing)
         AUTO_FREE char *key = string_format("%s_change", UNIT_NAMES[unit].key);
         json_set_real(json, UNIT_NAMES[unit].key, standing->before[unit]);
         json_object_object_add(json, key, change);
+    }
+    return json;
+}
+
+static json_object *rates_to_json(const Score *score)
+{
+    json_object *json = json_object_new_object();
+    for (Unit unit = 0; unit < UNIT_COUNT; unit++) {
+        json_set_real(json, UNIT_NAMES[unit].key, error_rate(score_edits(score, unit)));
+    }
+    return json;
+}
+
+static json_object *voices_to_json(const Trial *trial)
+{
+    bool parts = trial->runtime.model->parts_voices;
+    json_object *json = json_object_new_object();
+    json_set_int(json, "mixtures", (int64_t)trial->mixtures);
+    json_set_string(json, "scoring", parts ? "best_permutation" : "each_reference");
+    if (!parts) {
+        json_object_object_add(json, "closer", rates_to_json(&trial->lone.closer));
+        json_object_object_add(json, "other_deleted", rates_to_json(&trial->lone.other_deleted));
     }
     return json;
 }
@@ -147,6 +196,9 @@ static void print_json(const Trial *trial)
     json_set_int(json, "mixed_insertions", score->mixed.insertions);
     json_set_int(json, "utterances", score->utterances);
     json_set_string(json, "normalizer", trial->settings->normalizer);
+    if (trial->mixtures > 0 || trial->runtime.model->parts_voices) {
+        json_object_object_add(json, "voices", voices_to_json(trial));
+    }
     if (trial->settings->baseline) {
         json_object_object_add(json, "baseline", baseline_to_json(&trial->standing));
     }
@@ -172,6 +224,16 @@ static void print_change(const Standing *standing, Unit unit)
     putchar('\n');
 }
 
+static void print_other_way(const char *way, const Score *score)
+{
+    printf("%s: WER %.2f%%, CER %.2f%%", way, 100 * error_rate(&score->words),
+           100 * error_rate(&score->characters));
+    if (score->han_or_kana > 0) {
+        printf(", MER %.2f%%", 100 * error_rate(&score->mixed));
+    }
+    putchar('\n');
+}
+
 static void print_scores(const Trial *trial)
 {
     const Score *score = &trial->score;
@@ -183,6 +245,10 @@ static void print_scores(const Trial *trial)
         print_rate("MER", &score->mixed, length);
         notice("Chinese and Japanese have no words for WER to count: go by MER, which takes "
                "each of their characters for one");
+    }
+    if (trial->lone.closer.utterances > 0) {
+        print_other_way("against only the closer reference", &trial->lone.closer);
+        print_other_way("with the other voice deleted", &trial->lone.other_deleted);
     }
     for (Unit unit = 0; trial->settings->baseline && unit < UNIT_COUNT; unit++) {
         if (unit != UNIT_MIXED || score->han_or_kana > 0) {
@@ -273,8 +339,21 @@ static bool trial_open(Trial *trial, Settings *settings, Error *error)
            open_output(settings, "hyps", settings->hyps, &trial->hypotheses, error);
 }
 
+static void tell_rule(const char *name, const Model *model, const Comparison *comparison)
+{
+    const char *rule = model ? comparison_rule(comparison, model->parts_voices) : NULL;
+    if (rule) {
+        notice("the %s %s", name, rule);
+    }
+}
+
 static bool transcribe_rows(Trial *trial, bool scored, Error *error)
 {
+    if (scored) {
+        trial->mixtures = comparison_mixtures(&trial->comparison);
+        tell_rule("model", trial->runtime.model, &trial->comparison);
+        tell_rule("baseline", trial->baseline.model, &trial->comparison);
+    }
     EvaluationJob job = {
         .utterances = trial->comparison.rows,
         .count = trial->comparison.count,

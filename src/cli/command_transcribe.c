@@ -101,10 +101,16 @@ static void take_transcript(void *context, const Utterance *recording, const Tra
     if (delivery->failed) {
         return;
     }
-    if (format_is_subtitles(settings->format) && transcript->segments.count == 0) {
+    bool heard = false;
+    bool untimed = false;
+    for (const Transcript *voice = transcript; voice; voice = voice->second) {
+        heard |= voice->segments.count > 0;
+        untimed |= voice->timing == TIMING_FAILED;
+    }
+    if (format_is_subtitles(settings->format) && !heard) {
         notice("nothing was heard in %s, so its subtitles have no cue", recording->audio.path);
     }
-    if (transcript->timing == TIMING_FAILED && !string_equal(settings->format, "txt")) {
+    if (untimed && !string_equal(settings->format, "txt")) {
         notice("warning: the text of %s cannot be matched to its frames, so only its segments have "
                "times",
                recording->audio.path);

@@ -45,7 +45,19 @@ static json_object *list_words(const Transcript *transcript)
     return list;
 }
 
-static char *as_json(const Utterance *recording, const Transcript *transcript, const char *text)
+static json_object *describe_voice(const Transcript *transcript, json_object *json)
+{
+    AUTO_FREE char *text = transcript_text(transcript);
+    json_set_string(json, "text", text);
+    json_object_object_add(json, "segments", list_segments(transcript));
+    if (transcript->timing == TIMING_WORDS) {
+        json_object_object_add(json, "words", list_words(transcript));
+    }
+    transcript_list_alternatives(transcript, json);
+    return json;
+}
+
+static char *as_json(const Utterance *recording, const Transcript *transcript)
 {
     AUTO_JSON json_object *json = json_object_new_object();
     json_set_string(json, "audio_filepath", recording->audio.path);
@@ -53,12 +65,14 @@ static char *as_json(const Utterance *recording, const Transcript *transcript, c
     if (transcript->tagged) {
         tags_list(&transcript->tags, "", json);
     }
-    json_set_string(json, "text", text);
-    json_object_object_add(json, "segments", list_segments(transcript));
-    if (transcript->timing == TIMING_WORDS) {
-        json_object_object_add(json, "words", list_words(transcript));
+    describe_voice(transcript, json);
+    if (transcript->second) {
+        json_object *voices = json_object_new_array();
+        for (const Transcript *voice = transcript; voice; voice = voice->second) {
+            json_object_array_add(voices, describe_voice(voice, json_object_new_object()));
+        }
+        json_object_object_add(json, "voices", voices);
     }
-    transcript_list_alternatives(transcript, json);
     return terminal_json(json);
 }
 
@@ -80,10 +94,14 @@ char *format_transcript(const char *format, const Utterance *recording,
         return as_subtitles(string_equal(format, "srt") ? SUBTITLES_SRT : SUBTITLES_VTT, transcript,
                             recording->seconds, keep_direction);
     }
-    AUTO_FREE char *text = transcript_text(transcript);
     if (string_equal(format, "json")) {
-        return as_json(recording, transcript, text);
+        return as_json(recording, transcript);
     }
-    AUTO_FREE char *line = terminal_line(text, keep_direction);
-    return string_format("%s\n", line);
+    Buffer lines = {0};
+    for (const Transcript *voice = transcript; voice; voice = voice->second) {
+        AUTO_FREE char *text = transcript_text(voice);
+        AUTO_FREE char *line = terminal_line(text, keep_direction);
+        buffer_printf(&lines, "%s\n", line);
+    }
+    return buffer_take(&lines);
 }

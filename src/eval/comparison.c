@@ -3,10 +3,18 @@
 #include <math.h>
 
 #include "base/random.h"
+#include "data/stored.h"
 #include "text/breaks.h"
 #include "text/unicode.h"
 
 enum { RESAMPLES = 1000, RESAMPLES_IN_A_TAIL = RESAMPLES / 40 };
+
+void attempt_add(Attempt *attempt, const Transcript *transcript)
+{
+    for (; transcript; transcript = transcript->second) {
+        array_push(&attempt->texts, transcript_text(transcript));
+    }
+}
 
 void attempt_free(Attempt *attempt)
 {
@@ -21,16 +29,49 @@ void comparison_free(Comparison *comparison)
     attempt_free(&comparison->after);
 }
 
+Matching comparison_match(const Comparison *comparison, const Attempt *attempt, size_t row)
+{
+    AUTO(voices_free) Voices said = voices_said(comparison->model, &comparison->rows[row]);
+    AUTO(voices_free) Voices heard = {0};
+    for (size_t each = attempt->texts.count / comparison->count; (size_t)heard.count < each;) {
+        const char *text = attempt->texts.items[row * each + heard.count];
+        heard.texts[heard.count++] = string_copy(text);
+    }
+    return matching_of(comparison->normalizer, &said, &heard);
+}
+
 void comparison_score(const Comparison *comparison, Attempt *attempt)
 {
     attempt->scores = allocate(comparison->count, sizeof *attempt->scores);
     for (size_t i = 0; i < comparison->count; i++) {
-        AUTO_FREE char *written = model_reference(comparison->model, &comparison->rows[i]);
-        AUTO_FREE char *reference = normalize(comparison->normalizer, written);
-        AUTO_FREE char *hypothesis = normalize(comparison->normalizer, attempt->texts.items[i]);
-        score_add(&attempt->scores[i], reference, hypothesis);
+        AUTO(matching_free) Matching matching = comparison_match(comparison, attempt, i);
+        attempt->scores[i] = matching_score(&matching);
         score_join(&attempt->total, &attempt->scores[i]);
     }
+}
+
+size_t comparison_mixtures(const Comparison *comparison)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < comparison->count; i++) {
+        count += row_output_count(&comparison->rows[i]) > 1;
+    }
+    return count;
+}
+
+const char *comparison_rule(const Comparison *comparison, bool parts_voices)
+{
+    size_t mixtures = comparison_mixtures(comparison);
+    if (!parts_voices) {
+        return mixtures == 0 ? NULL
+                             : "writes one transcript, which is scored against each of a row's two "
+                               "references";
+    }
+    return mixtures == comparison->count
+               ? "writes two transcripts, which are paired with the references for the fewest "
+                 "errors"
+               : "writes two transcripts, which are paired with the references for the fewest "
+                 "errors; where a row has one reference, the other transcript counts as inserted";
 }
 
 Unit comparison_unit(const Comparison *comparison)

@@ -6,6 +6,8 @@
 #include "base/log.h"
 #include "data/loader.h"
 #include "data/plan.h"
+#include "data/stored.h"
+#include "eval/matching.h"
 
 /* What --batch-size allows for each place in a batch. A longer recording takes several. */
 #define SECONDS_FOR_A_PLACE 30.0
@@ -46,6 +48,7 @@ static void load_example(void *context, size_t index, void *item)
     *example = example_load(job->model, &job->utterances[index], 0, recipe);
     if (example->misfit) {
         tokens_free(&example->labels);
+        tokens_free(&example->second_labels);
         memset(example->counts, 0, sizeof example->counts);
     }
 }
@@ -62,20 +65,30 @@ static bool all_readable(const Example *examples, int count, Error *error)
     return true;
 }
 
+static bool is_silent(const Voices *heard)
+{
+    bool silent = true;
+    for (int i = 0; i < heard->count; i++) {
+        silent &= heard->texts[i][0] == '\0';
+    }
+    return silent;
+}
+
 /* One transcript for each head. */
 static void take_transcripts(const EvaluationJob *job, const Utterance *utterance,
                              const Transcript *transcripts, Evaluation *result)
 {
-    result->cut += transcripts[0].cut;
-    AUTO_FREE char *written = job->normalizer ? model_reference(job->model, utterance) : NULL;
-    AUTO_FREE char *reference = written ? normalize(job->normalizer, written) : NULL;
-    for (int head = 0; reference && head < job->model->head_count; head++) {
-        AUTO_FREE char *text = transcript_text(&transcripts[head]);
-        AUTO_FREE char *hypothesis = normalize(job->normalizer, text);
-        score_add(&result->scores[head], reference, hypothesis);
-        result->empty[head] += text[0] == '\0';
+    result->cut += transcripts[0].cut || (transcripts[0].second && transcripts[0].second->cut);
+    AUTO(voices_free)
+    Voices said = job->normalizer ? voices_said(job->model, utterance) : (Voices){0};
+    for (int head = 0; said.count > 0 && head < job->model->head_count; head++) {
+        AUTO(voices_free) Voices heard = voices_heard(&transcripts[head]);
+        AUTO(matching_free) Matching matching = matching_of(job->normalizer, &said, &heard);
+        Score score = matching_score(&matching);
+        score_join(&result->scores[head], &score);
+        result->empty[head] += is_silent(&heard);
         if (head == 0 && job->with_letters) {
-            Edits letters = edits_without_spaces(reference, hypothesis);
+            Edits letters = matching_letters(job->normalizer, &matching);
             edits_join(&result->letters, &letters);
         }
     }
@@ -140,8 +153,12 @@ bool evaluation_check_references(const Model *model, const Utterance *utterances
                                  Error *error)
 {
     for (const Utterance *row = utterances; row < utterances + count; row++) {
-        AUTO_FREE char *reference = model_reference(model, row);
-        if (!reference) {
+        if (row_output_count(row) > MAX_VOICES) {
+            return FAIL(error, "%s:%d: utterance %s has %d outputs, and at most %d can be scored",
+                        row->list, row->line, row->stored->id, row_output_count(row), MAX_VOICES);
+        }
+        AUTO(voices_free) Voices said = voices_said(model, row);
+        if (said.count == 0) {
             return FAIL(error,
                         "%s:%d: utterance %s has neither a \"text\" nor tokens of this model to "
                         "be scored against",

@@ -112,7 +112,7 @@ static bool is_blank(const char *text)
     return !*text;
 }
 
-CueList captions_of(const Transcript *transcript, double seconds)
+static CueList captions_of_voice(const Transcript *transcript, double seconds)
 {
     Cutter cutter = {.length = MAX(llround(seconds * 1000), 1)};
     if (transcript->timing == TIMING_WORDS) {
@@ -127,6 +127,26 @@ CueList captions_of(const Transcript *transcript, double seconds)
         }
     }
     return cutter.captions;
+}
+
+CueList captions_of(const Transcript *transcript, double seconds)
+{
+    CueList first = captions_of_voice(transcript, seconds);
+    if (!transcript->second) {
+        return first;
+    }
+    CueList second = captions_of_voice(transcript->second, seconds);
+    CueList both = {0};
+    for (size_t i = 0, j = 0; i < first.count || j < second.count;) {
+        bool earlier =
+            j == second.count || (i < first.count && first.items[i].start <= second.items[j].start);
+        Cue cue = earlier ? first.items[i++] : second.items[j++];
+        cue.speaker = earlier ? 1 : 2;
+        array_push(&both, cue);
+    }
+    free(first.items);
+    free(second.items);
+    return both;
 }
 
 void captions_free(CueList *captions)

@@ -72,6 +72,7 @@ typedef struct Model {
     bool heeds_hints;    /* what it learns or writes depends on a row's hints */
     bool prefers_mer;    /* to WER, for picking the best on Chinese or Japanese text */
     bool hears_channels; /* each apart, so `fetch` reads all rows */
+    bool parts_voices;   /* each of its transcripts has a second */
     bool trim_silence;
     int64_t passes; /* the training passes that have moved its statistics since it was opened */
 } Model;

@@ -8,6 +8,16 @@ static char *trimmed_copy(const char *text)
     return string_copy(string_trim(copy));
 }
 
+Transcript *transcript_voice(Transcript *transcript, int voice)
+{
+    if (voice > 0 && !transcript->second) {
+        transcript->second = allocate(1, sizeof *transcript->second);
+        *transcript->second =
+            (Transcript){.timing = transcript->timing, .ranked = transcript->ranked};
+    }
+    return voice > 0 ? transcript->second : transcript;
+}
+
 void transcript_add(Transcript *transcript, double start, double end, const char *text)
 {
     buffer_append_string(&transcript->untrimmed, text);
@@ -124,5 +134,9 @@ void transcript_free(Transcript *transcript)
     }
     free(transcript->alternatives.items);
     buffer_free(&transcript->untrimmed);
+    if (transcript->second) {
+        transcript_free(transcript->second);
+        free(transcript->second);
+    }
     *transcript = (Transcript){0};
 }

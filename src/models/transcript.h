@@ -51,8 +51,12 @@ typedef struct Transcript {
     ARRAY(Alternative) alternatives; /* best first */
     bool tagged;                     /* it and its segments have tags */
     Tags tags;                       /* a new segment gets these too */
+    struct Transcript *second;       /* what another voice said meanwhile, or NULL */
 } Transcript;
 
+/* Voice 0 is the transcript itself. Voice 1 is made if it has none, to be timed and ranked alike.
+ */
+Transcript *transcript_voice(Transcript *transcript, int voice);
 /* `text` is as the tokenizer wrote it, with any space before its first word. */
 void transcript_add(Transcript *transcript, double start, double end, const char *text);
 /* Appends the transcript of a piece that begins at `start` seconds. The whole has the language and
@@ -66,6 +70,6 @@ void transcript_add_alternative(Transcript *transcript, const char *text, const 
                                 double score);
 /* Gives the object an "nbest" list, if the transcript is ranked. */
 void transcript_list_alternatives(const Transcript *transcript, json_object *object);
-/* All of the text, trimmed. The caller frees it. */
+/* All of the text of its own voice, trimmed. The caller frees it. */
 char *transcript_text(const Transcript *transcript);
 void transcript_free(Transcript *transcript);

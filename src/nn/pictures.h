@@ -1,6 +1,8 @@
 /* Weights and probabilities of one utterance, brought to the host to be looked at. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/memory.h"
 
 typedef struct Picture {
@@ -8,7 +10,8 @@ typedef struct Picture {
     int panels; /* such as heads */
     int rows;   /* queries, or for CTC frames */
     int cols;
-    float *values; /* [panels, rows, cols] */
+    float *values;       /* [panels, rows, cols] */
+    bool of_second_text; /* its rows are the tokens of the example's second voice */
 } Picture;
 
 typedef ARRAY(Picture) Pictures;

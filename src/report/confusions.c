@@ -88,22 +88,31 @@ static void write_kind(Buffer *html, const Confusions *confusions, Unit unit, Ed
     buffer_append_string(html, "</div>\n");
 }
 
+static void count_row(Confusions *confusions, const Comparison *comparison, Unit unit, size_t row,
+                      int64_t *totals)
+{
+    AUTO(matching_free) Matching matching = comparison_match(comparison, &comparison->after, row);
+    for (int voice = 0; voice < matching.count; voice++) {
+        const char *heard = matching.heard[matching_partner(&matching, unit, voice)];
+        AUTO(differences_free)
+        Differences differences =
+            differences_between(comparison->normalizer, unit, matching.said[voice], heard);
+        for (size_t i = 0; i < differences.columns.count; i++) {
+            Pairing column = differences.columns.items[i];
+            totals[column.edit]++;
+            if (column.edit != EDIT_NONE) {
+                count_column(confusions, column, row);
+            }
+        }
+    }
+}
+
 static void write_unit(Buffer *html, const Comparison *comparison, Unit unit)
 {
     AUTO(confusions_free) Confusions confusions = {0};
     int64_t totals[EDIT_INSERTION + 1] = {0};
     for (size_t row = 0; row < comparison->count; row++) {
-        AUTO_FREE char *reference = model_reference(comparison->model, &comparison->rows[row]);
-        AUTO(differences_free)
-        Differences differences = differences_between(comparison->normalizer, unit, reference,
-                                                      comparison->after.texts.items[row]);
-        for (size_t i = 0; i < differences.columns.count; i++) {
-            Pairing column = differences.columns.items[i];
-            totals[column.edit]++;
-            if (column.edit != EDIT_NONE) {
-                count_column(&confusions, column, row);
-            }
-        }
+        count_row(&confusions, comparison, unit, row, totals);
     }
     if (confusions.list.count == 0) {
         return;

@@ -13,6 +13,15 @@ static char *name_of(const Strings *lists)
                             : string_copy(path_name(first));
 }
 
+static void write_rule(Buffer *html, const char *name, const Comparison *comparison,
+                       const Attempt *attempt)
+{
+    const char *rule = comparison_rule(comparison, attempt->texts.count > comparison->count);
+    if (attempt->scores && rule) {
+        buffer_printf(html, "<p class=note>The %s %s.</p>", name, rule);
+    }
+}
+
 void evaluation_page(Buffer *html, const Settings *settings, const Comparison *comparison,
                      const Standing *standing, size_t other_language)
 {
@@ -37,6 +46,8 @@ void evaluation_page(Buffer *html, const Settings *settings, const Comparison *c
         buffer_append_string(html, counted(other_language, "utterance").text);
         buffer_append_string(html, " for different languages. --language gives both the same.</p>");
     }
+    write_rule(html, "baseline", comparison, &comparison->before);
+    write_rule(html, "model", comparison, &comparison->after);
     Unit unit = comparison_unit(comparison);
     scoreboard_write(html, name, unit, standing);
     buffer_append_string(html, "</section>\n");

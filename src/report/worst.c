@@ -68,13 +68,34 @@ static void write_text(Buffer *html, const char *kind, const char *label, const 
     buffer_append_string(html, "</bdi></dd>");
 }
 
+static void write_voice(Buffer *html, const Findings *findings, const Matching *after,
+                        const Matching *before, int voice)
+{
+    const char *reference = after->said[voice];
+    const char *heard = after->heard[matching_partner(after, findings->measure, voice)];
+    if (after->count > 1) {
+        buffer_printf(html, "<h4>Speaker %d</h4>", voice + 1);
+    }
+    AUTO(differences_free)
+    Differences differences =
+        differences_between(findings->comparison->normalizer, findings->unit, reference, heard);
+    differences_write(html, &differences, findings->unit);
+
+    buffer_printf(html, "\n<dl dir=%s>", direction_name(direction_of(snippet_of(reference))));
+    write_text(html, "reference", "Reference", reference);
+    write_text(html, "after", findings->after, heard);
+    if (voice < before->count) {
+        write_text(html, "before", findings->before,
+                   before->heard[matching_partner(before, findings->measure, voice)]);
+    }
+    buffer_append_string(html, "</dl>");
+}
+
 static void write_row(Buffer *html, const Findings *findings, size_t index, Players *players)
 {
     const Comparison *comparison = findings->comparison;
     const Utterance *row = &comparison->rows[index];
     const Edits *edits = score_edits(&comparison->after.scores[index], findings->measure);
-    const char *heard = comparison->after.texts.items[index];
-    AUTO_FREE char *reference = model_reference(comparison->model, row);
 
     buffer_append_string(html, "<article class=card><header><div><h3>");
     buffer_append_string(html, counted(edits_count(edits), "error").text);
@@ -86,18 +107,15 @@ static void write_row(Buffer *html, const Findings *findings, size_t index, Play
     players_write(html, players, row);
     buffer_append_string(html, "</div></header>\n");
 
-    AUTO(differences_free)
-    Differences differences =
-        differences_between(comparison->normalizer, findings->unit, reference, heard);
-    differences_write(html, &differences, findings->unit);
-
-    buffer_printf(html, "\n<dl dir=%s>", direction_name(direction_of(snippet_of(reference))));
-    write_text(html, "reference", "Reference", reference);
-    write_text(html, "after", findings->after, heard);
+    AUTO(matching_free) Matching after = comparison_match(comparison, &comparison->after, index);
+    AUTO(matching_free) Matching before = {0};
     if (comparison->before.scores) {
-        write_text(html, "before", findings->before, comparison->before.texts.items[index]);
+        before = comparison_match(comparison, &comparison->before, index);
     }
-    buffer_append_string(html, "</dl></article>\n");
+    for (int voice = 0; voice < after.count; voice++) {
+        write_voice(html, findings, &after, &before, voice);
+    }
+    buffer_append_string(html, "</article>\n");
 }
 
 void findings_write_worst(Buffer *html, const Findings *findings, Players *players)

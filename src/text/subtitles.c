@@ -127,6 +127,10 @@ char *subtitles_write(SubtitleFormat format, const Cue *cues, size_t count)
         }
         write_time(format, cues[i].start, " --> ", &out);
         write_time(format, cues[i].end, "\n", &out);
+        if (cues[i].speaker > 0) {
+            buffer_printf(&out, format == SUBTITLES_VTT ? "<v Speaker %d>" : "[Speaker %d] ",
+                          cues[i].speaker);
+        }
         int columns = even_columns(cues[i].text);
         for (const char *text = cues[i].text; *(text = skip_spaces(text));) {
             int width;

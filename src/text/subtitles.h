@@ -13,7 +13,8 @@ typedef enum SubtitleFormat { SUBTITLES_SRT, SUBTITLES_VTT } SubtitleFormat;
 typedef struct Cue {
     int64_t start; /* milliseconds */
     int64_t end;
-    char *text; /* valid, without control characters, and more than spaces */
+    char *text;  /* valid, without control characters, and more than spaces */
+    int speaker; /* from 1, where there are several; their cues may overlap */
 } Cue;
 
 /* Whether the text goes into two lines of 42 columns. Lines are broken only at spaces, since a

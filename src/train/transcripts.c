@@ -58,13 +58,14 @@ Attempt transcripts_recall(const RunFolder *folder, int64_t step, const Comparis
     if (!path_is_regular_file(path) || !file_read(path, MOST_BYTES, &texts, &ignored)) {
         return attempt;
     }
-    for (size_t at = 0, row = 0; at < texts.length && row < first + set->count; row++) {
-        if (row >= first) {
+    size_t each = set->model->parts_voices ? MAX_VOICES : 1;
+    for (size_t at = 0, i = 0; at < texts.length && i < (first + set->count) * each; i++) {
+        if (i >= first * each) {
             strings_add(&attempt.texts, texts.data + at);
         }
         at += strlen(texts.data + at) + 1;
     }
-    if (attempt.texts.count == set->count) {
+    if (attempt.texts.count == set->count * each) {
         comparison_score(set, &attempt);
     }
     if (!attempt.scores || error_rate(&attempt.total.words) != expected->of[MEASURE_WER] ||

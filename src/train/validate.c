@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "eval/matching.h"
 #include "tensor/exchange.h"
 #include "train/reporter.h"
 
@@ -30,12 +31,18 @@ static void take_sample(void *context, const Utterance *utterance, const Transcr
 {
     Watch *watch = context;
     size_t every = CEIL_DIV(watch->corpus->utterances.count, SAMPLES_TO_SHOW);
-    AUTO_FREE char *text = transcript_text(transcript);
-    buffer_append(&watch->texts, text, strlen(text) + 1);
-    if ((size_t)(utterance - watch->corpus->utterances.items) % every == 0) {
-        AUTO_FREE char *reference = model_reference(watch->trainer->model, utterance);
-        add_line(watch, "ref:", reference);
-        add_line(watch, "hyp:", text);
+    AUTO(voices_free) Voices heard = voices_heard(transcript);
+    for (int i = 0; i < heard.count; i++) {
+        buffer_append(&watch->texts, heard.texts[i], strlen(heard.texts[i]) + 1);
+    }
+    if ((size_t)(utterance - watch->corpus->utterances.items) % every != 0) {
+        return;
+    }
+    AUTO(voices_free) Voices said = voices_said(watch->trainer->model, utterance);
+    AUTO(matching_free) Matching matching = matching_of(watch->trainer->normalizer, &said, &heard);
+    for (int i = 0; i < matching.count; i++) {
+        add_line(watch, "ref:", matching.said[i]);
+        add_line(watch, "hyp:", matching.heard[matching_partner(&matching, UNIT_CHARACTERS, i)]);
     }
 }
 

@@ -50,7 +50,7 @@ static void fill(const Parameter *parameter)
     for (size_t i = 0; i < count; i++) {
         values[i] = (float)(scale * noise[i] + about_one);
     }
-    parameter_store(parameter, NULL, values);
+    parameter_store(parameter, NULL, parameter->spec.values ? parameter->spec.values : values);
 }
 
 /* Returns a scratch folder, so that the rig reads the weights as it would any model's. */

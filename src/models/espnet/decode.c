@@ -1,7 +1,4 @@
 /* Transcribing a batch, and a long recording in pieces. */
-#include <string.h>
-
-#include "audio/quiet.h"
 #include "base/log.h"
 #include "data/stored.h"
 #include "models/espnet/method.h"
@@ -29,32 +26,36 @@ static bool gives_frames(const Espnet *espnet, const Example *example)
     return example->frames > 0 && espnet->encoder->length(espnet->encoder, example->frames) > 0;
 }
 
-/* Adds what is said in the samples from `begin` to `end`. */
-static bool transcribe_piece(const Espnet *espnet, Graph *g, const Utterance *utterance,
-                             const Features *sound, size_t begin, size_t end, Transcript *whole,
-                             Error *error)
+static void join_piece(const Espnet *espnet, Transcript *whole, const Transcript *part,
+                       double start)
 {
-    double rate = sound->shape.rate;
-    SignalShape shape = sound->shape;
-    shape.rows = end - begin;
-    AUTO(features_free) Features input = features_new(shape);
-    memcpy(input.values, sound->values + begin, shape.rows * sizeof *input.values);
-    AUTO(example_free) Example piece = {utterance, .seconds = (double)shape.rows / rate};
-    AUTO(transcript_free) Transcript part = {0};
-    Batch batch = {espnet, g, &piece, &(Transcript *){&part}, 1};
-    if (!espnet_process(espnet, &input, false, &piece, error) ||
-        (gives_frames(espnet, &piece) && !transcribe_batch(&batch, NULL, error))) {
-        return false;
-    }
-    double start = (double)begin / rate;
-    for (size_t i = 0; i < part.segments.count; i++) {
-        const Segment *segment = &part.segments.items[i];
+    for (size_t i = 0; i < part->segments.count; i++) {
+        const Segment *segment = &part->segments.items[i];
         AUTO_FREE char *text =
             string_format("%s%s", espnet_writes_spaces(espnet) ? " " : "", segment->text);
         transcript_add(whole, start + segment->start, start + segment->end, text);
     }
-    transcript_join_words(whole, &part, start, espnet_writes_spaces(espnet));
-    whole->cut |= part.cut;
+    transcript_join_words(whole, part, start, espnet_writes_spaces(espnet));
+    whole->cut |= part->cut;
+    if (part->second) {
+        join_piece(espnet, transcript_voice(whole, 1), part->second, start);
+    }
+}
+
+/* Adds what is said in a piece, which it uses up, that begins at the sample `begin`. */
+static bool transcribe_piece(const Espnet *espnet, Graph *g, const Utterance *utterance,
+                             Inputs *inputs, size_t begin, Transcript *whole, Error *error)
+{
+    double rate = inputs->of[0].shape.rate;
+    AUTO(example_free)
+    Example piece = {utterance, .seconds = (double)inputs->of[0].shape.rows / rate};
+    AUTO(transcript_free) Transcript part = {0};
+    Batch batch = {espnet, g, &piece, &(Transcript *){&part}, 1};
+    if (!espnet_process_inputs(espnet, inputs, false, &piece, error) ||
+        (gives_frames(espnet, &piece) && !transcribe_batch(&batch, NULL, error))) {
+        return false;
+    }
+    join_piece(espnet, whole, &part, (double)begin / rate);
     return true;
 }
 
@@ -70,17 +71,17 @@ static bool transcribe_long(const Espnet *espnet, Graph *g, const Example *examp
                     utterance->audio.path, example->seconds,
                     transcript->ranked ? "--nbest takes" : "stored features may last", window);
     }
-    AUTO(features_free) Features sound = {0};
-    if (!espnet_read_input(espnet, utterance, &sound, error)) {
+    AUTO(inputs_free) Inputs sound = {0};
+    if (!espnet_read_inputs(espnet, utterance, &sound, error)) {
         return false;
     }
-    notice("%s lasts %.0f s, so it is decoded in pieces of up to %d s, cut where it is quiet",
-           utterance->audio.path, example->seconds, PIECE_SECONDS);
-    for (size_t begin = 0, end; begin < sound.shape.rows; begin = end) {
-        end = begin + quiet_piece_length(sound.values + begin, sound.shape.rows - begin,
-                                         PIECE_SECONDS * (size_t)sound.shape.rate,
-                                         (int)sound.shape.rate);
-        if (!transcribe_piece(espnet, g, utterance, &sound, begin, end, transcript, error)) {
+    notice("%s lasts %.0f s, so it is decoded in pieces of up to %d s, cut where it is quiet%s",
+           utterance->audio.path, example->seconds, PIECE_SECONDS,
+           model->parts_voices ? "; the speakers may change places from one to the next" : "");
+    for (size_t begin = 0, length; begin < sound.of[0].shape.rows; begin += length) {
+        AUTO(inputs_free) Inputs piece = espnet_cut_piece(&sound, begin, PIECE_SECONDS);
+        length = piece.of[0].shape.rows;
+        if (!transcribe_piece(espnet, g, utterance, &piece, begin, transcript, error)) {
             return false;
         }
     }
@@ -99,6 +100,7 @@ bool espnet_transcribe(const Model *model, Graph *g, const Example *examples, in
         transcripts[i].ranked = espnet->search->rules.nbest > 1;
         bool timed = espnet->search->walks || espnet->search->aligns;
         transcripts[i].timing = timed ? TIMING_WORDS : TIMING_SEGMENTS;
+        transcript_voice(&transcripts[i], espnet->voices - 1); /* even if nothing is heard */
         if (!examples[i].features && !g->device->rehearsing) {
             if (!transcribe_long(espnet, g, &examples[i], &transcripts[i], error)) {
                 return utterance->list &&

@@ -116,11 +116,6 @@ Inputs espnet_cut_piece(const Inputs *whole, size_t begin, int seconds);
 /* Passes inputs, which it uses up, through the steps into the example's features. */
 bool espnet_process_inputs(const Espnet *espnet, Inputs *inputs, bool augment, Example *example,
                            Error *error);
-/* These two serve one input of one channel. */
-bool espnet_read_input(const Espnet *espnet, const Utterance *utterance, Features *input,
-                       Error *error);
-bool espnet_process(const Espnet *espnet, Features *input, bool augment, Example *example,
-                    Error *error);
 /* Writes what espnet_open_hearing will need, and names it in `arguments`, a copy for model.json. */
 bool espnet_save_hearing(const Espnet *espnet, const char *folder, json_object *arguments,
                          Error *error);

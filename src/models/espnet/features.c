@@ -222,22 +222,6 @@ bool espnet_process_inputs(const Espnet *espnet, Inputs *inputs, bool augment, E
     return true;
 }
 
-bool espnet_read_input(const Espnet *espnet, const Utterance *utterance, Features *input,
-                       Error *error)
-{
-    AUTO(inputs_free) Inputs inputs = {0};
-    bool ok = espnet_read_inputs(espnet, utterance, &inputs, error);
-    *input = (Features){inputs.of[0].shape, TAKE(inputs.of[0].values)};
-    return ok;
-}
-
-bool espnet_process(const Espnet *espnet, Features *input, bool augment, Example *example,
-                    Error *error)
-{
-    AUTO(inputs_free) Inputs inputs = {{{input->shape, TAKE(input->values)}}};
-    return espnet_process_inputs(espnet, &inputs, augment, example, error);
-}
-
 void espnet_featurize(const Model *model, const Samples *samples, bool augment, Example *example)
 {
     const Espnet *espnet = (const Espnet *)model;

@@ -31,6 +31,13 @@ static bool has_only_ctc(const Espnet *espnet)
     return true;
 }
 
+/* The caller frees it. */
+static char *describe_excess(const Tokens *labels, int frames)
+{
+    return string_format("its %s %s not fit its %s", counted(labels->count, "token").text,
+                         labels->count == 1 ? "does" : "do", counted(frames, "frame").text);
+}
+
 /* Rows whose labels do not fit stay, as the batches are made of all. They are left out as they
  * load. */
 Verdict espnet_admit(Model *model, const Utterance *utterance, Admission *admission, Error *cause)
@@ -40,21 +47,23 @@ Verdict espnet_admit(Model *model, const Utterance *utterance, Admission *admiss
     if (verdict != ROW_USABLE || !admission->training) {
         return verdict;
     }
-    Tokens *labels = &admission->tokens;
-    labels->count = 0;
-    espnet_tokens_of(espnet, utterance, labels);
     size_t samples = (size_t)llround(utterance->seconds * model->sample_rate);
     int frames =
         espnet->encoder->length(espnet->encoder, espnet_feature_shape(model, samples).frames);
-    if (espnet->terms.ctc != ABSENT && !ctc_can_align(labels, frames)) {
-        if (admission->final && has_only_ctc(espnet)) {
-            error_set(cause, "its %s %s not fit its %s", counted(labels->count, "token").text,
-                      labels->count == 1 ? "does" : "do", counted(frames, "frame").text);
+    Tokens *labels = &admission->tokens;
+    bool unalignable = false;
+    for (int voice = espnet->voices - 1; voice >= 0; voice--) {
+        labels->count = 0;
+        espnet_voice_tokens(espnet, utterance, voice, labels);
+        unalignable |= espnet->terms.ctc != ABSENT && !ctc_can_align(labels, frames);
+        if (unalignable && admission->final && has_only_ctc(espnet)) {
+            AUTO_FREE char *excess = describe_excess(labels, frames);
+            error_set(cause, "%s", excess);
             return ROW_TOO_MANY_TOKENS;
         }
-        espnet->unalignable++;
     }
-    if (espnet->unigram) {
+    espnet->unalignable += unalignable;
+    if (espnet->unigram) { /* as in ESPnet, only of the first voice */
         count_tokens(espnet, labels);
     }
     return ROW_USABLE;
@@ -78,15 +87,16 @@ bool espnet_admit_set(Model *model, Error *error)
 void espnet_label(const Model *model, Example *example)
 {
     const Espnet *espnet = (const Espnet *)model;
-    const Tokens *labels = &example->labels;
-    espnet_tokens_of(espnet, example->utterance, &example->labels);
     int frames = espnet->encoder->length(espnet->encoder, example->frames);
-    if (example->utterance->stored && labels->count == 0) {
-        example->misfit = string_copy("it has no tokens");
-    } else if (frames == 0 || (has_only_ctc(espnet) && !ctc_can_align(labels, frames))) {
-        example->misfit =
-            string_format("its %s %s not fit its %s", counted(labels->count, "token").text,
-                          labels->count == 1 ? "does" : "do", counted(frames, "frame").text);
+    for (int voice = 0; voice < espnet->voices && !example->misfit; voice++) {
+        Tokens *labels = voice ? &example->second_labels : &example->labels;
+        espnet_voice_tokens(espnet, example->utterance, voice, labels);
+        if (example->utterance->stored && labels->count == 0) {
+            example->misfit =
+                string_copy(voice ? "its second output has no tokens" : "it has no tokens");
+        } else if (frames == 0 || (has_only_ctc(espnet) && !ctc_can_align(labels, frames))) {
+            example->misfit = describe_excess(labels, frames);
+        }
     }
     if (!example->misfit) {
         espnet->method->count(espnet, example);
