@@ -1,8 +1,9 @@
 # The plug-in, which is a program of its own in all but name: it links nothing of the rest.
 set(host_sources blas.c memory.c nccl.c open.c stamps.c)
 set(kernel_sources attention.cu attention_fused.cu attention_fused_backward.cu attention_plain.cu
-                   channels.cu convolution.cu ctc.cu gemm.cu joint.cu logits.cu pointwise.cu
-                   recurrent.cu rows.cu spans.cu transducer.cu update.cu)
+                   channels.cu convolution.cu covariance.cu ctc.cu curves.cu dynamic_filter.cu
+                   gemm.cu joint.cu logits.cu pointwise.cu recurrent.cu rows.cu solve.cu spans.cu
+                   transducer.cu update.cu)
 list(TRANSFORM host_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 list(TRANSFORM kernel_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/kernels/)
 # The emulator builds the same files.

@@ -92,13 +92,17 @@ static void install(Kernels *kernels)
     install_attention(kernels);
     install_channels(kernels);
     install_convolution(kernels);
+    install_covariance(kernels);
     install_ctc(kernels);
+    install_curves(kernels);
+    install_dynamic_filter(kernels);
     install_gemm(kernels);
     install_joint(kernels);
     install_logits(kernels);
     install_pointwise(kernels);
     install_recurrent(kernels);
     install_rows(kernels);
+    install_solve(kernels);
     install_spans(kernels);
     install_transducer(kernels);
     install_update(kernels);

@@ -47,6 +47,21 @@ DEVICE size_t my_item()
     return (size_t)blockIdx.x * blockDim.x + threadIdx.x;
 }
 
+/* A thread for each element of a matrix; none if that is absent. */
+inline Grid over_elements(const Matrix &matrix)
+{
+    return over_items(matrix.data ? (size_t)matrix.rows * matrix.cols : 0);
+}
+
+/* False for a thread that lies outside the matrix. */
+DEVICE bool my_element(const Matrix &matrix, int &row, int &col)
+{
+    size_t whole_rows = my_item() / matrix.cols;
+    row = (int)whole_rows;
+    col = (int)(my_item() - whole_rows * matrix.cols);
+    return row < matrix.rows;
+}
+
 /* `count` columns of a row, from `col`. */
 struct Place {
     int row;
