@@ -12,6 +12,7 @@ import torch
 from espnet.asr.asr_utils import torch_save
 from espnet.bin import asr_recog
 from espnet.nets.lm_interface import dynamic_import_lm
+from cases_convolutions import BIASED, KINDS, LINEAR, both
 from model_cases import CONFORMER, TRANSFORMER, Case
 from model_peer import TOKENS, Peer, weights_for
 
@@ -38,6 +39,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "transformer": {**TRANSFORMER, "dlayers": 2, "transformer_input_layer": "linear"},
     "conformer": {**RELATIVE, "rel_pos_type": "latest"},
     "legacy": {**RELATIVE, "transformer_input_layer": "linear"},
+    **{kind: both(kind) | BIASED | LINEAR for kind in KINDS},
 }
 LANGUAGE_MODELS: dict[str, dict[str, Any]] = {
     "lm-old": {"layer": 2, "unit": 6},  # before there were any of the other keys

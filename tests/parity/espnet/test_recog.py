@@ -102,6 +102,9 @@ DESIGNS = {
     "--opt adam",
     "transformer": f"{NOAM} espnet.nets.pytorch_backend.e2e_asr_transformer:E2E",
     "conformer": f"{NOAM} espnet.nets.pytorch_backend.e2e_asr_conformer:E2E --use-cnn-module true",
+    "convolutions": f"{NOAM} espnet.nets.pytorch_backend.e2e_asr_transformer:E2E "
+    "--transformer-encoder-selfattn-layer-type lightconv2d --ldconv-usebias true "
+    "--transformer-decoder-selfattn-layer-type dynamicconv2d",
 }
 
 
