@@ -368,7 +368,7 @@ static void describe(const Model *model, json_object *facts)
     static const char *const keys[] = {"etype", "atype", "elayers", "dlayers", "mtlalpha"};
     const Espnet *espnet = (const Espnet *)model;
     json_set_string(facts, "design", designs[espnet->design]);
-    json_set_int(facts, "input_size", espnet->input_sizes[0]);
+    json_object_object_add(facts, "input_size", list_input_sizes(espnet));
     json_set_int(facts, "vocab_size", espnet->classes);
     json_set_int(facts, "width", espnet->encoder->width);
     json_set_int(facts, "subsampling", espnet->encoder->factor);
