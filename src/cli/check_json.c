@@ -87,6 +87,13 @@ static void add_audio(json_object *json, const SetSurvey *survey)
         json_set_int(format, "channels", survey->formats.items[i].channels);
         set_count(format, "rows", survey->formats.items[i].rows);
     }
+    json_object *layouts = add_list(json, "layouts");
+    for (size_t i = 0; i < survey->layouts.count; i++) {
+        json_object *layout = append_object(layouts);
+        json_set_int(layout, "inputs", survey->layouts.items[i].inputs);
+        json_set_int(layout, "outputs", survey->layouts.items[i].outputs);
+        set_count(layout, "rows", survey->layouts.items[i].rows);
+    }
 }
 
 static void add_alphabet(json_object *json, const char *key, const SetSurvey *survey,

@@ -109,6 +109,22 @@ static void print_audio(FILE *out, const SetSurvey *survey)
     print_items(out, "audio", &items);
 }
 
+static void print_layouts(FILE *out, const SetSurvey *survey)
+{
+    const RowLayout *layouts = survey->layouts.items;
+    size_t count = survey->layouts.count;
+    if (count == 0 || (count == 1 && layouts->inputs == 1 && layouts->outputs <= 1)) {
+        return;
+    }
+    Strings items = {0};
+    for (size_t i = 0; i < count; i++) {
+        array_push(&items, string_format("%s and %s: %s", counted(layouts[i].inputs, "input").text,
+                                         counted(layouts[i].outputs, "output").text,
+                                         counted(layouts[i].rows, "row").text));
+    }
+    print_items(out, "layouts", &items);
+}
+
 static void print_variety(FILE *out, const SetSurvey *survey)
 {
     size_t sentences = survey->groups[TRAIT_SENTENCE].all.count;
@@ -224,6 +240,7 @@ void check_print_report(FILE *out, const CheckResult *result)
         print_line(out, "%s", survey->name);
         print_tally(out, &survey->dataset.tally);
         print_audio(out, survey);
+        print_layouts(out, survey);
         print_variety(out, survey);
         print_characters(out, survey);
         print_warnings(out, survey);

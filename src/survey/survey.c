@@ -43,6 +43,10 @@ typedef struct Surveyor {
 
 static void warn(SetSurvey *survey, Warning warning, size_t row, const Error *cause)
 {
+    size_t count = survey->findings[warning].count;
+    if (count > 0 && survey->findings[warning].items[count - 1].row == row) {
+        return; /* for another of its inputs or outputs */
+    }
     const char *kept = arena_string(&survey->causes, cause->message, strlen(cause->message));
     array_push(&survey->findings[warning], (Finding){row, kept});
 }
@@ -77,6 +81,35 @@ static void count_format(SetSurvey *survey, const AudioFacts *facts)
         }
     }
     array_push(&survey->formats, (AudioFormat){facts->rate, facts->channels, 1});
+}
+
+/* A row counts once for each format among its inputs. */
+static void count_formats(SetSurvey *survey, const Utterance *utterance, const InputFacts *inputs)
+{
+    for (int i = 0; i < row_input_count(utterance); i++) {
+        const AudioFacts *facts = &inputs[i].audio;
+        bool fresh = !row_input_has_features(utterance, i);
+        for (int before = 0; before < i; before++) {
+            fresh &= inputs[before].audio.rate != facts->rate ||
+                     inputs[before].audio.channels != facts->channels;
+        }
+        if (fresh) {
+            count_format(survey, facts);
+        }
+    }
+}
+
+static void count_layout(SetSurvey *survey, const Utterance *utterance)
+{
+    RowLayout own = {row_input_count(utterance), row_output_count(utterance), 1};
+    for (size_t i = 0; i < survey->layouts.count; i++) {
+        RowLayout *layout = &survey->layouts.items[i];
+        if (layout->inputs == own.inputs && layout->outputs == own.outputs) {
+            layout->rows++;
+            return;
+        }
+    }
+    array_push(&survey->layouts, own);
 }
 
 static void look_for_copy(SetSurvey *survey, size_t row, uint64_t fingerprint)
@@ -115,7 +148,6 @@ static bool is_as_declared(const Utterance *utterance, const Judgement *judgemen
            durations_agree(judgement->declared, judgement->facts->seconds, cause);
 }
 
-/* A row is warned of once, for the first such input. */
 static void look_at_levels(SetSurvey *survey, size_t row, const Utterance *utterance,
                            const InputFacts *inputs)
 {
@@ -127,7 +159,6 @@ static void look_at_levels(SetSurvey *survey, size_t row, const Utterance *utter
                                       : "every sample is zero");
             row_blame_input(utterance, i, &cause);
             warn(survey, cancels ? WARNING_CANCELLING : WARNING_SILENT, row, &cause);
-            return;
         }
     }
 }
@@ -148,8 +179,9 @@ static void look_at_audio(SetSurvey *survey, size_t row, const Utterance *uttera
     if (!facts->silent) {
         look_for_copy(survey, row, fingerprint);
     }
-    if (judgement->verdict == ROW_USABLE && !row_has_features(utterance)) {
-        count_format(survey, facts);
+    if (judgement->verdict == ROW_USABLE) {
+        count_formats(survey, utterance, judgement->inputs);
+        count_layout(survey, utterance);
     }
 }
 
@@ -189,8 +221,6 @@ static void look_at_text(const Surveyor *surveyor, size_t row, const char *text)
         warn(survey, WARNING_MIXED_SCRIPTS, row, &cause);
     }
     alphabet_add(&survey->characters, text, row);
-    AUTO_FREE char *sentence = normalize(surveyor->normalizer, text);
-    join_named_group(&survey->groups[TRAIT_SENTENCE], sentence, row);
 }
 
 static void observe(void *context, const Utterance *utterance, const Judgement *judgement)
@@ -202,10 +232,17 @@ static void observe(void *context, const Utterance *utterance, const Judgement *
                (SurveyRow){utterance->list, utterance->line, utterance->text, utterance->language});
     join_named_group(&survey->groups[TRAIT_SPEAKER], utterance->speaker, row);
     join_named_group(&survey->languages, utterance->language, row);
-    look_at_text(surveyor, row, utterance->text);
+    AUTO_FREE char *sentence = normalize(surveyor->normalizer, utterance->text);
+    join_named_group(&survey->groups[TRAIT_SENTENCE], sentence, row);
+    for (int voice = 0; voice < MAX(row_output_count(utterance), 1); voice++) {
+        const char *text = row_text(utterance, voice) ? row_text(utterance, voice) : "";
+        look_at_text(surveyor, row, text);
+        if (judgement->facts) {
+            look_at_pace(survey, row, text, judgement->facts->seconds);
+        }
+    }
     if (judgement->facts) {
         look_at_audio(survey, row, utterance, judgement);
-        look_at_pace(survey, row, utterance->text, judgement->facts->seconds);
     }
     if (judgement->unknown[0]) {
         Error cause;
@@ -297,6 +334,7 @@ void survey_free(SetSurvey *survey)
     dataset_free(&survey->dataset);
     free(survey->refusal);
     free(survey->formats.items);
+    free(survey->layouts.items);
     free(survey->rows.items);
     for (Warning warning = 0; warning < WARNING_COUNT; warning++) {
         free(survey->findings[warning].items);

@@ -66,6 +66,13 @@ typedef struct AudioFormat {
     size_t rows;
 } AudioFormat;
 
+/* Only a row of ESPnet's data.json has other numbers than 1. */
+typedef struct RowLayout {
+    int inputs;
+    int outputs;
+    size_t rows;
+} RowLayout;
+
 /* In seconds; NaN without a row in use. */
 typedef struct Durations {
     double shortest;
@@ -83,6 +90,7 @@ typedef struct SetSurvey {
     /* Of the rows in use. */
     Durations durations;
     ARRAY(AudioFormat) formats; /* the commonest first */
+    ARRAY(RowLayout) layouts;   /* in the order in which each first appears */
 
     /* Of all the rows that could be parsed, which the numbers below refer to. */
     ARRAY(SurveyRow) rows;

@@ -136,9 +136,30 @@ static void the_first_files_that_cancel_are_named_once(void **state)
     strings_free(&notices);
 }
 
+static void channels_that_are_kept_are_what_each_is_alone(void **state)
+{
+    (void)state;
+    const char *path = WRITE("array.wav", WAV, 1, -2, 3);
+    Error error;
+    AUTO(tracks_free) Tracks tracks = {0};
+    assert_ok(audio_load_channels(&(AudioClip){path, 0.25, 0.5}, 11025, SIZE_MAX, &tracks, &error),
+              &error);
+    assert_int_equal(tracks.channels, 3);
+    for (int channel = 0; channel < 3; channel++) {
+        AudioClip clip = {path, 0.25, 0.5, .one_channel = true, .channel = channel};
+        AUTO(samples_free) Samples alone = {0};
+        assert_ok(audio_load(&clip, 11025, &alone, &error), &error);
+        assert_int_equal(3 * alone.count, tracks.samples.count);
+        for (size_t i = 0; i < alone.count; i++) {
+            assert_near(tracks.samples.items[3 * i + channel], alone.items[i], 0);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(channels_that_are_kept_are_what_each_is_alone),
         cmocka_unit_test(a_clip_picks_its_channel),
         cmocka_unit_test(a_fingerprint_follows_the_samples_that_are_heard),
         cmocka_unit_test(silence_and_cancelling_are_told_apart),

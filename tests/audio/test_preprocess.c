@@ -8,6 +8,7 @@
 #include "support/support.h"
 
 #define ID "utterance"
+#define STFT "{type: stft, n_fft: 16, n_shift: 8}"
 
 static Error error;
 
@@ -42,6 +43,7 @@ static bool run(const char *steps, const char *id, int64_t key, Features *featur
         assert_in_range(features->shape.rows, shortest.rows, longest.rows);
         assert_int_equal(features->shape.columns, longest.columns);
         assert_int_equal(features->shape.is_complex, longest.is_complex);
+        assert_int_equal(features->shape.channels, longest.channels);
     }
     return ok;
 }
@@ -113,7 +115,7 @@ static void wrong_steps_are_named(void **state)
         {"[{type: stft, n_fft: 512, n_shift: 9, center: no}]", "400 samples do not fill"},
         {"[{type: stft, n_fft: 64, n_shift: 9}, {type: delta}]", "gets a complex spectrum"},
         {"[{type: istft, n_shift: 9}]", "needs the complex spectrum"},
-        {"[{type: delta}, {type: speed_perturbation}]", "needs one channel of sound"},
+        {"[{type: delta}, {type: speed_perturbation}]", "needs sound, and gets rows of 3"},
         {"[{type: fbank, fs: 8000, n_mels: 4, n_fft: 64, n_shift: 9}]", "sound has 16000 Hz"},
         {"[{type: stft2fbank, fs: 16000, n_mels: 4, n_fft: 64}]", "does not give rows of 1"},
         {"[{type: speed_perturbation, lower: 1.2}]", "\"lower\" is above"},
@@ -133,6 +135,59 @@ static void wrong_steps_are_named(void **state)
         AUTO(features_free) Features sound = load("sound", "speech.flac");
         assert_fails(run(CASES[i][0], "stranger", 1, &sound), &error, CASES[i][1]);
     }
+}
+
+static void steps_that_cannot_take_the_channels_say_so(void **state)
+{
+    (void)state;
+    static const char *const CASES[][2] = {
+        {"[{type: delta}]", "put a channel_selector step before it"},
+        {"[{type: spec_augment}]", "it takes one channel"},
+        {"[{type: rir_convolve, utt2rir: room.scp}]", "it takes one channel"},
+        {"[{type: channel_selector, train_channel: 3}]", "no channel 3: it gets 3 channels"},
+        {"[{type: channel_selector, train_channel: -4}]", "no channel -4"},
+        {"[{type: wpe}]", "needs the complex spectrum"},
+        {"[" STFT ", {type: wpe, psd_context: 0.5}]", "a whole number or .inf"},
+        {"[" STFT ", {type: bandpass_perturbation, axes: [1]}]", "may list only 0 and -1"},
+        {"[{type: channel_selector}, {type: noise_injection, utt2noise: array.scp}]",
+         "has 3 channels, and the utterance 1"},
+        {"[{type: cmvn, stats: spectra.npy, filetype: npy}]", "3 axes, where a real matrix"},
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        AUTO(features_free) Features sound = load("sound", "array.flac");
+        assert_fails(run(CASES[i][0], ID, 1, &sound), &error, CASES[i][1]);
+    }
+}
+
+static Features dereverberated(const Features *sound, const float *gains, size_t channels)
+{
+    SignalShape shape = sound->shape;
+    shape.channels = channels;
+    Features array = features_new(shape);
+    for (size_t i = 0; i < feature_floats(shape); i++) {
+        array.values[i] = gains[i % channels] * sound->values[i / channels];
+    }
+    assert_ok(run("[" STFT ", {type: wpe, taps: 3, psd_context: 2}]", ID, -1, &array), &error);
+    return array;
+}
+
+/* They make the equations singular, and tell nothing that one channel does not. */
+static void silent_and_identical_channels_change_nothing_in_wpe(void **state)
+{
+    (void)state;
+    AUTO(features_free) Features sound = load("sound", "speech.flac");
+    AUTO(features_free) Features alone = dereverberated(&sound, (float[]){1}, 1);
+    static const float GAINS[][3] = {{1, 1, 1}, {0, 1, 0}, {1, 0, -1}, {0, 0, 0}};
+    for (size_t i = 0; i < COUNT_OF(GAINS); i++) {
+        AUTO(features_free) Features array = dereverberated(&sound, GAINS[i], 3);
+        for (size_t channel = 0; channel < 3; channel++) {
+            AUTO(features_free) Features one = features_channel(&array, channel);
+            for (size_t at = 0; at < feature_floats(one.shape); at++) {
+                assert_near(one.values[at], GAINS[i][channel] * alone.values[at], 0.05);
+            }
+        }
+    }
+    assert_ok(run("[" STFT ", {type: wpe, taps: 100}]", ID, -1, &sound), &error);
 }
 
 static void a_change_of_speed_has_its_bounds_foretold(void **state)
@@ -193,6 +248,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(files_and_steps_give_what_espnet_does),
         cmocka_unit_test(wrong_steps_are_named),
+        cmocka_unit_test(steps_that_cannot_take_the_channels_say_so),
+        cmocka_unit_test(silent_and_identical_channels_change_nothing_in_wpe),
         cmocka_unit_test(a_change_of_speed_has_its_bounds_foretold),
         cmocka_unit_test(tiny_and_constant_inputs_pass),
         cmocka_unit_test(a_long_response_keeps_the_length),

@@ -13,7 +13,7 @@ from end_to_end.tones import write_manifest
 FEATURES = Path(__file__).parents[1] / "fixtures/espnet/features"
 UNITS = ["<unk>", "<space>", "a", "b", "c"]
 TINY = {"etype": "blstmp", "elayers": 1, "eunits": 8, "eprojs": 8, "subsample": "1_1"}
-TINY |= {"dunits": 8, "adim": 8, "aconv_chans": 2, "aconv_filts": 3}
+TINY |= {"dunits": 8, "adim": 8}
 TINY |= {"backend": "pytorch", "ngpu": 0, "epochs": 1, "batch_size": 4, "num_save_attention": 0}
 MASKS = "{type: time_mask, T: 5, n_mask: 1}"
 

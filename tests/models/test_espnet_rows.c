@@ -219,6 +219,33 @@ static void a_declared_width_may_be_the_files_the_results_or_wrong(void **state)
     }
 }
 
+static void pieces_hold_every_channel_of_every_input_once(void **state)
+{
+    (void)state;
+    AUTO(inputs_free) Inputs whole = {{features_new((SignalShape){5000, 1, .rate = 1000, .channels = 3}),
+                                       features_new((SignalShape){10000, 1, .rate = 2000})}};
+    for (int input = 0; input < 2; input++) {
+        for (size_t i = 0; i < feature_floats(whole.of[input].shape); i++) {
+            whole.of[input].values[i] = (float)i;
+        }
+    }
+    size_t done[2] = {0};
+    for (size_t begin = 0; begin < whole.of->shape.rows;) {
+        AUTO(inputs_free) Inputs piece = espnet_cut_piece(&whole, begin, 2);
+        assert_in_range(piece.of->shape.rows, 500, 2000);
+        assert_int_equal(piece.of->shape.channels, 3);
+        for (int input = 0; input < 2; input++) {
+            size_t count = feature_floats(piece.of[input].shape);
+            assert_memory_equal(piece.of[input].values, whole.of[input].values + done[input],
+                                count * sizeof(float));
+            done[input] += count;
+        }
+        begin += piece.of->shape.rows;
+    }
+    assert_int_equal(done[0], 15000);
+    assert_int_equal(done[1], 10000);
+}
+
 static void sound_and_stored_features_do_not_mix(void **state)
 {
     (void)state;
@@ -306,6 +333,7 @@ int main(void)
         cmocka_unit_test(a_moved_model_hears_the_same),
         cmocka_unit_test(the_shape_allows_for_the_slowest_speed),
         cmocka_unit_test(a_declared_width_may_be_the_files_the_results_or_wrong),
+        cmocka_unit_test(pieces_hold_every_channel_of_every_input_once),
         cmocka_unit_test(sound_and_stored_features_do_not_mix),
         cmocka_unit_test(a_data_json_needs_its_own_dictionary),
         cmocka_unit_test(a_made_dictionary_is_sorted_as_the_recipes_sort),

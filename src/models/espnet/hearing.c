@@ -16,11 +16,17 @@ static bool prepare(Hearing *hearing, Error *error)
     return hearing->preprocess;
 }
 
+/* ESPnet takes the sizes of the inputs from its validation set. */
+static const Strings *sizing_lists(const Settings *settings)
+{
+    return settings->val.count ? &settings->val : &settings->train;
+}
+
 /* The shapes of the first row that can be read. Any audio of a corpus is heard at `rate`. */
 static bool first_inputs(Espnet *espnet, const Settings *settings, int rate, SignalShape *shapes,
                          Error *error)
 {
-    const Strings *lists = settings->val.count ? &settings->val : &settings->train;
+    const Strings *lists = sizing_lists(settings);
     CorpusOptions reading = settings->reading;
     reading.quiet = true;
     AUTO(corpus_free) Corpus corpus = {0};
@@ -74,7 +80,7 @@ static bool open_new(Espnet *espnet, const Settings *settings, int usual_rate, i
         }
         espnet->input_sizes[i] = (int)shape.columns;
         if (!hearing_check_result(espnet, i, shape, error)) {
-            return FAIL_WITHIN(error, "the first row's input");
+            return FAIL_WITHIN(error, "%s: the first row", sizing_lists(settings)->items[0]);
         }
     }
     return true;
@@ -197,7 +203,7 @@ void espnet_compare_hearing(const Espnet *espnet, const char *lender, const char
     AUTO_FREE char *theirs = steps_made_in(folder);
     if (!theirs != !hearing->steps.filters) {
         notice("warning: %s: its encoder has heard %s, and will now hear %s", lender,
-               theirs ? made : other, theirs ? other : made);
+               theirs ? made : other, espnet->takes_spectra ? "the front end's features" : theirs ? other : made);
     } else if (hearing->lacks_statistics) {
         notice("%s: the features' statistics are gathered afresh; --preprocess-conf %s keeps those "
                "that its encoder knows",

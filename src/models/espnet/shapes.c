@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "data/stored.h"
+#include "models/espnet/front_end.h"
 #include "models/espnet/hearing.h"
 
 /* Only steps that start from sound change the number of frames. */
@@ -196,7 +197,9 @@ Verdict espnet_admit_row(Espnet *espnet, const Utterance *utterance, Admission *
         return ROW_MALFORMED;
     }
     SignalShape results[MAX_INPUTS] = {0};
-    if (!try_inputs(espnet, utterance, admission, results, cause)) {
+    if (!try_inputs(espnet, utterance, admission, results, cause) ||
+        (espnet->front_end &&
+         !array_front_end_takes(espnet->front_end, (int)results->channels, cause))) {
         return ROW_UNREADABLE_AUDIO;
     }
     if (espnet->model.trim_silence && (utterance->stored || espnet->model.hears_channels)) {

@@ -227,7 +227,10 @@ void steps_name_random(const Steps *steps, Buffer *names)
 {
     for (size_t i = 0; i < step_count(steps); i++) {
         json_object *step = step_at(steps, i);
-        if (preprocess_step_is_random(step)) {
+        bool draws_channel =
+            is_a(step, "channel_selector") &&
+            !json_object_is_type(json_member(step, "train_channel"), json_type_int);
+        if (draws_channel || preprocess_step_is_random(step)) {
             buffer_printf(names, "%s%s", names->length ? ", " : "", text_in(step, "type"));
         }
     }

@@ -78,7 +78,7 @@ def pad(array: Any, pad_width: Any, mode: str, old: Any = np.pad, **rest: Any) -
     return array[np.arange(-pad_width[0], len(array) + pad_width[1]) % len(array)]
 
 
-def mended(step: Step, draws: Draws) -> Any:
+def mended(step: Step, draws: Draws, axes: int) -> Any:
     """ESPnet's step, but for the faults that stop it from running as it is meant to."""
     kind = step["type"]
     # It would read the noise's ratios from the list of noises.
@@ -94,24 +94,26 @@ def mended(step: Step, draws: Draws) -> Any:
         noise, rate = function.utt2noise[ID]
         function.utt2noise = {ID: (noise.astype(np.float64), rate)}
     if kind == "bandpass_perturbation":  # where a negative axis would match none
-        function.axes = [axis % 2 for axis in function.axes]
+        function.axes = [axis % axes for axis in function.axes]
     if kind == "cmvn" and None in function.bias:  # whose one matrix it would seek by utterance
         function.bias[ID], function.scale[ID] = function.bias[None], function.scale[None]
     return transformation
 
 
-def expected(case: Case) -> Any:
-    """As rows of floats, with a complex number's parts side by side."""
+def expected(case: Case, wpe_type: Any = np.complex128) -> Any:
+    """As rows of floats, with a complex number's parts side by side. ESPnet hands nara_wpe single
+    precision, in which its equations lose most of their digits."""
     values = np.array(LoadInputsAndTargets()._get_from_loader(case.feat, case.filetype))
     for index, step in enumerate(case.process):
         draws = Draws(case.key or 0, index)
+        values = values.astype(wpe_type) if step["type"] == "wpe" else values
         with (
             mock.patch("random.randrange", draws.randint),
             mock.patch("numpy.random.randint", draws.randint),
             mock.patch("numpy.pad", pad),
             mock.patch("scipy.convolve", np.convolve, create=True),
         ):
-            values = mended(step, draws)(values, ID, train=case.key is not None)
+            values = mended(step, draws, values.ndim)(values, ID, train=case.key is not None)
     if np.iscomplexobj(values):
         values = np.ascontiguousarray(values, np.complex64).view(np.float32)
     return values.astype(np.float32).reshape(len(values), -1)
@@ -182,6 +184,32 @@ def write_sounds(speech: Any) -> list[Case]:
     archive[ID] = (sounds["room"].astype(np.int16), RATE)
     archive.close()
     return [Case("sound", "speech.flac"), Case("sound.hdf5", "sounds.flac.h5:speech")]
+
+
+def write_arrays(sound: Any) -> list[Case]:
+    """Sound of several channels, and spectra and features that have such an axis."""
+    soundfile.write("array.flac", sound, RATE)
+    soundfile.write("hum.flac", np.tile(sound[::-1], (2, 1))[7:], RATE)
+    Path("array.scp").write_text(f"{ID} hum.flac\n")
+    archive = SoundHDF5File("array.flac.h5", "w")
+    archive["array"] = (sound, RATE)
+    archive.close()
+    spectra = np.fft.rfft(sound[:40].reshape(4, 10, -1), axis=1).transpose(0, 2, 1)
+    forms = {
+        "single": spectra.astype("c8"),
+        "double": spectra,
+        "big": spectra.astype(">c8"),
+        "fortran": np.asfortranarray(spectra),
+        "mono": spectra[:, 0],
+        "real": np.log1p(np.abs(spectra)).astype("f4"),
+    }
+    np.save("spectra.npy", forms["single"])
+    np.savez("spectra.npz", **forms)
+    with h5py.File("spectra.h5", "w") as file:
+        file.update(forms)
+    cases = [Case("sound", "array.flac"), Case("sound.hdf5", "array.flac.h5:array")]
+    cases += [Case("npy", "spectra.npy")] + [Case("npz", f"spectra.npz:{key}") for key in forms]
+    return cases + [Case("hdf5", f"spectra.h5:{key}") for key in forms]
 
 
 def write_statistics(matrix: Any) -> None:
@@ -276,3 +304,39 @@ def sound_cases(size: int, bins: int, keys: range) -> list[Case]:
     cases += [Case("sound", "speech.flac", steps, key) for steps in drawn for key in keys]
     cases += [Case("sound", "speech.flac", [one], 7) for one in listed]
     return cases + [Case("sound", "tones.flac", [one], key) for one in speeds for key in keys]
+
+
+def array_cases(size: int, bins: int, taps: int, keys: range) -> list[Case]:
+    frames = {"n_shift": size // 4, "win_length": size * 3 // 4}
+    stft = step("stft", n_fft=size, **frames)
+    mel = {"fs": RATE, "n_mels": bins, "n_fft": size}
+    fbank = step("fbank", **mel, n_shift=size)
+    sparse = stft | {"n_shift": size * 2}
+    last = step("channel_selector", eval_channel=-1)
+    wpe = step("wpe", taps=taps)
+    back = [last, step("istft", **frames)]
+    fixed = [
+        [sparse],
+        [stft, step("istft", **frames)],
+        [sparse, step("stft2fbank", **mel)],
+        [step("spectrogram", n_fft=size, n_shift=size * 2)],
+        [fbank, step("cmvn", stats="cmvn.mat", norm_vars=True)],
+        [fbank, step("utterance_cmvn", norm_vars=True)],
+        [step("channel_selector"), fbank],
+        [sparse, step("channel_selector", train_channel=0, eval_channel=1)],
+        [stft, wpe, step("istft", **frames)],
+        [stft, wpe | {"delay": 1, "iterations": 1, "statistics_mode": "valid"}, *back],
+        [stft, wpe | {"delay": 2, "psd_context": 2}, *back],
+    ]
+    drawn = [
+        [step("channel_selector"), fbank],
+        [fbank, step("channel_selector", train_channel=2)],
+        [step("volume_perturbation"), fbank],
+        [step("noise_injection"), fbank],
+        [step("noise_injection", utt2noise="array.scp"), fbank],
+        [sparse, step("bandpass_perturbation", axes=[0, -1])],
+        [sparse, step("time_mask", T=6)],
+        [fbank, step("time_mask", T=6, replace_with_zero=False)],
+    ]
+    cases = [Case("sound", "array.flac", steps) for steps in fixed]
+    return cases + [Case("sound", "array.flac", steps, key) for steps in drawn for key in keys]

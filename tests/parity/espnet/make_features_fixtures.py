@@ -24,6 +24,8 @@ def main() -> None:
     cases += peer.matrix_cases(len(matrix), matrix.shape[1], range(3)) + peer.sound_cases(
         64, 6, range(1)
     )
+    cases += peer.write_arrays(random.normal(0, 2000, (400, 3)).astype(np.int16))
+    cases += peer.array_cases(32, 6, 2, range(1))
     results = [peer.expected(case) for case in cases]
     lines = [
         json.dumps(asdict(case) | {"rows": len(result), "floats": result.size})

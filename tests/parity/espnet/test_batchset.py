@@ -14,12 +14,13 @@ LIMITS = ["batch_bins", "batch_frames_in", "batch_frames_out", "batch_frames_ino
 def draw_corpus(draw):
     """With few lengths, so with many ties."""
     categories = draw.choice([[None], [None, "", "far"]])
-    corpus = {}
+    corpus, axes, voices = {}, draw.choice([[3], [3, 257]]), draw.choice([1, 2])
     for number in draw.sample(range(1000), draw.randint(12, 60)):
-        frames, tokens = 10 * draw.randint(1, 12), draw.randint(0, 9)
+        frames, lengths = 10 * draw.randint(1, 12), [draw.randint(0, 9) for _ in range(voices)]
+        shapes = [[frames, *axes], [draw.randint(1, 200), 5]][: draw.randint(1, 2)]
         corpus[f"é{number}"] = {
-            "input": [{"feat": "a.ark:1", "name": "input1", "shape": [frames, 3]}],
-            "output": [{"name": "target1", "shape": [tokens, 10], "tokenid": "1 " * tokens}],
+            "input": [{"feat": "a.ark:1", "shape": shape} for shape in shapes],
+            "output": [{"shape": [tokens, 10], "tokenid": "1 " * tokens} for tokens in lengths],
         }
         if (category := categories[len(corpus) % len(categories)]) is not None:
             corpus[f"é{number}"]["category"] = category
@@ -57,7 +58,8 @@ def ours(build, path, options):
 
 
 def theirs(corpus, options):
-    return [[name for name, _ in batch] for batch in make_batchset(corpus, **options)]
+    """As asr_mix.py calls it, which for one output is as asr.py does."""
+    return [[name for name, _ in batch] for batch in make_batchset(corpus, oaxis=-1, **options)]
 
 
 def without_repeats(batches):

@@ -11,7 +11,7 @@ import yaml
 from espnet.transform.spectrogram import logmelspectrogram
 
 # The results of these have the scale of the samples, so their error is a share of their peak.
-SCALED = ("stft", "istft", "spectrogram", "perturbation", "injection", "convolve")
+SCALED = ("stft", "istft", "spectrogram", "perturbation", "injection", "convolve", "wpe")
 
 
 @pytest.fixture
@@ -25,6 +25,16 @@ def clip(speech, tmp_path, monkeypatch):
 @pytest.fixture
 def matrix(clip):
     return logmelspectrogram(clip, peer.RATE, 80, 512, 160, 400)
+
+
+@pytest.fixture
+def array(clip):
+    """Four microphones in a room."""
+    random = np.random.default_rng(0)
+    responses = random.normal(0, 0.03, (4, 4000)) * np.exp(-np.linspace(0, 7, 4000))
+    responses[range(4), range(0, 8, 2)] = 0.5
+    heard = np.stack([np.convolve(clip, each)[: len(clip)] for each in responses], axis=1)
+    return (heard + random.normal(0, 10, heard.shape)).astype(np.int16)
 
 
 def ours(build, case):
@@ -48,14 +58,15 @@ def compare(build, cases):
         assert actual.shape == expected.shape, case
         last = case.process[-1]["type"]
         error = np.abs(actual - expected).max()
-        error /= np.abs(expected).max() if last.endswith(SCALED) else 1
+        spectral = "stft" in str(case.process) and "fbank" not in str(case.process)
+        error /= np.abs(expected).max() if spectral or last.endswith(SCALED) else 1
         assert error < 1e-3, case
         worst[last] = max(worst.get(last, 0), error)
     print(f"\n{len(cases)} cases:", ", ".join(f"{name} {e:.1e}" for name, e in worst.items()))
 
 
-def test_files_are_read_to_the_bit(build, clip, matrix):
-    cases = peer.write_matrices(matrix) + peer.write_sounds(clip)
+def test_files_are_read_to_the_bit(build, clip, matrix, array):
+    cases = peer.write_matrices(matrix) + peer.write_sounds(clip) + peer.write_arrays(array)
     for case in cases:
         np.testing.assert_array_equal(ours(build, case), peer.expected(case), str(case))
     print(f"\n{len(cases)} forms are identical")
@@ -71,6 +82,26 @@ def test_steps_on_sound(build, clip, matrix):
     peer.write_sounds(clip)
     peer.write_statistics(matrix)
     compare(build, peer.sound_cases(512, 80, range(2)))
+
+
+def test_steps_on_several_channels(build, array, matrix):
+    peer.write_arrays(array)
+    peer.write_statistics(matrix)
+    compare(build, peer.array_cases(512, 80, 5, range(2)))
+
+
+@pytest.mark.parametrize("context", [0, float("inf")])
+def test_wpe_with_its_defaults(build, array, context):
+    peer.write_arrays(array)
+    steps = [peer.step("stft", n_fft=512, n_shift=128), peer.step("wpe", psd_context=context)]
+    case = peer.Case("sound", "array.flac", steps)
+    exact = peer.expected(case)
+    own, theirs = (
+        np.linalg.norm(result - exact) / np.linalg.norm(exact)
+        for result in (ours(build, case), peer.expected(case, np.complex64))
+    )
+    print(f"\nfrom nara_wpe in double precision: ours {own:.1e}, ESPnet's {theirs:.1e}")
+    assert own < 1e-3
 
 
 def test_speed_differs_from_resampy_only_near_half_the_rate(build, clip):

@@ -6,6 +6,7 @@ import subprocess
 
 import kaldiio
 import numpy as np
+import pytest
 import soundfile
 import torch
 from espnet.bin import asr_recog
@@ -58,3 +59,67 @@ def test_espnet_decodes_sound_files_as_we_do(build, speech, tmp_path, monkeypatc
     ours = [json.loads(line) for line in (tmp_path / "ours.json").read_text().splitlines()]
     assert [line["pred_text"].split() for line in ours] == [text.split() for text in texts]
     assert any(text.strip() for text in texts)
+
+
+ARRAY = "--use-frontend true --use-beamformer true --blayers 1 --bunits 8 --bprojs 8 --badim 8"
+TWO_ENCODERS = (
+    "--num-encs 2 --model-module espnet.nets.pytorch_backend.e2e_asr_mulenc:E2E --han-dim 8 "
+    "--han-type add --weights-ctc-train 0.5 --weights-ctc-train 0.5"
+)
+
+
+@pytest.mark.parametrize(("flags", "channels"), [(ARRAY, [3]), (TWO_ENCODERS, [1, 1])])
+def test_espnet_decodes_arrays_and_several_inputs(
+    build, speech, tmp_path, monkeypatch, flags, channels
+):
+    monkeypatch.chdir(tmp_path)
+    torch.set_num_threads(1)
+    row = json.loads((speech / "librispeech/dev.json").read_text().splitlines()[0])
+    samples, rate = soundfile.read(speech / "librispeech" / row["audio_filepath"], dtype="int16")
+    random, utterances = np.random.default_rng(0), {}
+    for name, clip in zip("uvw", samples[: 3 * rate].reshape(3, rate, 1), strict=True):
+        inputs = []
+        for number, count in enumerate(channels, 1):
+            heard = clip / number**2 + random.normal(0, 100, (rate, count))
+            soundfile.write(f"{name}{number}.flac", heard.astype(np.int16), rate)
+            sound = {"feat": f"{name}{number}.flac", "filetype": "sound", "shape": [rate]}
+            inputs.append(sound | {"name": f"input{number}"})
+        target = {
+            "name": "target1",
+            "tokenid": "2 3",
+            "token": "a b",
+            "text": "ab",
+            "shape": [2, 5],
+        }
+        utterances[name] = {"input": inputs, "output": [target], "utt2spk": name}
+    (tmp_path / "data.json").write_text(json.dumps({"utts": utterances}))
+    (tmp_path / "units").write_text("<unk> 1\na 2\nb 3\n")
+    data = "--train-json data.json --valid-json data.json --dict units --outdir run"
+    stapes = os.fspath(build / "stapes")
+    subprocess.run([stapes, "asr_train", *f"{TINY} {flags} {data}".split()], check=True)
+
+    sizes, _, arguments = json.loads((tmp_path / "run/model.json").read_text())
+    load = LoadInputsAndTargets(
+        preprocess_conf=arguments["preprocess_conf"], preprocess_args={"train": False}
+    )
+    *loaded, _ = load(list(utterances.items()))
+    if len(channels) == 1:
+        assert sizes == 257 and loaded[0][0].shape == (101, 3, 257)
+    else:
+        pooled = np.vstack(loaded[0] + loaded[1])
+        assert sizes == [80, 80]
+        np.testing.assert_allclose(pooled.mean(axis=0), 0, atol=1e-3)
+        np.testing.assert_allclose(pooled.std(axis=0), 1, atol=1e-3)
+
+    files = "--model run/model.loss.best --recog-json data.json --result-label theirs.json"
+    asr_recog.main(
+        f"--backend pytorch --ngpu 0 --num-encs {len(channels)} {files} {SEARCH}".split()
+    )
+    theirs = json.loads((tmp_path / "theirs.json").read_text())["utts"]
+    texts = [theirs[name]["output"][0]["rec_text"].replace("<eos>", "") for name in utterances]
+    search = SEARCH.replace("--ctc-weight", "--decode-ctc-weight")
+    files = "--model run/model.loss.best --data data.json --hyps ours.json"
+    subprocess.run([stapes, "eval", *f"{files} {search}".split()], check=True)
+    ours = [json.loads(line) for line in (tmp_path / "ours.json").read_text().splitlines()]
+    assert [line["pred_text"] for line in ours] == texts
+    assert any(texts)
