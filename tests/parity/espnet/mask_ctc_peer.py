@@ -22,7 +22,7 @@ FIXTURES = Path(__file__).parents[2] / "fixtures/espnet/mask_ctc"
 RANDOM_MASKS = 21  # in src/base/random.h
 WORD = 2**32 - 1
 
-MODELS = {
+MODELS: dict[str, dict[str, Any]] = {
     "transformer": LINEAR,
     "conditioned": LINEAR | TAPPED | {"self_conditioning": True},
     "conformer": LINEAR | CONFORMER,
