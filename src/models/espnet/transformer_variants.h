@@ -10,5 +10,5 @@ TextDecoder *espnet_bidirectional_decoder(const Blueprint *blueprint);
  * all voices share. It has no `run` and no taps. */
 SpeechEncoder *espnet_transformer_voices_encoder(const Blueprint *blueprint, int voices);
 /* Runs one. Every voice has the same sequences. The shared layers' pictures are the last's. */
-Streams espnet_transformer_voices(const SpeechEncoder *encoder, Graph *g, Tensor *features,
+Streams espnet_transformer_voices(const SpeechEncoder *base, Graph *g, Tensor *features,
                                   const Sequences *sequences, Pictures *pictures);

@@ -4,12 +4,13 @@ In ESPnet's encoder they read the padding of a batch, so only decoders have uneq
 longer filters reach past both ends of every sequence, and across, past those of the channels.
 """
 
-from model_cases import CONFORMER, TRANSFORMER, Case
+from model_cases import CONFORMER, MODULES, TRANSFORMER, Case
 
 ENCODER = "transformer_encoder_selfattn_layer_type"
 DECODER = "transformer_decoder_selfattn_layer_type"
 KINDS = ["lightconv", "lightconv2d", "dynamicconv", "dynamicconv2d"]
 LINEAR = {"transformer_input_layer": "linear"}
+MIXTURE = {"model_module": f"{MODULES}.e2e_asr_mix_transformer:E2E", "elayers_sd": 1}
 BIASED = {"ldconv_usebias": True}
 
 
@@ -36,4 +37,6 @@ CASES = [
     Case("even", both("dynamicconv") | lengths("2_6", "4_2"), "equal"),
     Case("defaults", {**TRANSFORMER, ENCODER: "dynamicconv2d", DECODER: "lightconv"}, "equal"),
     Case("conformer", {**PLAIN, **CONFORMER, **LINEAR, DECODER: "dynamicconv2d"}),
+    # Its encoder attends, whatever the flag says.
+    Case("mixture", both("lightconv2d") | MIXTURE, "mixed", peer="mixture_peer:MixturePeer"),
 ]

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from cases_convolutions import BIASED, KINDS, LINEAR, both
 from espnet.asr.asr_utils import torch_save
 from espnet.bin import asr_recog
 from espnet.nets.lm_interface import dynamic_import_lm
-from cases_convolutions import BIASED, KINDS, LINEAR, both
 from model_cases import CONFORMER, TRANSFORMER, Case
 from model_peer import TOKENS, Peer, weights_for
 

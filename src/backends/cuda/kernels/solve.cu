@@ -7,8 +7,9 @@ constexpr int SOLVED_BINS = 8;
 
 static Grid over_systems(const BinMatrices &x)
 {
-    return {dim3(x.count, CEIL_DIV(x.bins, SOLVED_BINS)),
-            dim3(SOLVED_BINS, MIN(ROUND_UP(MAX(x.rows, 1), WARP / SOLVED_BINS), 64)), 0};
+    int threads = MIN(ROUND_UP(x.rows * SOLVED_BINS, WARP), THREADS);
+    return {dim3(x.count, CEIL_DIV(x.bins, SOLVED_BINS)), dim3(SOLVED_BINS, threads / SOLVED_BINS),
+            0};
 }
 
 /* Calls `visit` with each of this thread's rows. */
