@@ -78,11 +78,8 @@ double figure_in(const Figure *figure, json_object *line, json_object *arguments
 
 static char *flag_of(const char *key)
 {
-    char *flag = string_format("--%s", key);
-    for (char *c = strchr(flag, '_'); c; c = strchr(c, '_')) {
-        *c = '-';
-    }
-    return flag;
+    AUTO_FREE char *name = with_replaced(key, '_', '-');
+    return string_format("--%s", name);
 }
 
 char *figure_need(const Figure *figure, json_object *arguments, EspnetModule module)

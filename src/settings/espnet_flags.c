@@ -28,13 +28,18 @@ bool espnet_flag_repeats(const EspnetFlag *flag, EspnetModule module)
     return flag->per_encoder && module == MODULE_MULENC;
 }
 
+char *with_replaced(const char *text, char old, char new)
+{
+    char *copy = string_copy(text);
+    for (char *c = strchr(copy, old); c; c = strchr(c + 1, old)) {
+        *c = new;
+    }
+    return copy;
+}
+
 char *espnet_flag_key(const EspnetFlag *flag)
 {
-    char *key = string_copy(flag->name);
-    for (char *c = strchr(key, '-'); c; c = strchr(c, '-')) {
-        *c = '_';
-    }
-    return key;
+    return with_replaced(flag->name, '-', '_');
 }
 
 static bool set_truth(json_object *arguments, const char *key, const EspnetFlag *flag,

@@ -299,6 +299,18 @@ static bool take_repeated(EspnetRequest *request, const Items *items, const Item
            blame(latest, error);
 }
 
+/* Some of ESPnet's recipes part these lengths with dashes, which its models cannot read. */
+static void mend_lengths(EspnetRequest *request, const EspnetFlag *flag, const char *text)
+{
+    if (!string_ends_with(flag->name, "-kernel-length") || !strchr(text, '-')) {
+        return;
+    }
+    AUTO_FREE char *key = espnet_flag_key(flag);
+    AUTO_FREE char *mended = with_replaced(text, '-', '_');
+    json_set_string(request->arguments, key, mended);
+    array_push(&request->notices, string_format("--%s %s is taken as %s", flag->name, text, mended));
+}
+
 static bool take_flag(EspnetRequest *request, const Items *items, const EspnetFlag *flag,
                       Error *error)
 {
@@ -324,6 +336,7 @@ static bool take_flag(EspnetRequest *request, const Items *items, const EspnetFl
         return blame(item, error);
     }
     strings_add(&request->given, flag->name);
+    mend_lengths(request, flag, text);
     if (!text && flag->initial && flag->initial[0]) {
         array_push(&request->notices,
                    string_format("--%s has no value, so it is %s", flag->name, flag->initial));

@@ -78,6 +78,9 @@ extern const size_t ESPNET_FLAG_COUNT;
     "tars|columns|encoding|audio-root|channel|max-bad-share|mindur|maxdur|memory|max-steps|" \
     "keep-last|time-limit|profile|device|precision|threads|recompute|devices|shard"
 
+/* A copy with each `old` turned into `new`. The caller frees it. */
+char *with_replaced(const char *text, char old, char new);
+
 /* Appends "a|b|c" as "a, b or c", with `prefix` before each word and `last` for the "or". */
 void append_words(Buffer *text, const char *words, const char *prefix, const char *last);
 

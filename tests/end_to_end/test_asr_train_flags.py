@@ -7,12 +7,14 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from end_to_end.flag_trials import REFUSED, TRIALS
 from end_to_end.program import Stapes, checkpoints, column, complaint, digests, events, history
 from end_to_end.tones import write_manifest
 
 ROOT = Path(__file__).parents[2]
 MODULE = "espnet.nets.pytorch_backend.e2e_asr{}:E2E"
 TRANSFORMER = MODULE.format("_transformer")
+TRANSDUCER = MODULE.format("_transducer")
 NEEDED = ["--train-json", "a", "--valid-json", "b", "--outdir", "run", "--ngpu", "0", "-b", "4"]
 SIZES = {"elayers": 1, "eunits": 8, "dlayers": 1, "dunits": 8, "adim": 8}
 
@@ -101,17 +103,21 @@ def test_files_lie_in_layers_under_the_flags(script):
         ("--early-stop-criterion main/cer --report-cer", "it needs validation/ in front"),
         ("--early-stop-criterion main/loss_ctc --mtlalpha 0", "it needs --mtlalpha above 0"),
         ("--model-module mine:E2E", "--model-module mine:E2E is unknown"),
-        ("--use-frontend true", "--use-frontend true is refused"),
-        ("--elayers-sd 1 --num-spkrs 2", "--num-spkrs 2 is refused"),
-        ("--num-encs 2", "--num-encs 2 is refused"),
-        *[
-            (f"--its-own 1 --model-module {MODULE.format(name)}", f"{name}:E2E is refused")
-            for name in ("_maskctc", "_transducer", "_mix", "_mix_transformer", "_mulenc")
-        ],
         (
-            f"--model-module {TRANSFORMER} --transformer-decoder-selfattn-layer-type lightconv",
-            "lightconv is refused",
+            "--elayers 1 --elayers 2 --num-encs 3",
+            "--elayers has 2 values; give one for each of the 3",
         ),
+        ("--num-encs 2 --etype custom", "--etype custom is refused"),
+        ("--num-encs 2 --early-stop main/loss_ctc3", "it needs --num-encs 3"),
+        ("--early-stop main/loss_trans", "it needs another --model-module"),
+        (f"--num-spkrs 2 --model-module {TRANSFORMER}", "e2e_asr_mix or e2e_asr_mix_transformer"),
+        (f"--num-encs 2 --model-module {TRANSFORMER}", "needs the --model-module e2e_asr_mulenc"),
+        (f"--model-module {MODULE.format('_mix')}", "e2e_asr_mix needs --num-spkrs above 1"),
+        (f"--model-module {MODULE.format('_mulenc')}", "e2e_asr_mulenc needs --num-encs above 1"),
+        (f"--model-module {TRANSDUCER} --dtype custom --other 1", "--dtype custom is refused"),
+        (f"--model-module {TRANSDUCER} --enc-block-arch {{}}", "--enc-block-arch {} is refused"),
+        (f"--model-module {TRANSDUCER} --opt noam", "needs a transducer's --noam-adim"),
+        (f"--model-module {TRANSDUCER} --early-stop main/loss_lm", "it needs --use-lm-loss"),
     ],
 )
 def test_wrong_usage_is_named(script, run, line, cause):
@@ -145,6 +151,20 @@ def test_a_wrong_key_names_its_file(script, text, cause):
         ("--lsm-weight 0.1", "--lsm-weight has no effect"),
         ("--mtlalpha 1 --criterion loss", "the run never stops early"),
         ("--mtlalpha 1 --patience 0", "never decays --eps"),
+        (
+            "--use-wpe true --btype gru",
+            "--use-wpe and --btype have no effect without --use-frontend",
+        ),
+        (f"--model-module {TRANSFORMER} --use-frontend 1", "in the module e2e_asr_transformer"),
+        ("--use-frontend true --ref-channel 0 --badim 8", "without --ref-channel below 0"),
+        ("--num-encs 2 -u1 -u2 -u3", "--eunits has 3 values, and only the first 2 count"),
+        (f"--model-module {TRANSDUCER} --patience 0", "--criterion acc is taken as loss"),
+        (f"--model-module {TRANSDUCER} --opt adam", "the run never stops early"),
+        (
+            f"--model-module {TRANSFORMER} --transformer-decoder-selfattn-layer-type lightconv "
+            "--ldconv-decoder-kernel-length 3-5",
+            "--ldconv-decoder-kernel-length 3-5 is taken as 3_5",
+        ),
         ("--ngpu 3", "--ngpu 3 makes --batch-size 12"),
     ],
 )
@@ -153,10 +173,22 @@ def test_what_is_not_taken_literally_gets_a_notice(script, line, notice):
     assert notice in notices and notices.count("\n") == 1
 
 
-def test_flags_of_refused_parts_take_any_value(script):
-    arguments, notices = read(script, use_wpe="true", btype="gru", ref_channel=-5, num_encs=1)
-    has(arguments, use_wpe=True, btype="gru", ref_channel=-5)
+def test_several_encoders_take_each_list_from_one_place(script):
+    text = "num-encs: 2\netype: [gru, lstm]\nelayers: [1, 2]\neunits: 7\nadim: [5, 6]\n"
+    arguments, notices = read(script, "--adim=3", "--adim=4", config=write(script, "a.yaml", text))
+    has(arguments, model_module=MODULE.format("_mulenc"), etype=["gru", "lstm"], elayers=[1, 2])
+    has(arguments, eunits=[7, 7], adim=[3, 4], subsample=["1", "1"], eprojs=320)
     assert notices == ""
+
+
+def test_a_transducer_has_older_names_for_noams_flags(script):
+    older = {"adim": 8, "transformer_lr": 2, "transformer_warmup_steps": 3}
+    arguments, _ = read(
+        script, "--aux-transducer-loss-enc=[1, 2]", model_module=TRANSDUCER, **older
+    )
+    has(arguments, noam_adim=8, noam_lr=2, optimizer_warmup_steps=3)
+    has(arguments, aux_transducer_loss_enc_output_layers=[1, 2])
+    assert not set(older) & set(arguments)
 
 
 def test_a_gpu_that_is_asked_for_must_be_there(script):
@@ -164,10 +196,9 @@ def test_a_gpu_that_is_asked_for_must_be_there(script):
 
 
 def test_the_help_and_the_page_have_every_flag(script):
-    keys = set(read(script)[0]) | set(read(script, model_module=MODULE.format("_conformer"))[0])
     table = script.run("--help-table").stdout
     rows = re.findall(r"^\| `--([\w-]+)`", table, re.M)
-    assert sorted(row.replace("-", "_") for row in rows) == sorted(keys - {"version"})
+    assert sorted(row.replace("-", "_") for row in rows) == sorted({*TRIALS, *REFUSED})
     assert re.findall(r"^  --([\w-]+)", script.run("-h").stdout, re.M)[: len(rows)] == rows
     assert (ROOT / "docs/asr_train.md").read_text().endswith(table)
 

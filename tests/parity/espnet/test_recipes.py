@@ -1,21 +1,23 @@
 """The training configurations of ESPnet's recipes: each is read as ESPnet reads it, and takes a
 step at its real size. STAPES_ESPNET_RECIPES names the egs folder of a checkout of ESPnet."""
 
+import argparse
 import json
 import math
 import os
 import re
 import subprocess
-import sys
 import time
-import types
 from pathlib import Path
 
 import kaldiio
 import numpy as np
 import pytest
+import soundfile
+import torch
 import yaml
-from espnet.bin import asr_train
+from espnet.nets.pytorch_backend.lm.default import DefaultRNNLM
+from script_peer import dry_run, our_arguments, their_arguments
 
 EGS = os.environ.get("STAPES_ESPNET_RECIPES")
 pytestmark = pytest.mark.skipif(not EGS, reason="set STAPES_ESPNET_RECIPES to ESPnet's egs folder")
@@ -56,17 +58,13 @@ def is_private(path):
 
 
 def why_left_out(path):
-    """The flag that must be refused, for a kind of model that Stapes does not train."""
+    """The refusal that is due to a kind of model that Stapes does not train."""
     config = read(path)
-    if re.search("maskctc|transducer|mix|mulenc", config.get("model-module", "")) or is_private(
-        path
-    ):
-        return "--model-module " + config["model-module"]
-    for key, value in config.items():
-        several = key in ("num-spkrs", "num-encs") and value > 1
-        convolves = key.endswith("selfattn-layer-type") and "conv" in value
-        if several or convolves or (key == "use-frontend" and value):
-            return f"--{key} {str(value).lower()}"
+    if is_private(path):
+        return f"--model-module {config['model-module']} is unknown"
+    for key in ("etype", "dtype"):
+        if config.get(key) in ("custom", "transformer"):  # ESPnet has dropped the older name
+            return f"--{key} custom is refused" if config[key] == "custom" else f"--{key} takes"
     return None
 
 
@@ -85,13 +83,22 @@ LEFT_OUT = {path: why for path in CONFIGS if (why := why_left_out(path))}
 SUPPORTED = [path for path in CONFIGS if path not in LEFT_OUT]
 
 
-def preprocess_of(path):
-    """What the recipe's run.sh passes; or else its SpecAugment, which it offers as an option."""
+def kind_of(path):
+    """Of the data that it trains on."""
+    config = read(path)
+    if config.get("use-frontend"):
+        return "array"
+    module = config.get("model-module", "")
+    return "voices" if "_mix" in module else "streams" if "_mulenc" in module else "plain"
+
+
+def preprocess_of(path, data):
+    """What the recipe's run.sh passes; or else its SpecAugment, which it offers as an option, or
+    for an array the usual spectra."""
     recipe = recipe_of(path)
     named = re.search(r"^preprocess_config=(\S+)", script_of(path), re.M)
-    candidates = [
-        recipe / name for name in [*(named.groups() if named else []), "conf/specaug.yaml"]
-    ]
+    candidates = [recipe / name for name in (named.groups() if named else [])]
+    candidates += [data / "stft.yaml" if kind_of(path) == "array" else recipe / "conf/specaug.yaml"]
     return next((file for file in candidates if file.exists()), None)
 
 
@@ -101,7 +108,8 @@ def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("recipes")
     (folder / "dict").write_text("".join(f"{token} {i + 1}\n" for i, token in enumerate(TOKENS)))
     draw = np.random.default_rng(0)
-    utterances = {}
+    (folder / "stft.yaml").write_text("process: [{type: stft, n_fft: 512, n_shift: 160}]")
+    sets = {kind: {} for kind in ("plain", "voices", "streams", "array")}
     for name, frames, text in [("one", 60, "YES"), ("two", 48, "NO")]:
         matrix = draw.normal(size=(frames, FEATURES)).astype(np.float32)
         kaldiio.save_ark(str(folder / f"{name}.ark"), {name: matrix}, compression_method=2)
@@ -114,74 +122,72 @@ def data(tmp_path_factory):
             "tokenid": " ".join(str(TOKENS.index(letter) + 1) for letter in text),
         }
         source = {"name": "input1", "feat": feat, "shape": [frames, FEATURES]}
-        utterances[name] = {"input": [source], "output": [target], "utt2spk": name}
-    (folder / "data.json").write_text(json.dumps({"utts": utterances}))
+        soundfile.write(folder / f"{name}.wav", draw.normal(0, 0.1, (frames * 160, 6)), 16000)
+        sound = {"feat": f"{folder / name}.wav", "filetype": "sound", "shape": [frames, 6, 257]}
+        row = {"input": [source], "output": [target], "utt2spk": name}
+        sets["plain"][name] = row
+        sets["voices"][name] = row | {"output": [target, target | {"name": "target2"}]}
+        sets["streams"][name] = row | {"input": [source, source | {"name": "input2"}]}
+        sets["array"][name] = row | {"input": [source | sound]}
+    for kind, rows in sets.items():
+        (folder / f"{kind}.json").write_text(json.dumps({"utts": rows}))
     return folder
 
 
 def command_line(path, data, outdir):
     """As a run.sh writes it, with its empty variables."""
-    preprocess = preprocess_of(path)
+    preprocess = preprocess_of(path, data)
     words = ["--config", path, "--preprocess-conf", *([preprocess] if preprocess else [])]
     words += ["--ngpu", 0, "--backend", "pytorch", "--outdir", outdir]
     words += ["--tensorboard-dir", outdir / "tensorboard", "--debugmode", 1]
     words += ["--dict", data / "dict", "--debugdir", outdir, "--minibatches", 0, "--verbose", 0]
-    words += ["--resume", "--train-json", data / "data.json", "--valid-json", data / "data.json"]
+    rows = data / f"{kind_of(path)}.json"
+    words += ["--resume", "--train-json", rows, "--valid-json", rows]
+    words += ["--num-spkrs", 2] if kind_of(path) == "voices" else []
     return [str(word) for word in words]
 
 
-def dry_run(build, words):
-    command = [build / "asr_train.py", *words, "--dry-run"]
-    return subprocess.run(command, capture_output=True, text=True)
-
-
-def our_arguments(build, words):
-    result = dry_run(build, words)
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
-
-
-def their_arguments(words, monkeypatch):
-    """What ESPnet's script hands to its trainer."""
-    calls = []
-    trainer = types.SimpleNamespace(train=calls.append)
-    monkeypatch.setitem(sys.modules, "espnet.asr.pytorch_backend.asr", trainer)
-    monkeypatch.setattr(asr_train, "setup_logging", lambda _: None)
-    asr_train.main(words)
-    arguments = vars(calls[0])
-    del arguments["char_list"]  # which Stapes adds when it opens the model
-    return arguments | {"resume": arguments["resume"] or ""}
-
-
-def test_other_kinds_of_model_are_refused_by_name(build, data, monkeypatch):
+def test_other_kinds_of_model_are_refused_by_name(build, data):
     print(f"\n{len(CONFIGS)} configurations: {len(SUPPORTED)} supported, {len(LEFT_OUT)} left out")
     assert SUPPORTED
     for path, why in LEFT_OUT.items():
         print(f"left out: {name_of(path)}: {why}")
         words = command_line(path, data, data / "out")
         result = dry_run(build, words)
-        verdict = f"{why} is unknown" if is_private(path) else " is refused: "
-        assert result.returncode == 2 and verdict in result.stderr, result.stderr
-        if is_private(path):
-            with pytest.raises(ModuleNotFoundError):
-                their_arguments(words, monkeypatch)
+        assert result.returncode == 2 and why in result.stderr, result.stderr
+        if not why.endswith("is refused"):
+            with pytest.raises((ModuleNotFoundError, SystemExit)):
+                their_arguments(words)
 
 
 @pytest.mark.parametrize("path", SUPPORTED, ids=name_of)
-def test_the_arguments_are_espnets(path, build, data, monkeypatch):
+def test_the_arguments_are_espnets(path, build, data):
     words = command_line(path, data, data / "out")
     ours = our_arguments(build, words)
     module = read(path).get("model-module", "")
     if "chainer" in module:  # which is taken as its PyTorch twin
         words += ["--model-module", module.replace("chainer", "pytorch")]
-    assert ours == their_arguments(words, monkeypatch)
+    theirs = their_arguments(words)
+    for key in [key for key in theirs if key.endswith("kernel_length")]:
+        theirs[key] = theirs[key].replace("-", "_")  # on which ESPnet's model would fail
+    assert ours == theirs
 
 
-@pytest.mark.parametrize("module", ["e2e_asr", "e2e_asr_transformer", "e2e_asr_conformer"])
-def test_the_defaults_are_espnets(module, build, data, monkeypatch):
-    words = ["--model-module", f"espnet.nets.pytorch_backend.{module}:E2E", "-b3", "--ngpu=0"]
-    words += ["--outdir", "out", "--dict", str(data / "dict"), "--train-j", "a", "--valid", "b"]
-    assert our_arguments(build, words) == their_arguments(words, monkeypatch)
+def make_lenders(path, build, data, folder):
+    """The models that the recipe would have trained before this one, in the working directory."""
+    config = read(path)
+    if "enc-init" in config:
+        outdir = (folder / config["enc-init"]).parent
+        words = command_line(path.with_name("train_pure_ctc.yaml"), data, outdir)
+        subprocess.run([build / "asr_train.py", *words], check=True, capture_output=True)
+    if "dec-init" in config:
+        parser = DefaultRNNLM.add_arguments(argparse.ArgumentParser())
+        sizes = read(path.with_name("lm.yaml"))
+        arguments = parser.parse_args([f"--{key}={sizes[key]}" for key in ("layer", "unit")])
+        (folder / config["dec-init"]).parent.mkdir(parents=True)
+        torch.save(
+            DefaultRNNLM(len(TOKENS) + 2, arguments).state_dict(), folder / config["dec-init"]
+        )
 
 
 def first_step(outdir):
@@ -193,7 +199,7 @@ def first_step(outdir):
 def take_step(command, outdir):
     """Ends the program once it has logged the update, since saving would take far longer."""
     deadline = time.monotonic() + STEP_SECONDS
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, cwd=outdir.parent, stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None and not first_step(outdir) and time.monotonic() < deadline:
             time.sleep(0.01)
         process.kill()
@@ -213,12 +219,15 @@ def steps():
 @pytest.mark.parametrize("path", SUPPORTED, ids=name_of)
 def test_a_step_is_taken(path, build, data, steps, tmp_path):
     arguments = our_arguments(build, command_line(path, data, data / "out"))
-    preprocess = preprocess_of(path)
+    preprocess = preprocess_of(path, data)
     arguments |= dict.fromkeys(IDLE) | {"preprocess_conf": preprocess and read(preprocess)}
     key = json.dumps(arguments, sort_keys=True)
     if key not in steps:
-        words = command_line(path, data, tmp_path)
-        steps[key] = take_step([build / "asr_train.py", *words, "--max-steps", "1"], tmp_path)
+        make_lenders(path, build, data, tmp_path)
+        words = command_line(path, data, tmp_path / "run")
+        steps[key] = take_step(
+            [build / "asr_train.py", *words, "--max-steps", "1"], tmp_path / "run"
+        )
     step = steps[key]
     assert step["step"] == 1 and step["utterances"] == 2 and step["lr"] > 0
     assert 0 < step["loss"] < math.inf and 0 < step["grad_norm"] < math.inf
