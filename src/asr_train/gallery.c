@@ -180,7 +180,9 @@ static bool draw_row(const Sitting *sitting, const Utterance *row, const char *n
     }
     for (Kind kind = KIND_ATTENTION; kind <= KIND_CTC; kind++) {
         for (size_t i = 0; ok && i < pictures[kind].count; i++) {
-            ok = hang(sitting, kind, name, &pictures[kind].items[i], &example.labels, error);
+            const Picture *picture = &pictures[kind].items[i];
+            ok = hang(sitting, kind, name, picture,
+                      picture->of_second_text ? &example.second_labels : &example.labels, error);
         }
         pictures_free(&pictures[kind]);
     }

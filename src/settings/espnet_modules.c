@@ -107,6 +107,17 @@ static bool fit_list(json_object *arguments, const EspnetFlag *flag, size_t enco
                       flag->name, count, encoders);
 }
 
+/* ESPnet cannot build Mask-CTC's Conformer from a model.json that leaves this rate open. */
+static void settle_attention_dropout(json_object *arguments)
+{
+    const char *key = "transformer_attn_dropout_rate";
+    if (json_object_get_boolean(json_member(arguments, "maskctc_use_conformer_encoder")) &&
+        !json_member(arguments, key)) {
+        json_object_object_add(arguments, key,
+                               json_object_get(json_member(arguments, "dropout_rate")));
+    }
+}
+
 bool espnet_arguments_arrange(json_object *arguments, EspnetModule module, Strings *notices,
                               Error *error)
 {
@@ -114,6 +125,9 @@ bool espnet_arguments_arrange(json_object *arguments, EspnetModule module, Strin
     if (!check_count("num-spkrs", number_of(arguments, "num_spkrs"), module, MIX_MODULES, error) ||
         !check_count("num-encs", encoders, module, MODULE_MULENC, error)) {
         return false;
+    }
+    if (module == MODULE_MASKCTC) {
+        settle_attention_dropout(arguments);
     }
     EACH_ESPNET_FLAG (flag) {
         if (espnet_flag_repeats(flag, module) &&

@@ -7,17 +7,11 @@
 #include "models/espnet/transformer_variants.h"
 #include "ops/movement.h"
 
-/* ESPnet's module passes three of the Conformer's flags over, and cannot load a model.json that
- * leaves the attention's dropout open. */
+/* ESPnet's module passes three of the Conformer's flags over. */
 static SpeechEncoder *declare_conformer(const Blueprint *blueprint)
 {
-    json_object *arguments = blueprint->arguments->json;
-    if (!json_member(arguments, "transformer_attn_dropout_rate")) {
-        json_object_object_add(arguments, "transformer_attn_dropout_rate",
-                               json_object_get(json_member(arguments, "dropout_rate")));
-    }
     AUTO_JSON json_object *heeded = NULL;
-    json_object_deep_copy(arguments, &heeded, NULL);
+    json_object_deep_copy(blueprint->arguments->json, &heeded, NULL);
     json_set_string(heeded, "rel_pos_type", "latest");
     json_object_object_del(heeded, "zero_triu");
     json_object_object_del(heeded, "self_conditioning");
