@@ -29,7 +29,7 @@ Matching matching_of(const Normalizer *normalizer, const Voices *said, const Voi
 void matching_free(Matching *matching);
 /* The transcript that a reference gets when they are paired for the fewest errors in `unit`. */
 int matching_partner(const Matching *matching, Unit unit, int reference);
-/* Of one utterance, with each unit under its own best pairing, as in ESPnet. */
+/* Of one utterance, with each unit under its own best pairing. */
 Score matching_score(const Matching *matching);
 /* The same for edits_without_spaces. */
 Edits matching_letters(const Normalizer *normalizer, const Matching *matching);

@@ -93,7 +93,7 @@ static void show(const Trainer *trainer, const char *name, const Evaluation *res
     double means[MAX_LOSSES];
     evaluation_means(model, result, means);
     for (int kind = 0; kind < model->loss_count; kind++) {
-        if (model->losses[kind].gauge) {
+        if (model->losses[kind].gauge && !string_ends_with(model->losses[kind].name, "_loss")) {
             buffer_printf(&more, ", %s %.2f%%", model->losses[kind].name, 100 * means[kind]);
         }
     }

@@ -23,7 +23,7 @@ static bool transcribe_batch(Batch *batch, const Loss *losses, Error *error)
 
 static bool gives_frames(const Espnet *espnet, const Example *example)
 {
-    return example->frames > 0 && espnet->encoder->length(espnet->encoder, example->frames) > 0;
+    return example->frames > 0 && fewest_encoded_frames(espnet->encoder, example) > 0;
 }
 
 static void join_piece(const Espnet *espnet, Transcript *whole, const Transcript *part,

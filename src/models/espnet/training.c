@@ -31,6 +31,19 @@ static bool has_only_ctc(const Espnet *espnet)
     return true;
 }
 
+/* The fewest that any encoder will give. A further input is taken to be as long as it declares. */
+static int expected_frames(const Espnet *espnet, const Utterance *utterance)
+{
+    size_t samples = (size_t)llround(utterance->seconds * espnet->model.sample_rate);
+    Example example = {.frames = espnet_feature_shape(&espnet->model, samples).frames};
+    for (int i = 1; i < espnet->input_count; i++) {
+        const StoredInput *inputs = utterance->stored->inputs;
+        double frames = (double)example.frames * inputs[i].frames / MAX(inputs->frames, 1);
+        example.other_inputs[i - 1].frames = (int)fmin(frames, 0.5 * INT_MAX);
+    }
+    return fewest_encoded_frames(espnet->encoder, &example);
+}
+
 /* The caller frees it. */
 static char *describe_excess(const Tokens *labels, int frames)
 {
@@ -47,9 +60,7 @@ Verdict espnet_admit(Model *model, const Utterance *utterance, Admission *admiss
     if (verdict != ROW_USABLE || !admission->training) {
         return verdict;
     }
-    size_t samples = (size_t)llround(utterance->seconds * model->sample_rate);
-    int frames =
-        espnet->encoder->length(espnet->encoder, espnet_feature_shape(model, samples).frames);
+    int frames = expected_frames(espnet, utterance);
     Tokens *labels = &admission->tokens;
     bool unalignable = false;
     for (int voice = espnet->voices - 1; voice >= 0; voice--) {
@@ -87,7 +98,7 @@ bool espnet_admit_set(Model *model, Error *error)
 void espnet_label(const Model *model, Example *example)
 {
     const Espnet *espnet = (const Espnet *)model;
-    int frames = espnet->encoder->length(espnet->encoder, example->frames);
+    int frames = fewest_encoded_frames(espnet->encoder, example);
     for (int voice = 0; voice < espnet->voices && !example->misfit; voice++) {
         Tokens *labels = voice ? &example->second_labels : &example->labels;
         espnet_voice_tokens(espnet, example->utterance, voice, labels);
@@ -132,7 +143,7 @@ bool espnet_draw(const Model *model, Graph *g, const Example *example, Pictures 
                  Pictures *ctc, Error *error)
 {
     const Espnet *espnet = (const Espnet *)model;
-    if (espnet->encoder->length(espnet->encoder, example->frames) == 0) {
+    if (fewest_encoded_frames(espnet->encoder, example) == 0) {
         return true;
     }
     g->training = g->recording = false;

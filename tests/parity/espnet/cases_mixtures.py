@@ -16,8 +16,10 @@ def exact(name: str, arguments: dict[str, Any], batch: str = "mixed", stored: bo
     return Case(name, arguments, batch, stored, "mixture_peer:MixturePeer")
 
 
-def pooled(name: str, arguments: dict[str, Any], batch: str = "mixed_apart") -> Case:
-    return Case(name, arguments, batch, peer="mixture_peer:PooledPeer")
+def pooled(
+    name: str, arguments: dict[str, Any], batch: str = "mixed_apart", stored: bool = False
+) -> Case:
+    return Case(name, arguments, batch, stored, "mixture_peer:PooledPeer")
 
 
 CASES = [
@@ -26,7 +28,7 @@ CASES = [
     exact("spa_heads", {**RNN, "spa": True, "etype": "vgggrup", "atype": "multi_head_loc"}),
     exact("rnn_ctc", {**RNN, "mtlalpha": 1.0}, "mixed_apart"),
     exact("unigram", {**RNN, "lsm_type": "unigram", "lsm_weight": 0.1}, "mixed_single"),
-    pooled("rnn_pooled", RNN),
+    pooled("rnn_pooled", RNN, stored=True),
     pooled("spa_pooled", {**RNN, "spa": True}),
     pooled("overlong", RNN, "mixed_overlong"),
     exact("transformer", {**TRANSFORMER, **DEEP, **BY_UTTERANCE}),
