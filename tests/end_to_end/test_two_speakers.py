@@ -103,7 +103,7 @@ def test_every_format_has_both_voices(parted):
     assert [voice["words"][0]["word"] for voice in result["voices"]] == texts
     assert {key: result[key] for key in result["voices"][0]} == result["voices"][0]
     for form, label in [("srt", r"\[Speaker (\d)\] "), ("vtt", r"<v Speaker (\d)>")]:
-        assert sorted(re.findall(label + "(.*)", written(form))) == list(zip("12", texts))
+        assert dict(re.findall(label + "(.*)", written(form))) == {"1": texts[0], "2": texts[1]}
     assert written("txt", write_samples(parted.folder / "blip.wav", [0] * 300)) == "\n\n"
 
 
