@@ -9,7 +9,7 @@
 /* All but the second are ESPnet's. That one lies just above the rounding of a covariance, and keeps
  * identical channels solvable at any loudness. */
 #define LEAST_VARIANCE 1e-6f
-#define PREDICTION_LOADING 1e-13
+#define PREDICTION_LOADING 1e-14
 #define PREDICTION_LEAST 1e-10
 #define NOISE_LOADING 1e-7
 #define NOISE_LEAST 1e-8

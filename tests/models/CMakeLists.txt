@@ -18,7 +18,7 @@ stapes_tests(models funasr_shared USES stapes_test_rig)
 stapes_tests(models sensevoice USES stapes_test_rig stapes_test_results)
 target_link_options(test_models_nemo_stream PRIVATE -Wl,--wrap=search_feed)
 
-foreach(family espnet funasr nemo)
+foreach(family espnet espnet_front_end funasr nemo)
   add_executable(probe_${family} probe_${family}.c probe.c)
   target_link_libraries(probe_${family} PRIVATE stapes_backends stapes_test_results)
 endforeach()
