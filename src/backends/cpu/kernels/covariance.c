@@ -1,5 +1,7 @@
-/* The complex kernels that run along a sequence's frames. A task takes one band of one sequence,
+/* The complex kernels that run along a sequence's frames. A task takes one band after another,
  * and widens a run of its frames at a time into rows that lie close together. */
+#include <string.h>
+
 #include "backends/cpu/kernels/pairs.h"
 
 typedef struct Bands {
@@ -9,21 +11,27 @@ typedef struct Bands {
     const void *args;
 } Bands;
 
-static void run_band(const void *context, int number, int thread)
+/* Of a task: whole cache lines, so that threads seldom share one. */
+enum { SLAB_BINS = 2 * LINE_FLOATS };
+
+static void run_slab(const void *context, int number, int thread)
 {
     const Bands *bands = context;
-    int each = CEIL_DIV(bands->bins, PAIRS);
-    int bin = number % each * PAIRS;
-    bands->task(bands->args, (Band){number / each, bin, MIN(PAIRS, bands->bins - bin)},
-                (Pairs *)thread_scratch(bands->stream, thread));
+    int each = CEIL_DIV(bands->bins, SLAB_BINS);
+    int first = number % each * SLAB_BINS;
+    for (int bin = first; bin < MIN(first + SLAB_BINS, bands->bins); bin += PAIRS) {
+        bands->task(bands->args, (Band){number / each, bin, MIN(PAIRS, bands->bins - bin)},
+                    (Pairs *)thread_scratch(bands->stream, thread));
+    }
 }
 
 void LEVELED(run_bands)(const Stream *stream, BinMatrices shape, double cycles_each, BandTask *task,
                         const void *args)
 {
-    int count = shape.count * CEIL_DIV(shape.bins, PAIRS);
+    double cycles = cycles_each * shape.count * shape.bins / PAIRS;
     Bands bands = {stream, shape.bins, task, args};
-    run_tasks(threads_for(stream, count * cycles_each), count, run_band, &bands);
+    run_tasks(threads_for(stream, cycles), shape.count * CEIL_DIV(shape.bins, SLAB_BINS), run_slab,
+              &bands);
 }
 
 enum {
@@ -56,14 +64,19 @@ static Run widen_run(Stack stack, const Spans *spans, Band band, int first, int 
 {
     ptrdiff_t channel_floats = stack.spectrum.cols / stack.channels;
     int last = ROUND_UP(count, GROUP) - 1;
+    int start = spans->starts[band.sequence];
     Pairs *to = room;
-    for (int frame = last; frame > -stack.taps; frame--) {
+    for (int frame = last; frame > -stack.taps; frame--, to += stack.channels) {
         int source = first + frame - stack.delay;
-        bool heard = frame < count && source >= 0;
-        const float *from =
-            heard ? row_of(stack.spectrum, spans->starts[band.sequence] + source) : NULL;
-        for (int channel = 0; channel < stack.channels; channel++) {
-            *to++ = heard ? load_band(from + channel * channel_floats, band) : (Pairs){0};
+        if (frame >= count || source < 0) {
+            memset(to, 0, stack.channels * sizeof *to);
+            continue;
+        }
+        const float *from = row_of(stack.spectrum, start + source);
+        for (int channel = 0; channel < stack.channels; channel++, from += channel_floats) {
+            to[channel] = load_band(from, band);
+            /* For a later band, into the second-level cache. */
+            __builtin_prefetch(from + (ptrdiff_t)2 * (band.bin + LINE_FLOATS), 0, 2);
         }
     }
     return (Run){room + (ptrdiff_t)last * stack.channels, -stack.channels};
