@@ -144,7 +144,7 @@ def test_asr_recog_decodes_what_we_trained(stapes):
     search = ["--model", weights, "--beam-size", "3", "--nbest", "3"]
     files = ["--data", "data.json", "--hyps", "hyps.json"]
     stapes.run("eval", *search, *files, "--decode-ctc-weight", 0.3, "--threads", 1)
-    files = ["--recog-json", "data.json", "--result-label", "result.json"]
+    files = ["--recog-json", "data.json", "--result-label", "result.json", "--backend", "pytorch"]
     asr_recog.main([*search, *files, "--ctc-weight", "0.3", "--batchsize", "0", "--verbose", "0"])
     theirs = json.loads(Path("result.json").read_text())["utts"]
     ours = read_rows(Path("hyps.json"))
