@@ -7,4 +7,5 @@ WPE = {"use_wpe": True, "use_dnn_mask_for_wpe": True, "use_beamformer": False}
 CASES = [
     Case("beamformer", {"uttmvn_norm_vars": True}, "array", True, "front_end_peer:ArrayPeer"),
     Case("wpe", WPE, "array", True, "front_end_peer:ArrayPeer"),
+    Case("voices", {"ref_channel": 1}, "array-of-two-voices", True, "front_end_peer:VoicesPeer"),
 ]

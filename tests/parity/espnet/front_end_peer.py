@@ -18,7 +18,6 @@ ARRAYS: dict[str, tuple[list[int], int | None, float]] = {
     "array": ([29, 29], 3, 0.3),
     "array-unequal": ([37, 30, 23], 3, 0.3),
     "array-close": ([60, 60], 4, 0.002),
-    "array-of-two-voices": ([29, 29], 3, 0.3),
     "array-of-one": ([29, 29], 1, 0.3),
     "no-array": ([29, 21], None, 0.3),
 }
@@ -51,10 +50,11 @@ class ArrayPeer(Peer):
     draws = (0.903, 0.953)
 
     def write_batch(self, folder: Path, batch: str) -> list[Any]:
-        lengths, channels, own = ARRAYS[batch]
+        sound = batch.removesuffix("-of-two-voices")
+        lengths, channels, own = ARRAYS[sound]
         rows, utterances = [], {}
         for i, frames in enumerate(lengths):
-            name = f"{batch}{i}"
+            name = f"{sound}{i}"
             x = spectrum(name, frames, channels, own)
             np.save(folder / f"{name}.npy", x)
             texts = [TEXTS[i], TEXTS[i][::-1]][: self.voices]

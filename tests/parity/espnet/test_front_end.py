@@ -145,7 +145,8 @@ def test_asr_recog_decodes_what_we_trained(stapes):
     files = ["--data", "data.json", "--hyps", "hyps.json"]
     stapes.run("eval", *search, *files, "--decode-ctc-weight", 0.3, "--threads", 1)
     files = ["--recog-json", "data.json", "--result-label", "result.json", "--backend", "pytorch"]
-    asr_recog.main([*search, *files, "--ctc-weight", "0.3", "--batchsize", "0", "--verbose", "0"])
+    # Its --batchsize 0 casts the imaginary parts away.
+    asr_recog.main([*search, *files, "--ctc-weight", "0.3", "--batchsize", "1", "--verbose", "0"])
     theirs = json.loads(Path("result.json").read_text())["utts"]
     ours = read_rows(Path("hyps.json"))
     assert len(ours) == len(theirs)
