@@ -105,16 +105,15 @@ static bool inspect_features(FeatureFiles *files, const StoredInput *input, Inpu
 bool row_inspect(FeatureFiles *files, const Utterance *utterance, int input, bool decode,
                  InputFacts *facts, Error *error)
 {
-    const StoredInput *stored = utterance->stored ? &utterance->stored->inputs[input] : NULL;
-    if (stored && !filetype_is_sound(stored->filetype)) {
-        return inspect_features(files, stored, facts, error);
+    const StoredRow *row = utterance->stored;
+    if (row_input_has_features(utterance, input)) {
+        return inspect_features(files, &row->inputs[input], facts, error);
     }
     AudioClip clip = utterance->audio;
-    AUTO_FREE char *path = NULL;
-    if (stored) {
-        clip.path = path =
-            feature_files_find_sound(files, stored->feat, stored->filetype, &clip.member, error);
-    }
+    AUTO_FREE char *path =
+        row ? feature_files_find_sound(files, row->inputs[input].feat, row->inputs[input].filetype, &clip.member, error)
+               : string_copy(clip.path);
+    clip.path = path;
     AudioFacts *audio = &facts->audio;
     bool whole = decode || !is_clip(utterance, input);
     if (!clip.path || !(whole ? audio_inspect : audio_outline)(&clip, audio, error)) {

@@ -51,6 +51,7 @@ static void run_steps(const Preprocess *preprocess, const Features *input, Prepr
         SignalShape shape = features.shape;
         EXPECT(shape.rows >= shortest.rows && shape.rows <= longest.rows);
         EXPECT(shape.columns == longest.columns && shape.is_complex == longest.is_complex);
+        EXPECT(shape.channels == longest.channels);
         EXPECT(features_check_finite(&features, &error));
     }
 }

@@ -195,7 +195,7 @@ def write_arrays(sound: Any) -> list[Case]:
     archive["array"] = (sound, RATE)
     archive.close()
     spectra = np.fft.rfft(sound[:40].reshape(4, 10, -1), axis=1).transpose(0, 2, 1)
-    forms = {
+    forms: dict[str, Any] = {
         "single": spectra.astype("c8"),
         "double": spectra,
         "big": spectra.astype(">c8"),
