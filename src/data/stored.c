@@ -111,8 +111,9 @@ bool row_inspect(FeatureFiles *files, const Utterance *utterance, int input, boo
     }
     AudioClip clip = utterance->audio;
     AUTO_FREE char *path =
-        row ? feature_files_find_sound(files, row->inputs[input].feat, row->inputs[input].filetype, &clip.member, error)
-               : string_copy(clip.path);
+        row ? feature_files_find_sound(files, row->inputs[input].feat, row->inputs[input].filetype,
+                                       &clip.member, error)
+            : string_copy(clip.path);
     clip.path = path;
     AudioFacts *audio = &facts->audio;
     bool whole = decode || !is_clip(utterance, input);

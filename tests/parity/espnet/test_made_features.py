@@ -112,9 +112,8 @@ def test_espnet_decodes_arrays_and_several_inputs(
         np.testing.assert_allclose(pooled.std(axis=0), 1, atol=1e-3)
 
     files = "--model run/model.loss.best --recog-json data.json --result-label theirs.json"
-    asr_recog.main(
-        f"--backend pytorch --ngpu 0 --num-encs {len(channels)} {files} {SEARCH}".split()
-    )
+    encoders = f"--num-encs {len(channels)}" + " --weights-ctc-dec 0.5" * len(channels)
+    asr_recog.main(f"--backend pytorch --ngpu 0 {encoders} {files} {SEARCH}".split())
     theirs = json.loads((tmp_path / "theirs.json").read_text())["utts"]
     texts = [theirs[name]["output"][0]["rec_text"].replace("<eos>", "") for name in utterances]
     search = SEARCH.replace("--ctc-weight", "--decode-ctc-weight")
