@@ -14,6 +14,7 @@ from end_to_end.tones import write_manifest
 
 ARRAY = {"use_frontend": "true", "use_beamformer": "true", "n_mels": 8}
 ARRAY |= {"blayers": 1, "bunits": 4, "bprojs": 4, "badim": 4}
+VOICES = {"num_spkrs": 2, "etype": "vggblstmp", "elayers_sd": 1, "subsample": "1_1_1"}
 ENCODERS = {"num_encs": 2, "han_dim": 4, "weights_ctc_train": [0.5, 0.5]}
 ENCODERS |= {"model_module": "espnet.nets.pytorch_backend.e2e_asr_mulenc:E2E"}
 
@@ -122,11 +123,11 @@ def test_a_row_must_have_what_the_model_has(stapes, train, tmp_path):
         ([plain, inputs], {}, "it has 2 inputs, and the model has --num-encs 1"),
         ([inputs, plain], ENCODERS, "it has 1 input, and the model has --num-encs 2"),
         ([plain, outputs], {}, "it has 2 outputs, and the model has --num-spkrs 1"),
-        ([outputs, plain], {"num_spkrs": 2}, "it has 1 output, and the model has --num-spkrs 2"),
+        ([outputs, plain], VOICES, "it has 1 output, and the model has --num-spkrs 2"),
     ]:
         assert cause in train(rows, status=1, **flags).stderr
     outputs["output"][1]["token"] = "c"
-    refusal = complaint(train([outputs], num_spkrs=2, status=1))
+    refusal = complaint(train([outputs], status=1, **VOICES))
     assert 'output 2: token 4 is "c" in this file, and "b" in the dictionary' in refusal
 
     model = fixture("hybrid")
