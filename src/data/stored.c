@@ -72,7 +72,7 @@ bool row_file_is_there(const Utterance *utterance)
 
 void row_blame_input(const Utterance *utterance, int input, Error *error)
 {
-    if (input == 0) {
+    if (input == 0 || !utterance->stored) {
         audio_blame(&utterance->audio, error);
     } else {
         error_prefix(error, "%s", utterance->stored->inputs[input].feat);

@@ -25,10 +25,18 @@ char *hearing_id_of(const Utterance *utterance)
 bool hearing_check_count(const Espnet *espnet, const Utterance *utterance, Error *error)
 {
     int count = row_input_count(utterance);
-    return count == espnet->input_count ||
-           FAIL(error, "it has %s, and the model has --num-encs %d%s", counted(count, "input").text,
-                espnet->input_count,
-                utterance->stored ? "" : "; give a data.json with an input for each");
+    return count == espnet->input_count || splits_channels(espnet, utterance) ||
+           FAIL(error, "it has %s, and the model has --num-encs %d", counted(count, "input").text,
+                espnet->input_count);
+}
+
+bool hearing_check_channels(const Espnet *espnet, SignalShape shape, Error *error)
+{
+    return shape.channels == (size_t)espnet->input_count ||
+           FAIL(error,
+                "it gives %s, and the model has --num-encs %d; give sound with a channel for each, "
+                "or a data.json with an input for each",
+                counted(MAX(shape.channels, 1), "channel").text, espnet->input_count);
 }
 
 bool hearing_check_kind(const Hearing *hearing, const Utterance *utterance, int input, Error *error)
@@ -141,9 +149,29 @@ static bool read_stored(const Espnet *espnet, const Utterance *utterance, int in
     return true;
 }
 
+static bool read_channels(const Espnet *espnet, const AudioClip *clip, Inputs *inputs, Error *error)
+{
+    AUTO(features_free) Features sound = {0};
+    if (!read_clip(&espnet->model, clip, &sound, error)) {
+        return false;
+    }
+    if (!hearing_check_channels(espnet, sound.shape, error)) {
+        audio_blame(clip, error);
+        return false;
+    }
+    fill_silence(espnet->hearing, &sound);
+    for (int i = 0; i < espnet->input_count; i++) {
+        inputs->of[i] = features_channel(&sound, i);
+    }
+    return true;
+}
+
 bool espnet_read_inputs(const Espnet *espnet, const Utterance *utterance, Inputs *inputs,
                         Error *error)
 {
+    if (splits_channels(espnet, utterance)) {
+        return read_channels(espnet, &utterance->audio, inputs, error);
+    }
     if (!hearing_check_count(espnet, utterance, error)) {
         audio_blame(&utterance->audio, error);
         return false;

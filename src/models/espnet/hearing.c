@@ -118,7 +118,8 @@ bool espnet_open_hearing(Espnet *espnet, const char *folder, Settings *settings,
     }
     hearing->from_sound = rate > 0;
     espnet->model.sample_rate = rate ? rate : USUAL_RATE;
-    espnet->model.hears_channels = espnet->takes_spectra || steps_select_channel(&hearing->steps);
+    espnet->model.hears_channels =
+        espnet->takes_spectra || espnet->input_count > 1 || steps_select_channel(&hearing->steps);
     size_t window = cuts_recordings(hearing) ? DECODING_WINDOW_SECONDS : WINDOW_SECONDS;
     espnet->model.window_samples = window * espnet->model.sample_rate;
     if (hearing->training) {
@@ -203,7 +204,10 @@ void espnet_compare_hearing(const Espnet *espnet, const char *lender, const char
     AUTO_FREE char *theirs = steps_made_in(folder);
     if (!theirs != !hearing->steps.filters) {
         notice("warning: %s: its encoder has heard %s, and will now hear %s", lender,
-               theirs ? made : other, espnet->takes_spectra ? "the front end's features" : theirs ? other : made);
+               theirs ? made : other,
+               espnet->takes_spectra ? "the front end's features"
+               : theirs              ? other
+                                     : made);
     } else if (hearing->lacks_statistics) {
         notice("%s: the features' statistics are gathered afresh; --preprocess-conf %s keeps those "
                "that its encoder knows",

@@ -35,6 +35,15 @@ static inline bool cuts_recordings(const Hearing *hearing)
     return hearing->from_sound && !hearing->training;
 }
 
+/* Outside a data.json, each channel of a row's sound is the input of one of several encoders. */
+static inline bool splits_channels(const Espnet *espnet, const Utterance *utterance)
+{
+    return espnet->input_count > 1 && !utterance->stored;
+}
+
+/* Whether such a row's sound, once narrowed, has a channel for each. */
+bool hearing_check_channels(const Espnet *espnet, SignalShape shape, Error *error);
+
 /* By which the steps' lists know a row. The caller frees it. */
 char *hearing_id_of(const Utterance *utterance);
 

@@ -110,7 +110,8 @@ static bool try_sound(Trial *trial, Error *error)
 {
     const Utterance *utterance = trial->utterance;
     const InputFacts *opened = trial->admission->inputs;
-    const InputFacts *facts = opened ? &opened[trial->input] : NULL;
+    bool split = splits_channels(trial->espnet, utterance);
+    const InputFacts *facts = opened ? &opened[split ? 0 : trial->input] : NULL;
     int rate = trial->espnet->model.sample_rate;
     double seconds = facts ? facts->audio.seconds : utterance->seconds;
     SignalShape shape = {(size_t)llround(seconds * rate), 1, .rate = rate,
@@ -119,6 +120,12 @@ static bool try_sound(Trial *trial, Error *error)
         compare_rate(trial->espnet, utterance, facts->shape.rate);
         shape = facts->shape;
     }
+    if (split && facts &&
+        !(hearing_narrow(trial->espnet, utterance, &shape, error) &&
+          hearing_check_channels(trial->espnet, shape, error))) {
+        return false;
+    }
+    shape.channels = split ? 0 : shape.channels;
     if (cuts_recordings(trial->espnet->hearing)) {
         shape.rows = MIN(shape.rows, trial->espnet->model.window_samples);
     }
@@ -159,11 +166,12 @@ static bool try_inputs(Espnet *espnet, const Utterance *utterance, const Admissi
                        SignalShape *results, Error *error)
 {
     const Hearing *hearing = espnet->hearing;
+    bool several = row_input_count(utterance) > 1;
     for (int i = 0; i < espnet->input_count; i++) {
         Trial trial = {espnet, utterance, admission, i};
         if (!hearing_check_kind(hearing, utterance, i, error) ||
             !(hearing->from_sound ? try_sound : try_features)(&trial, error)) {
-            return espnet->input_count > 1 && FAIL_WITHIN(error, "input %d", i + 1);
+            return several && FAIL_WITHIN(error, "input %d", i + 1);
         }
         results[i] = trial.result;
     }
