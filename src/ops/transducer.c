@@ -4,23 +4,13 @@
  * in memory, and the others are computed again. */
 #include <limits.h>
 
+#include "ops/joint.h"
 #include "ops/lattices.h"
-#include "ops/narrow.h"
-#include "ops/pointwise.h"
-#include "tensor/tape.h"
 
 typedef struct Transducer {
-    JointActivateArgs activate; /* its `hidden` has room for a slice */
-    Matrix logits;              /* and so has this */
-    Matrix weight;
-    const float *bias;
+    JointRun joint;
+    Matrix logits;             /* room for a slice */
     TransducerPathsArgs paths; /* of the current group */
-
-    /* Each is optional, and is added to. */
-    Matrix dencoded;
-    Matrix dpredicted;
-    Matrix dweight;
-    Matrix dbias;
 } Transducer;
 
 static int durations_in_use(const TransducerRules *rules)
@@ -73,54 +63,11 @@ static TransducerPathsArgs paths_under(const TransducerRules *rules)
     return args;
 }
 
-static JointActivateArgs activate_args(const Transducer *op, int first, int count)
-{
-    JointActivateArgs args = op->activate;
-    args.slice = (Slice){op->paths.lattices, first};
-    args.hidden.rows = count;
-    return args;
-}
-
 static TransducerArcsArgs arcs_args(const Transducer *op, int first, int count)
 {
     return (TransducerArcsArgs){{op->paths.lattices, first},
                                 matrix_rows(op->logits, 0, count),
                                 matrix_rows(op->paths.arcs, first, count)};
-}
-
-static void compute_logits(Graph *g, const Transducer *op, int first, int count)
-{
-    JointActivateArgs activate = activate_args(op, first, count);
-    LAUNCH(g, joint_activate, &activate);
-    GemmArgs project = {.a = activate.hidden,
-                        .b = op->weight,
-                        .transpose_b = true,
-                        .c = matrix_rows(op->logits, 0, count),
-                        .bias = op->bias};
-    MULTIPLY(g, &project);
-}
-
-/* The slice's logits and activations are each replaced by their gradient. */
-static void differentiate_slice(Graph *g, const Transducer *op, int first, int count)
-{
-    TransducerArcsArgs arcs = arcs_args(op, first, count);
-    LAUNCH(g, transducer_arcs_backward, &arcs);
-    JointActivateBackwardArgs activate = {activate_args(op, first, count), op->dencoded,
-                                          op->dpredicted};
-    Matrix hidden = activate.forward.hidden;
-    if (op->dbias.data) {
-        SumRowsArgs sum = {.x = arcs.logits, .sum = {op->dbias, true}};
-        LAUNCH(g, sum_rows, &sum);
-    }
-    if (op->dweight.data) {
-        GemmArgs back = {
-            .a = arcs.logits, .transpose_a = true, .b = hidden, .c = op->dweight, .add = true};
-        LAUNCH(g, gemm, &back);
-    }
-    if (op->dencoded.data || op->dpredicted.data) {
-        project_back(g, arcs.logits, op->weight, (Gradient){hidden});
-        LAUNCH(g, joint_activate_backward, &activate);
-    }
 }
 
 static void run_group(Graph *g, const Transducer *op)
@@ -129,23 +76,20 @@ static void run_group(Graph *g, const Transducer *op)
     int room = op->logits.rows;
     /* The short slice comes first, so that the one that is kept is full. */
     for (int first = 0, end = (cells - 1) % room + 1; first < cells; first = end, end += room) {
-        compute_logits(g, op, first, end - first);
         TransducerArcsArgs arcs = arcs_args(op, first, end - first);
+        joint_compute(g, &op->joint, arcs.slice, arcs.logits);
         LAUNCH(g, transducer_arcs, &arcs);
     }
     LAUNCH(g, transducer_paths, &op->paths);
     for (int end = cells; end > 0 && op->paths.differentiate; end -= room) {
         int first = MAX(end - room, 0);
+        TransducerArcsArgs arcs = arcs_args(op, first, end - first);
         if (end < cells) {
-            compute_logits(g, op, first, end - first);
+            joint_compute(g, &op->joint, arcs.slice, arcs.logits);
         }
-        differentiate_slice(g, op, first, end - first);
+        LAUNCH(g, transducer_arcs_backward, &arcs);
+        joint_differentiate(g, &op->joint, arcs.slice, arcs.logits);
     }
-}
-
-static int64_t end_cell(const Lattice *lattice)
-{
-    return lattice->first_cell + (int64_t)lattice->frames * (lattice->labels + 1);
 }
 
 /* Numbers the cells from 0 in each group, and returns the most that one has. */
@@ -158,11 +102,11 @@ static int plan_groups(Graph *g, const TransducerRules *rules, Lattice *table, i
             graph_fail(g, "the transducer's durations cannot align %d labels to %d frames",
                        lattice->labels, lattice->frames);
         }
-        lattice->first_cell = i > 0 ? end_cell(lattice - 1) : 0;
-        if (end_cell(lattice) > room) {
+        lattice->first_cell = i > 0 ? joint_end_cell(lattice - 1) : 0;
+        if (joint_end_cell(lattice) > room) {
             lattice->first_cell = 0;
         }
-        most = MAX(most, end_cell(lattice));
+        most = MAX(most, joint_end_cell(lattice));
         if (most > INT_MAX / 2) {
             graph_fail(g, "an utterance of %d frames and %d labels is too long for a transducer",
                        lattice->frames, lattice->labels);
@@ -171,60 +115,21 @@ static int plan_groups(Graph *g, const TransducerRules *rules, Lattice *table, i
     return (int)most;
 }
 
-/* Where to add to an operand's gradient. */
-static Matrix running_gradient(Graph *g, Tensor *operand)
-{
-    Gradient target = g->recording ? gradient_target(g, operand) : (Gradient){0};
-    if (target.matrix.data && !target.add) {
-        graph_zero(g, target.matrix.data, tensor_bytes(operand));
-    }
-    return target.matrix;
-}
-
-/* All but the memory for slices and groups. Durations that are ignored get no logits. */
-static Transducer prepare(Graph *g, const Joint *joint, const TransducerRules *rules,
-                          TransducerInputs inputs, int outputs)
-{
-    Tensor *weight = linear_merged(g, &joint->output).weight;
-    Transducer op = {.activate = {.encoded = matrix_of(inputs.encoded),
-                                  .predicted = matrix_of(inputs.predicted),
-                                  .activation = joint->activation,
-                                  .dropout = next_dropout(g, joint->dropout)},
-                     .weight = matrix_rows(matrix_of(weight), 0, outputs),
-                     .bias = data_of(joint->output.bias),
-                     .paths = paths_under(rules)};
-    op.dencoded = running_gradient(g, inputs.encoded);
-    op.dpredicted = running_gradient(g, inputs.predicted);
-    op.dweight = matrix_rows(running_gradient(g, weight), 0, outputs);
-    op.dbias = matrix_cols(running_gradient(g, joint->output.bias), 0, outputs);
-    op.paths.differentiate =
-        op.dencoded.data || op.dpredicted.data || op.dweight.data || op.dbias.data;
-    return op;
-}
-
 void transducer_loss(Graph *g, const Joint *joint, const TransducerRules *rules,
                      TransducerInputs inputs, Labels labels, Loss loss)
 {
-    const Linear *output = &joint->output;
-    int width = output->weight->cols;
     int count = inputs.frames->count;
-    REQUIRE(g, inputs.encoded->cols == width && inputs.predicted->cols == width);
-    REQUIRE(g, durations_rise(rules) && joint->slice_cells >= 0);
-    REQUIRE(g, output->weight->rows == labels.blank + 1 + rules->duration_count);
-    REQUIRE(g, !output->bias || output->bias->cols == output->weight->rows);
-    Lattice *table =
-        lattices_describe(g, inputs.frames, inputs.encoded->rows, labels, labels.blank + 1);
-    int predictions =
-        count > 0 ? table[count - 1].first_prediction + table[count - 1].labels + 1 : 0;
-    REQUIRE(g, inputs.predicted->rows == predictions);
+    REQUIRE(g, durations_rise(rules));
+    REQUIRE(g, joint->output.weight->rows == labels.blank + 1 + rules->duration_count);
+    Lattice *table = joint_describe(g, joint, inputs, labels, labels.blank + 1);
     if (g->failed) {
         return;
     }
-    int outputs = labels.blank + 1 + durations_in_use(rules);
-    int room = joint->slice_cells ? joint->slice_cells
-                                  : CEIL_DIV(logits_per_slice(g), MAX(outputs, width));
+    int outputs = labels.blank + 1 + durations_in_use(rules); /* ignored durations get no logits */
+    int room = joint_slice_cells(g, joint, outputs, 1);
     int most_cells = plan_groups(g, rules, table, count, room);
-    Transducer op = prepare(g, joint, rules, inputs, outputs);
+    Transducer op = {joint_prepare(g, joint, inputs, outputs), .paths = paths_under(rules)};
+    op.paths.differentiate = joint_trains(&op.joint);
     if (g->failed) {
         return;
     }
@@ -233,16 +138,16 @@ void transducer_loss(Graph *g, const Joint *joint, const TransducerRules *rules,
     Lattices lattices = lattices_upload(g, table, count, labels);
     float *losses = tensor_new(g, 1, count)->data;
     room = MIN(room, most_cells);
-    op.activate.hidden = matrix_of(tensor_new_as(g, branch_type(g), room, width));
-    op.logits = matrix_cols(matrix_of(tensor_new(g, room, ROUND_UP(outputs, LOGITS_ALIGNMENT))), 0,
-                            outputs);
+    int width = op.joint.weight.cols;
+    op.joint.activate.hidden = matrix_of(tensor_new_as(g, branch_type(g), room, width));
+    op.logits = joint_logits_room(g, room, outputs);
     op.paths.arcs = matrix_of(tensor_new(g, most_cells, ARC_DURATIONS + durations_in_use(rules)));
     op.paths.workspace = graph_scratch(g, most_cells * sizeof(double[2]));
     op.paths.weight = loss.weight;
     for (int first = 0, end = 1; end <= count && !g->failed; end++) {
         if (end == count || table[end].first_cell == 0) {
             op.paths.lattices = (Lattices){lattices.items + first, end - first, lattices.tokens};
-            op.paths.arcs.rows = (int)end_cell(&table[end - 1]);
+            op.paths.arcs.rows = (int)joint_end_cell(&table[end - 1]);
             op.paths.losses = losses + first;
             run_group(g, &op);
             first = end;

@@ -1,21 +1,19 @@
+#include "models/espnet/language_model.h"
+
 #include "base/path.h"
-#include "models/espnet/search.h"
 #include "models/weights.h"
 #include "nn/recurrent.h"
 #include "ops/movement.h"
 #include "ops/slices.h"
 
-enum { MAX_LAYERS = 64, MAX_WIDTH = 1 << 16 };
+enum { MAX_WIDTH = 1 << 16 };
 
 #define MODULES "espnet.nets.pytorch_backend.lm."
 
 struct LanguageModel {
     Model model;    /* only its parameters and its file */
     float **values; /* of each parameter, on the host */
-    Tensor *embedding;
-    Rnn layers[MAX_LAYERS];
-    int layer_count;
-    Linear output;
+    Predictor network;
 };
 
 /* The two modules compute the same, and differ in their tensors' names. */
@@ -37,24 +35,25 @@ static bool is_sequential(const Section *description)
 /* A tied output layer is stored under both names, so tie_weights needs no reading. */
 static void declare_network(LanguageModel *model, const Section *description, int classes)
 {
+    Predictor *network = &model->network;
     section_only(description, "backend", "pytorch");
     bool sequential = is_sequential(description);
     CellKind kind = section_choice(description, "type", 0, "lstm|gru") ? CELL_GRU : CELL_LSTM;
     int width = section_int(description, "unit", REQUIRED, 1, MAX_WIDTH);
     int inputs = sequential ? width : section_int(description, "embed_unit", width, 1, MAX_WIDTH);
-    model->layer_count = section_int(description, "layer", REQUIRED, 1, MAX_LAYERS);
+    network->layer_count = section_int(description, "layer", REQUIRED, 1, MAX_PREDICTOR_LAYERS);
 
     Module root = {&model->model.parameters};
     block_declare(root.set);
-    model->embedding = parameter_declare(root.set, (ParameterSpec){{classes, inputs}}, "%s.weight",
-                                         sequential ? "encoder" : "predictor.embed");
-    for (int i = 0; i < model->layer_count; i++) {
+    network->embedding = parameter_declare(root.set, (ParameterSpec){{classes, inputs}},
+                                           "%s.weight", sequential ? "encoder" : "predictor.embed");
+    for (int i = 0; i < network->layer_count; i++) {
         AUTO_FREE char *name = string_format("predictor.rnn.%d", i);
         AUTO_FREE char *suffix = string_format("_l%d", i);
-        model->layers[i] = declare_rnn(&root, sequential ? "rnn" : name, sequential ? suffix : "",
-                                       kind, i == 0 ? inputs : width, width, true);
+        network->layers[i] = declare_rnn(&root, sequential ? "rnn" : name, sequential ? suffix : "",
+                                         kind, i == 0 ? inputs : width, width, true);
     }
-    model->output =
+    network->output =
         declare_linear(&root, sequential ? "decoder" : "predictor.lo", width, classes, true);
 }
 
@@ -156,10 +155,28 @@ void language_model_close(LanguageModel *model)
     free(model);
 }
 
+/* Loading for each search costs little beside the search, and leaves the room to training. */
+const Predictor *language_model_load(LanguageModel *model, Graph *g)
+{
+    Parameters *set = &model->model.parameters;
+    Ranks *ranks = TAKE(g->ranks); /* each searches alone, with all of the weights */
+    parameters_allocate(set, g);
+    g->ranks = ranks;
+    for (size_t i = 0; i < set->list.count && !g->failed; i++) {
+        parameter_store(set->list.items[i], NULL, model->values[i]);
+    }
+    return &model->network;
+}
+
+void language_model_unload(LanguageModel *model)
+{
+    parameters_release(&model->model.parameters);
+}
+
 typedef struct Reading {
     Stepper stepper;
     LanguageModel *model;
-    RnnState states[MAX_LAYERS]; /* held, with a row for each of the step before */
+    RnnState states[MAX_PREDICTOR_LAYERS]; /* held, with a row for each of the step before */
 } Reading;
 
 /* The rows' parents' part of a held state, which it lets go of. NULL stands for zeros. */
@@ -182,48 +199,41 @@ static Tensor *hold(Graph *g, const Tensor *x)
 static Tensor *step(Stepper *stepper, Graph *g, const BeamRow *rows, int count)
 {
     Reading *reading = (Reading *)stepper;
-    const LanguageModel *model = reading->model;
+    const Predictor *network = &reading->model->network;
     AUTO_FREE int32_t *parents = allocate(count, sizeof *parents);
     AUTO_FREE int32_t *latest = allocate(count, sizeof *latest);
     for (int i = 0; i < count; i++) {
         const Tokens *tokens = rows[i].tokens;
         parents[i] = rows[i].parent;
-        latest[i] = tokens->count ? tokens->items[tokens->count - 1] : model->embedding->rows - 1;
+        latest[i] = tokens->count ? tokens->items[tokens->count - 1] : network->embedding->rows - 1;
     }
-    Tensor *x = gather_rows(g, model->embedding, latest, count);
-    for (int i = 0; i < model->layer_count; i++) {
+    Tensor *x = gather_rows(g, network->embedding, latest, count);
+    for (int i = 0; i < network->layer_count; i++) {
         RnnState *held = &reading->states[i];
         RnnState before = {inherit(g, held->output, parents, count)};
         before.cell = inherit(g, held->cell, parents, count);
-        RnnState after = rnn_step(g, &model->layers[i], x, before);
+        RnnState after = rnn_step(g, &network->layers[i], x, before);
         held->output = hold(g, after.output);
         held->cell = hold(g, after.cell);
         x = after.output;
     }
-    return linear(g, &model->output, x);
+    return linear(g, &network->output, x);
 }
 
 static void close_reading(Stepper *stepper, Graph *g)
 {
     Reading *reading = (Reading *)stepper;
-    for (int i = 0; i < reading->model->layer_count; i++) {
+    for (int i = 0; i < reading->model->network.layer_count; i++) {
         tensor_release(g, reading->states[i].output);
         tensor_release(g, reading->states[i].cell);
     }
-    parameters_release(&reading->model->model.parameters);
+    language_model_unload(reading->model);
     free(reading);
 }
 
-/* Loading for each search costs little beside the search, and leaves the room to training. */
 Stepper *language_model_begin(LanguageModel *model, Graph *g)
 {
-    Parameters *set = &model->model.parameters;
-    Ranks *ranks = TAKE(g->ranks); /* each searches alone, with all of the weights */
-    parameters_allocate(set, g);
-    g->ranks = ranks;
-    for (size_t i = 0; i < set->list.count && !g->failed; i++) {
-        parameter_store(set->list.items[i], NULL, model->values[i]);
-    }
+    language_model_load(model, g);
     Reading *reading = allocate(1, sizeof *reading);
     *reading = (Reading){{step, close_reading}, model};
     return &reading->stepper;

@@ -75,7 +75,7 @@ static Rnn declare_lstm(const Module *module, int layer, int width, double forge
 /* Returns its width. */
 static int declare_predictor(Nemo *nemo, const Section *section, const Settings *settings)
 {
-    Transducer *t = &nemo->transducer;
+    Predictor *p = &nemo->transducer.predictor;
     nemo_class(section, "RNNTDecoder");
     section_only(section, "blank_as_pad", "true");
     section_only_in_training(section, "random_state_sampling", "false");
@@ -86,8 +86,8 @@ static int declare_predictor(Nemo *nemo, const Section *section, const Settings 
     int width = section_int(&net, "pred_hidden", REQUIRED, 1, MAX_WIDTH);
     AUTO_FREE char *widths = string_format("-1|%d", width);
     section_only(&net, "rnn_hidden_size", widths);
-    t->layer_count = section_int(&net, "pred_rnn_layers", REQUIRED, 1, MAX_PREDICTOR_LAYERS);
-    t->dropout = section_dropout(&net, "dropout", 0, false, settings);
+    p->layer_count = section_int(&net, "pred_rnn_layers", REQUIRED, 1, MAX_PREDICTOR_LAYERS);
+    p->dropout = section_dropout(&net, "dropout", 0, false, settings);
     double forget_bias = section_real(&net, "forget_gate_bias", 1, -100, 100);
     if (nemo->model.weights && !nemo->vocabulary_replaced) { /* these only set the first weights */
         section_pass(&net, "t_max|weights_init_scale|hidden_hidden_bias_scale");
@@ -99,9 +99,9 @@ static int declare_predictor(Nemo *nemo, const Section *section, const Settings 
 
     Module module = head_module(nemo, "decoder.prediction");
     ParameterSpec table = {{nemo->blank + 1, width}, .fill = FILL_EMBEDDING, .per_token = true};
-    t->embedding = declare_tensor(&module, "embed.weight", table);
-    for (int i = 0; i < t->layer_count; i++) {
-        t->layers[i] = declare_lstm(&module, i, width, forget_bias);
+    p->embedding = declare_tensor(&module, "embed.weight", table);
+    for (int i = 0; i < p->layer_count; i++) {
+        p->layers[i] = declare_lstm(&module, i, width, forget_bias);
     }
     return width;
 }
@@ -132,7 +132,7 @@ static void declare_joint(Nemo *nemo, const Section *section, int predictor_widt
     section_close(&net);
 
     Module module = head_module(nemo, "joint");
-    t->from_predictor = declare_linear(&module, "pred", predictor_width, width, true);
+    t->predictor.output = declare_linear(&module, "pred", predictor_width, width, true);
     t->from_encoder = declare_linear(&module, "enc", nemo->encoder.width, width, true);
     t->joint.output =
         per_token(declare_linear(&module, name, width, nemo->blank + 1 + durations, true));
