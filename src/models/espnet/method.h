@@ -44,4 +44,4 @@ extern const Method HYBRID_METHOD; /* CTC beside an attention decoder */
 extern const Method MIXTURE_METHOD;
 extern const Method MULTI_ENCODER_METHOD;
 extern const Method MASK_CTC_METHOD;
-extern const Method TRANSDUCER_METHOD __attribute__((weak));
+extern const Method TRANSDUCER_METHOD;
