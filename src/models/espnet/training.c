@@ -37,9 +37,9 @@ static int expected_frames(const Espnet *espnet, const Utterance *utterance)
     size_t samples = (size_t)llround(utterance->seconds * espnet->model.sample_rate);
     Example example = {.frames = espnet_feature_shape(&espnet->model, samples).frames};
     for (int i = 1; i < espnet->input_count; i++) {
-        const StoredInput *inputs = utterance->stored->inputs;
-        double frames = (double)example.frames * inputs[i].frames / MAX(inputs->frames, 1);
-        example.other_inputs[i - 1].frames = (int)fmin(frames, 0.5 * INT_MAX);
+        const StoredRow *row = utterance->stored; /* or else the inputs are a file's channels */
+        double stretch = row ? (double)row->inputs[i].frames / MAX(row->inputs->frames, 1) : 1;
+        example.other_inputs[i - 1].frames = (int)fmin(example.frames * stretch, 0.5 * INT_MAX);
     }
     return fewest_encoded_frames(espnet->encoder, &example);
 }
