@@ -107,19 +107,22 @@ def test_a_hybrid_model_and_a_language_model_lend_their_weights(espnet, run):
         assert own[f"enc.enc.0.{ours}"] == array.array("f", sums)
 
 
-def test_the_other_commands_take_the_model(espnet, run, english):
-    rows = write_manifest(espnet.folder / "rows.json", english[:4])
-    train(espnet, **EVERYTHING, train_json=rows, valid_json=rows, dict=None)
-    espnet.run(
-        "train", base=run / "model.loss.best", train=rows, exp="tuned", max_steps=1, threads=1
-    )
+def test_it_learns_and_the_other_commands_take_it(espnet, run, english):
+    row = max(english, key=lambda row: len(row["text"]))
+    rows = write_manifest(espnet.folder / "rows.json", [row] * 150)
+    few = write_manifest(espnet.folder / "few.json", [row])
+    shape = {"etype": "blstmp", "elayers": 1, "subsample": "1_2", "eunits": 16, "joint_dim": 16}
+    rate = {"opt": "noam", "noam_lr": 0.15, "noam_adim": 1, "optimizer_warmup_steps": 10}
+    train(espnet, **shape, **rate, train_json=rows, valid_json=few, dict=None, batch_size=1)
+    tuning = {"base": run / "model.loss.best", "train": few, "max_steps": 1, "threads": 1}
+    espnet.run("train", **tuning, exp="tuned")
     espnet.run("export", model="tuned", out="exported", to="espnet")
     assert espnet.json("info", "exported")["width"] == SHAPE["eprojs"]
     for beam in (None, 3):
-        clip = english[0]["audio_filepath"]
-        heard = espnet.run("transcribe", clip, model="exported", format="json", beam_size=beam)
-        heard = json.loads(heard.stdout)
-        assert heard["text"] and [word["word"] for word in heard["words"]] == heard["text"].split()
+        flags = {"model": "exported", "format": "json", "beam_size": beam, "threads": 1}
+        heard = json.loads(espnet.run("transcribe", row["audio_filepath"], **flags).stdout)
+        assert [word["word"] for word in heard["words"]] == row["text"].split()
+        assert heard["words"][0]["start"] < heard["words"][-1]["start"]
 
 
 @pytest.mark.parametrize(
