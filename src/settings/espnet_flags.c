@@ -178,9 +178,12 @@ char *espnet_flag_text(json_object *arguments, const EspnetFlag *flag)
 bool espnet_flag_stands_out(json_object *arguments, const EspnetFlag *flag)
 {
     AUTO_FREE char *text = espnet_flag_text(arguments, flag);
-    if (flag->when) {
-        return text && word_is_among(text, flag->when);
-    }
+    return flag->when ? text && word_is_among(text, flag->when) : espnet_flag_departs(arguments, flag);
+}
+
+bool espnet_flag_departs(json_object *arguments, const EspnetFlag *flag)
+{
+    AUTO_FREE char *text = espnet_flag_text(arguments, flag);
     AUTO_JSON json_object *defaults = json_object_new_object();
     Error unused;
     store(defaults, flag, flag->initial, &unused);

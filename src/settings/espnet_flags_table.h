@@ -102,6 +102,9 @@ bool espnet_flag_set_each(json_object *arguments, const EspnetFlag *flag, const 
 /* Its value as on the command line, or NULL for null. The caller frees it. */
 char *espnet_flag_text(json_object *arguments, const EspnetFlag *flag);
 
+/* Whether it has another value than its default, for any encoder. */
+bool espnet_flag_departs(json_object *arguments, const EspnetFlag *flag);
+
 /* Whether its value is one that `standing` speaks of. */
 bool espnet_flag_stands_out(json_object *arguments, const EspnetFlag *flag);
 

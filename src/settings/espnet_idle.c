@@ -103,7 +103,7 @@ static void count_values(json_object *arguments, const EspnetFlag *flag, const I
                          int counts[2])
 {
     if (!rule->values) {
-        counts[espnet_flag_stands_out(arguments, flag)]++;
+        counts[espnet_flag_departs(arguments, flag)]++;
         return;
     }
     AUTO_FREE char *text = espnet_flag_text(arguments, flag);
@@ -142,7 +142,7 @@ void idle_flags_note(json_object *arguments, EspnetModule module, Strings *notic
 {
     Buffer names[COUNT_OF(IDLE_RULES)] = {0};
     EACH_ESPNET_FLAG (flag) {
-        bool chosen = espnet_flag_applies(flag, module) && espnet_flag_stands_out(arguments, flag);
+        bool chosen = espnet_flag_applies(flag, module) && espnet_flag_departs(arguments, flag);
         const IdleRule *rule = chosen ? idle_rule_for(arguments, module, flag) : NULL;
         if (rule) {
             Buffer *idle = &names[rule - IDLE_RULES];

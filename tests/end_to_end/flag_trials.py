@@ -30,7 +30,7 @@ MODULES: dict[str, Flags] = {
     "e2e_asr": {},
     "e2e_asr_transformer": {},
     "e2e_asr_conformer": {},
-    "e2e_asr_mix": {"num_spkrs": 2} | sets("voices"),
+    "e2e_asr_mix": {"num_spkrs": 2, "etype": "vgggrup"} | sets("voices"),
     "e2e_asr_mix_transformer": {"num_spkrs": 2} | sets("voices"),
     "e2e_asr_mulenc": {"num_encs": 2} | sets("streams"),
     "e2e_asr_maskctc": {},
@@ -183,7 +183,7 @@ TRIALS = {
     "apply_uttmvn": Trial("false", ARRAY),
     "uttmvn_norm_means": Trial("false", ARRAY | {"uttmvn_norm_vars": "true"}),
     "uttmvn_norm_vars": Trial("true", ARRAY),
-    "num_spkrs": Trial(2, data="voices"),
+    "num_spkrs": Trial(2, {"etype": "vgggrup"}, "voices"),
     "elayers_sd": Trial(2),
     "spa": Trial(True),
     "num_encs": Trial(2, data="streams"),
@@ -257,6 +257,9 @@ TRIALS = {
 
 # Where a module needs another trial.
 OWN_TRIALS = {
+    ("e2e_asr_mix", "etype"): Trial("vgglstmp"),
+    ("e2e_asr_mix", "subsample"): Trial("1_2", ARRAY | {"etype": "grup"}),
+    ("e2e_asr_mix", "bnmask"): Trial(3, ARRAY | {"bnmask": 2}),
     ("e2e_asr_conformer", "transformer_encoder_selfattn_layer_type"): Trial(
         "rel_selfattn", RELATIVE | {"transformer_encoder_selfattn_layer_type": None}
     ),

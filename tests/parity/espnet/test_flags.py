@@ -51,7 +51,7 @@ def test_each_name_of_each_flag_is_read_as_espnet_reads_it(module, build, tmp_pa
     fixed = {"config", "config2", "config3", "dict", "model_module", "num_spkrs", "num_encs"}
     fixed |= {"ngpu", "use_ddp", "backend", "weights_ctc_train", "weights_ctc_dec"} | REFUSED
     for choice in (0, -1):
-        words = usual_words(module, tmp_path)
+        words = usual_words(module, tmp_path) + ["--backend=pytorch"]
         for action in actions_of(module):
             if action.dest not in fixed:
                 value = [] if action.nargs == 0 else [str(TRIALS[action.dest].value)]
