@@ -178,7 +178,8 @@ char *espnet_flag_text(json_object *arguments, const EspnetFlag *flag)
 bool espnet_flag_stands_out(json_object *arguments, const EspnetFlag *flag)
 {
     AUTO_FREE char *text = espnet_flag_text(arguments, flag);
-    return flag->when ? text && word_is_among(text, flag->when) : espnet_flag_departs(arguments, flag);
+    return flag->when ? text && word_is_among(text, flag->when)
+                      : espnet_flag_departs(arguments, flag);
 }
 
 bool espnet_flag_departs(json_object *arguments, const EspnetFlag *flag)

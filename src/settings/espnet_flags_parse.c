@@ -308,7 +308,8 @@ static void mend_lengths(EspnetRequest *request, const EspnetFlag *flag, const c
     AUTO_FREE char *key = espnet_flag_key(flag);
     AUTO_FREE char *mended = with_replaced(text, '-', '_');
     json_set_string(request->arguments, key, mended);
-    array_push(&request->notices, string_format("--%s %s is taken as %s", flag->name, text, mended));
+    array_push(&request->notices,
+               string_format("--%s %s is taken as %s", flag->name, text, mended));
 }
 
 static bool take_flag(EspnetRequest *request, const Items *items, const EspnetFlag *flag,

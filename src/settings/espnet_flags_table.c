@@ -23,8 +23,9 @@ enum {
 #define EACH .per_encoder = true
 #define CUSTOM \
     .standing = STANDING_REFUSED, .why = "Stapes builds no transducer from lists of blocks"
-#define UNBUILT \
-    .standing = STANDING_REFUSED, .when = "light-dynamicconv2d", .why = "ESPnet lists it, but has no such layer"
+#define UNBUILT                                                  \
+    .standing = STANDING_REFUSED, .when = "light-dynamicconv2d", \
+    .why = "ESPnet lists it, but has no such layer"
 #define FOR_CUSTOM .modules = TRANSDUCER, IGNORED(" on an RNN encoder or decoder, as in ESPnet")
 #define ENCODER_TYPES                                                                          \
     "lstm|blstm|lstmp|blstmp|vgglstmp|vggblstmp|vgglstm|vggblstm|gru|bgru|grup|bgrup|vgggrup|" \
@@ -68,7 +69,8 @@ const EspnetFlag ESPNET_FLAGS[] = {
      .choices = "chainer|pytorch", .standing = STANDING_NOTED, .when = "chainer",
      .why = "is taken as pytorch, whose models and files Stapes makes", FREE},
     {"n-iter-processes", FLAG_INTEGER, "0", "Threads that load data; 2 if it is absent",
-     .most = 256, .standing = STANDING_NOTED, .why = "counts threads and not processes, and changes only the speed", FREE},
+     .most = 256, .standing = STANDING_NOTED,
+     .why = "counts threads and not processes, and changes only the speed", FREE},
 
     {"batch-count", FLAG_TEXT, "auto", "What limits a batch; auto takes the first that is set",
      .group = "Batches", .choices = "auto|seq|bin|frame", FIXED},
@@ -177,10 +179,11 @@ const EspnetFlag ESPNET_FLAGS[] = {
      "The attention loss is a mean over tokens, and not over utterances", .modules = FORMERS,
      FIXED},
     {"transformer-encoder-selfattn-layer-type", FLAG_TEXT, "selfattn",
-     "The encoder's self-attention, or in a Transformer a convolution in its place", .modules = FORMERS,
-     .choices = "selfattn|rel_selfattn|" ESPNET_CONVOLUTIONS, UNBUILT, FIXED},
+     "The encoder's self-attention, or in a Transformer a convolution in its place",
+     .modules = FORMERS, .choices = "selfattn|rel_selfattn|" ESPNET_CONVOLUTIONS, UNBUILT, FIXED},
     {"transformer-decoder-selfattn-layer-type", FLAG_TEXT, "selfattn",
-     "The decoder's self-attention", .modules = FORMERS, .choices = "selfattn|" ESPNET_CONVOLUTIONS, UNBUILT, FIXED},
+     "The decoder's self-attention", .modules = FORMERS, .choices = "selfattn|" ESPNET_CONVOLUTIONS,
+     UNBUILT, FIXED},
     {"wshare", FLAG_INTEGER, "4",
      "The kernels of a light or dynamic convolution, which its channels share", .modules = FORMERS,
      WIDTH},
@@ -360,7 +363,9 @@ const EspnetFlag ESPNET_FLAGS[] = {
     {"debugdir", FLAG_PATH, NULL, "A folder for debugging", IGNORED(", as in ESPnet")},
     {"nbest", FLAG_INTEGER, "1", "The hypotheses that the search keeps", .least = 1, .most = 1024,
      IGNORED(": only the best is scored, as in ESPnet")},
-    {"sym-blank", FLAG_TEXT, "<blank>", "The token that ESPnet leaves out of the text that it scores", IGNORED(": Stapes leaves out the blank, and no other")},
+    {"sym-blank", FLAG_TEXT, "<blank>",
+     "The token that ESPnet leaves out of the text that it scores",
+     IGNORED(": Stapes leaves out the blank, and no other")},
     {"threshold", FLAG_REAL, "1e-4", "A threshold for stopping", .least = -INFINITY,
      IGNORED(", as in ESPnet")},
     {"ctc_type", FLAG_TEXT, "builtin", "Whose CTC loss to use",

@@ -39,7 +39,8 @@ static void each_optimiser_has_espnets_constants(void **state)
         {"--opt adadelta", "adadelta", "constant", 1, 0.95, 1e-6, 0.5, 0},
         {"--opt adam", "adam", "constant", 1e-3, 0.999, 1e-8, 0.5, 0},
         {"--opt noam" TRANSFORMER, "adam", "noam", 10, 0.98, 1e-9, 0, 25000},
-        {"--opt noam --adim 4 --noam-lr 2 --optimizer-warmup 7" TRANSDUCER, "adam", "noam", 2, 0.98, 1e-9, 0, 7},
+        {"--opt noam --adim 4 --noam-lr 2 --optimizer-warmup 7" TRANSDUCER, "adam", "noam", 2, 0.98,
+         1e-9, 0, 7},
     };
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {
         AUTO_FREE char *line = string_format("--eps 1e-6 --weight-decay 0.5 %s", CASES[i].line);
@@ -75,7 +76,8 @@ static void epochs_are_judged_as_in_espnet(void **state)
         {"--num-encs 2 --early-stop validation/main/cer_ctc2", "acc", "ctc2_cer", 0.01, true},
         {TRANSDUCER, "loss", NULL, 0.01, true},
         {"--early-stop main/loss_trans" TRANSDUCER, "loss", "train_loss", 0.01, true},
-        {"--early-stop main/loss_trans --use-lm-loss 1" TRANSDUCER, "loss", "train_rnnt_loss", 0.01, true},
+        {"--early-stop main/loss_trans --use-lm-loss 1" TRANSDUCER, "loss", "train_rnnt_loss", 0.01,
+         true},
     };
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {
         AUTO(settings_free) Settings settings = mapped(CASES[i].line);

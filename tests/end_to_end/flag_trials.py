@@ -42,7 +42,8 @@ LM = "../lm/rnnlm.model.best"
 
 TWO_RANKS = {"ngpu": 2, "device": "cpu", "devices": 1}
 UNBATCHED = {"batch_size": None}
-SETBACKS = {"epochs": 6, "eps": 1, "grad_clip": 0, "criterion": "loss", "patience": 0}
+# Each step multiplies the weights by -2, so that epochs get worse.
+SETBACKS = {"epochs": 3, "eps": 1e6, "weight_decay": 3, "criterion": "loss", "patience": 0}
 STILL = {"epochs": 3, "eps": 1e-30, "early_stop_criterion": "validation/main/loss"}
 NOAM = {"opt": "noam", "noam_adim": 4}
 SEARCH = {"report_cer": True, "ctc_weight": 0}
@@ -59,11 +60,16 @@ LIGHT_DECODER = {"transformer_decoder_selfattn_layer_type": "lightconv"}
 # Training draws one part of the front end for each step, so these runs have more steps.
 ARRAY = {"use_frontend": "true", "n_mels": 4, "bunits": 2, "bprojs": 2, "badim": 2, "batch_size": 1}
 ARRAY |= sets("spectra")
+PARTING = {"use_beamformer": None, "bnmask": 3, "etype": "grup"} | sets("crowd")
+PARTING_ARRAY = ARRAY | PARTING
 WPE = ARRAY | {"use_wpe": "true", "wpe_taps": 2, "use_beamformer": "false"}
 MASKED_WPE = WPE | {"use_dnn_mask_for_wpe": "true", "wunits": 2, "wprojs": 2}
 WITH_CTC = {"use_ctc_loss": "true"}
 WITH_LM = {"use_lm_loss": "true"}
-AUXILIARY = {"use_aux_transducer_loss": "true", "aux_transducer_loss_enc_output_layers": "[0]"}
+AUXILIARY: Flags = {
+    "use_aux_transducer_loss": "true",
+    "aux_transducer_loss_enc_output_layers": "[0]",
+}
 AUXILIARY |= {"aux_transducer_loss_mlp_dim": 4, "elayers": 3}
 
 TRIALS = {
@@ -224,7 +230,7 @@ TRIALS = {
     "beam_size": Trial(1, JOINT),
     "penalty": Trial(5, JOINT),
     "maxlenratio": Trial(0.1, JOINT),
-    "minlenratio": Trial(0.9, SEARCH | {"penalty": -9}),
+    "minlenratio": Trial(0.9, SEARCH | {"penalty": -9, "beam_size": 8}),
     "ctc_weight": Trial(0, JOINT),
     "rnnlm": Trial(LM, SEARCH | {"lm_weight": 5}),
     "rnnlm_conf": Trial("../lm/model.json", FUSION | {"rnnlm": "../rnnlm.model.best"}),
@@ -258,8 +264,14 @@ TRIALS = {
 # Where a module needs another trial.
 OWN_TRIALS = {
     ("e2e_asr_mix", "etype"): Trial("vgglstmp"),
-    ("e2e_asr_mix", "subsample"): Trial("1_2", ARRAY | {"etype": "grup"}),
-    ("e2e_asr_mix", "bnmask"): Trial(3, ARRAY | {"bnmask": 2}),
+    ("e2e_asr_mix", "subsample"): Trial("1_2", PARTING_ARRAY),
+    ("e2e_asr_mix", "bnmask"): Trial(3, PARTING_ARRAY | {"bnmask": None}),
+    ("e2e_asr_mix", "use_frontend"): Trial(
+        "true", {"bnmask": 3, "n_mels": 4, "bunits": 2, "bprojs": 2}, "crowd"
+    ),
+    ("e2e_asr_transducer", "early_stop_criterion"): Trial(
+        "main/loss", STILL | {"patience": 1, "early_stop_criterion": None, "batch_size": 6}
+    ),
     ("e2e_asr_conformer", "transformer_encoder_selfattn_layer_type"): Trial(
         "rel_selfattn", RELATIVE | {"transformer_encoder_selfattn_layer_type": None}
     ),
@@ -268,3 +280,16 @@ OWN_TRIALS = {
 
 # The custom transducer's lists of blocks, which are no flags of the script.
 REFUSED = {"enc_block_arch", "dec_block_arch"}
+
+
+def trial_for(module: str, key: str) -> Trial:
+    trial = TRIALS[key]
+    if (module, key) in OWN_TRIALS:
+        return OWN_TRIALS[module, key]
+    if key.endswith("_json"):
+        return Trial((USUAL | MODULES[module])[key].replace("../", "../others/"))
+    if module == "e2e_asr" or not (key == "use_frontend" or "use_frontend" in trial.context):
+        return trial
+    if module == "e2e_asr_mix":
+        return Trial(trial.value, trial.context | PARTING)
+    return Trial(trial.value, {"use_frontend": "true"} if key != "use_frontend" else {})

@@ -14,12 +14,11 @@ from typing import Any
 from end_to_end.flag_trials import (
     LENDER,
     MODULES,
-    OWN_TRIALS,
-    TRIALS,
     USUAL,
     Flags,
     module_path,
     sets,
+    trial_for,
 )
 from end_to_end.program import Stapes, history
 
@@ -76,6 +75,7 @@ def write_files(folder: Path) -> None:
         write_set(place / "voices.json", outputs=2)
         write_set(place / "streams.json", inputs=2)
     write_set(folder / "spectra.json", spectra=True)
+    write_set(folder / "crowd.json", outputs=2, spectra=True)
     write_npy(folder / "stats.npy", [9], [10.0] * 4 + [900.0] * 4 + [10.0])
     (folder / "seed.yaml").write_text("seed: 2\n")
     (folder / "cmvn.yaml").write_text("process:\n  - type: utterance_cmvn\n")
@@ -162,7 +162,7 @@ class Walk:
 
     def fault_of(self, key: str) -> str | None:
         """None if the flag changes the run, or gives its documented notice and that is true."""
-        trial = OWN_TRIALS.get((self.module, key), TRIALS[key])
+        trial = trial_for(self.module, key)
         before = self.run(trial.context)
         after = self.run(
             trial.context | {key: trial.value} | (sets(trial.data) if trial.data else {})

@@ -25,7 +25,7 @@ def our_arguments(build: Path, words: list[str]) -> Any:
     return json.loads(result.stdout)
 
 
-def their_arguments(words: list[str]) -> dict[str, Any]:
+def their_arguments(words: list[str]) -> Any:
     """As its trainer would write them into model.json."""
     calls: list[Any] = []
     trainers: Any = dict.fromkeys(TRAINERS, types.SimpleNamespace(train=calls.append))

@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from end_to_end.flag_trials import MODULES, REFUSED, TRIALS, module_path
+from end_to_end.flag_trials import MASKED_WPE, MODULES, REFUSED, TRIALS, module_path
 from end_to_end.flag_walk import Walk, write_files
 from espnet.bin import asr_train
 from espnet.utils.dynamic_import import dynamic_import
@@ -78,5 +78,8 @@ def test_the_choices_are_espnets(build):
 @pytest.mark.parametrize("module", [module for module in MODULES if module != "e2e_asr"])
 def test_a_module_walks_the_flags_of_the_script(module, build, tmp_path):
     write_files(tmp_path)
-    choosers = {"model_module", "num_spkrs", "num_encs"}
-    Walk(build, tmp_path, module).check({action.dest for action in actions_of()} - choosers)
+    left_out = {"model_module", "num_spkrs", "num_encs"}  # which choose the module
+    if module == "e2e_asr_mix":  # with which no beamformer would part the voices in every step
+        left_out |= {"use_beamformer", "use_dnn_mask_for_wpe"}
+        left_out |= {key for key, trial in TRIALS.items() if trial.context == MASKED_WPE}
+    Walk(build, tmp_path, module).check({action.dest for action in actions_of()} - left_out)
