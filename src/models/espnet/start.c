@@ -201,8 +201,9 @@ typedef struct Lender {
     const Espnet *borrower;
     const TensorFile *file;
     bool language_model;
-    StringMap matched; /* the names in its file that have found their place */
-    StringMap served;  /* the borrower's names that have found a tensor */
+    StringMap matched;  /* the names in its file that have found their place */
+    StringMap served;   /* the borrower's names that have found a tensor */
+    StringMap unsuited; /* the streams that it has passed over */
 } Lender;
 
 /* A language model's embedding and cells stand for the RNN decoder's, or for a transducer's, whose
@@ -277,6 +278,50 @@ static bool lends_plainly(const Lender *lender, const char *module)
     return false;
 }
 
+/* Of several encoders, the length of the name's start that tells whose tensor it is, as "enc.1." or
+ * "dec.att.1." do; or 0. */
+static size_t stream_prefix(const Espnet *espnet, const char *name)
+{
+    AUTO_FREE char *plain = plain_name(espnet, name);
+    bool of_stream =
+        espnet->input_count > 1 && plain && (!lies_in(name, "dec.") || lies_in(name, "dec.att."));
+    return of_stream ? strcspn(name, "0123456789") + strlen("0.") : 0;
+}
+
+/* Whether a plain lender has every tensor under the prefix, in the same shape. */
+static bool suits_stream(const Lender *lender, const char *prefix)
+{
+    const Model *model = &lender->borrower->model;
+    for (size_t i = 0; i < entry_count(model); i++) {
+        Entry entry = entry_at(model, i);
+        Error unused;
+        AUTO_FREE char *plain =
+            lies_in(entry.name, prefix) ? plain_name(lender->borrower, entry.name) : NULL;
+        if (plain && !weights_check_shape(tensor_file_find(lender->file, plain), plain,
+                                          weights_shape(entry.parameter), &unused)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* A stream of another shape than a plain lender's is passed over, unless the module names it. */
+static bool passes_over(Lender *lender, const char *name, const char *module)
+{
+    int length = (int)stream_prefix(lender->borrower, name);
+    AUTO_FREE char *prefix = string_format("%.*s", length, name);
+    if (length == 0 || lies_in(module, prefix) || suits_stream(lender, prefix)) {
+        return false;
+    }
+    size_t known = lender->unsuited.count;
+    string_map_number(&lender->unsuited, prefix, length);
+    if (lender->unsuited.count > known && !lies_in(name, "dec.")) {
+        notice("warning: %.*s has another shape than the lender's, and starts afresh", length - 1,
+               name);
+    }
+    return true;
+}
+
 /* The two models must have the same tensors in the module, but for those that no plain model has.
  */
 static bool borrow_module(Lender *lender, const char *module, Error *error)
@@ -291,6 +336,9 @@ static bool borrow_module(Lender *lender, const char *module, Error *error)
             continue;
         }
         found = true;
+        if (plainly && passes_over(lender, entry.name, module)) {
+            continue;
+        }
         AUTO_FREE char *name = plainly ? plain_name(espnet, entry.name) : string_copy(entry.name);
         if (name && !borrow(lender, entry, name, error)) {
             return false;
@@ -334,6 +382,7 @@ static bool borrow_part(const Espnet *espnet, const char *part, Error *error)
     }
     string_map_free(&lender.matched);
     string_map_free(&lender.served);
+    string_map_free(&lender.unsuited);
     tensor_file_close(file);
     return ok;
 }
