@@ -60,19 +60,10 @@ static SpeechEncoder *declare_parting(const Blueprint *blueprint)
 
 SpeechEncoder *mixture_encoder(const Espnet *espnet, const Blueprint *blueprint)
 {
-    const Section *arguments = blueprint->arguments;
     if (espnet->design != DESIGN_RNN) {
         return espnet_transformer_voices_encoder(blueprint, MAX_VOICES);
     }
-    if (!espnet->takes_spectra) {
-        return declare_parting(blueprint);
-    }
-    if (!section_flag(arguments, "use_beamformer", true) ||
-        section_int(arguments, "bnmask", 2, 1, INT_MAX) != MAX_VOICES + 1) {
-        section_fail(arguments, "use_frontend",
-                     "parts two speakers only with use_beamformer and a bnmask of 3");
-    }
-    return espnet_rnn_encoder(blueprint);
+    return espnet->takes_spectra ? espnet_rnn_encoder(blueprint) : declare_parting(blueprint);
 }
 
 static Encoded run_parting(const PartingEncoder *encoder, Graph *g, const Encoded *features)
