@@ -26,7 +26,9 @@ def microphones(seed, count):
     """Each hears the source a little later than the one before, and noise of its own."""
     source = hiss(seed, 2400 + 160 * (seed % 3))
     noises = [hiss(f"{seed} {i}", len(source), 10) for i in range(count)]
-    return [[source[t - i] + noise[t] for t in range(len(source))] for i, noise in enumerate(noises)]
+    return [
+        [source[t - i] + noise[t] for t in range(len(source))] for i, noise in enumerate(noises)
+    ]
 
 
 def write_list(folder, name, recordings):

@@ -22,7 +22,7 @@ WPE = {"use_wpe": True}
 MASKED = {"use_wpe": True, "use_dnn_mask_for_wpe": True}
 FIRST, MIDDLE, LAST = 0.1, 0.5, 0.9  # of up to three routes, or of three channels
 
-# ESPnet leaks padding into WPE, the attention's input and the statistics, so most batches have none.
+# ESPnet leaks padding into WPE, the attention and the statistics, so most batches have none.
 CASES = [
     (Case("voices", {}, "array-of-two-voices"), FIRST, FIRST),
     (Case("voices-fixed", {"ref_channel": 1, "spa": True}, "array-of-two-voices"), LAST, FIRST),
@@ -97,7 +97,7 @@ def test_a_route_and_evaluation(build, case, route, channel):
 
 
 def test_wpe_near_singularity_is_espnets_with_an_accurate_inverse(build, monkeypatch):
-    """At a condition number of 6e8 its own, which inverts the real part first, has no digit left."""
+    """Its own inverts the real part first, and keeps no digit at a condition number of 6e8."""
 
     def inverse(x):
         result = torch.linalg.inv(torch.complex(x.real, x.imag))

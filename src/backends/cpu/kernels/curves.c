@@ -4,16 +4,16 @@
 #include "backends/cpu/kernels/kernels.h"
 
 #if defined(LEVEL_avx512)
-#define EVERY_OTHER(a) FOUR_STEPS(a), FOUR_STEPS(a + 8), FOUR_STEPS(a + 16), FOUR_STEPS(a + 24)
+#define EVERY_OTHER(a) FOUR_STEPS(a), FOUR_STEPS((a) + 8), FOUR_STEPS((a) + 16), FOUR_STEPS((a) + 24)
 #define FIRST_HALF_TWICE 0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7
 #elif defined(LEVEL_avx2)
-#define EVERY_OTHER(a) FOUR_STEPS(a), FOUR_STEPS(a + 8)
+#define EVERY_OTHER(a) FOUR_STEPS(a), FOUR_STEPS((a) + 8)
 #define FIRST_HALF_TWICE 0, 0, 1, 1, 2, 2, 3, 3
 #else
 #define EVERY_OTHER(a) FOUR_STEPS(a)
 #define FIRST_HALF_TWICE 0, 0, 1, 1
 #endif
-#define FOUR_STEPS(a) a, a + 2, a + 4, a + 6
+#define FOUR_STEPS(a) a, (a) + 2, (a) + 4, (a) + 6
 
 static void power_rows(const void *context, int begin, int end)
 {

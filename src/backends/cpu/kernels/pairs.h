@@ -10,10 +10,10 @@ typedef double Pairs __attribute__((vector_size(sizeof(Vector))));
 typedef float NarrowPairs __attribute__((vector_size(sizeof(Vector) / 2)));
 
 #if defined(LEVEL_avx512)
-#define EACH_PAIR(a, b) a, b, a + 2, b + 2, a + 4, b + 4, a + 6, b + 6
+#define EACH_PAIR(a, b) a, b, (a) + 2, (b) + 2, (a) + 4, (b) + 4, (a) + 6, (b) + 6
 #define EACH_TWICE 0, 0, 1, 1, 2, 2, 3, 3
 #elif defined(LEVEL_avx2)
-#define EACH_PAIR(a, b) a, b, a + 2, b + 2
+#define EACH_PAIR(a, b) a, b, (a) + 2, (b) + 2
 #define EACH_TWICE 0, 0, 1, 1
 #else
 #define EACH_PAIR(a, b) a, b
