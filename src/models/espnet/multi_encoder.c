@@ -14,6 +14,7 @@ enum { MOST_WEIGHT = 1000000 };
 
 typedef struct Branch {
     SpeechEncoder *encoder;
+    bool thins_features;
     Linear ctc;
     float ctc_dropout;
     int loss; /* the gauges of its head alone, if CTC is trained */
@@ -80,6 +81,7 @@ static void declare_encoders(Espnet *espnet, const Blueprint *blueprint, const S
         own.input_size = espnet->input_sizes[i];
         RnnShape shape = rnn_shape_of_encoder(&streams[i]);
         rnn_read_strides(&streams[i], &shape);
+        branch_at(espnet, i)->thins_features = shape.strides[0] > 1;
         AUTO_FREE char *prefix = string_format("enc.%d", i);
         *link = branch_at(espnet, i)->encoder = rnn_encoder_declare(&own, prefix, &shape);
         link = &(*link)->next;
@@ -273,6 +275,22 @@ static void add_search_head(Search *search, SearchHead head)
     search->heads[place] = head;
 }
 
+static void warn_of_espnets_faults(const Espnet *espnet)
+{
+    const char *joining = json_object_get_string(json_member(espnet->arguments, "han_type"));
+    if (string_equal(joining, "noatt")) {
+        notice("warning: as in ESPnet, --han-type noatt gives every token the context of the "
+               "first; dot and add follow the speech");
+    }
+    for (int i = 0; i < espnet->input_count; i++) {
+        if (branch_at(espnet, i)->thins_features) {
+            notice("warning: encoder %d's --subsample starts with a factor above 1, with which "
+                   "ESPnet's asr_recog.py fails on several encoders; Stapes decodes it",
+                   i + 1);
+        }
+    }
+}
+
 static bool open_search(Espnet *espnet, const Settings *settings, Error *error)
 {
     MultiEncoder *own = espnet->own;
@@ -280,6 +298,9 @@ static bool open_search(Espnet *espnet, const Settings *settings, Error *error)
     const Strings *given = &settings->weights_ctc_dec;
     if (!hybrid_open_search(espnet, settings, error)) {
         return false;
+    }
+    if (settings->command == COMMAND_TRAIN) {
+        warn_of_espnets_faults(espnet);
     }
     if (search->rules.ctc_weight == 0) {
         return given->count == 0 ||

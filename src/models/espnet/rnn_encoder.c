@@ -105,13 +105,14 @@ static void declare_directions(RecurrentLayer *layer, const Module *module, cons
     for (int i = 0; i < 1 + shape->bidirectional; i++) {
         AUTO_FREE char *suffix =
             string_format("_l%d%s", own_module ? 0 : index, i ? "_reverse" : "");
-        layer->directions[i] = declare_rnn(module, own_module ? own_name : "nbrnn", suffix,
-                                           shape->cell, inputs, shape->units, true);
+        Rnn direction = declare_rnn(module, own_module ? own_name : "nbrnn", suffix, shape->cell,
+                                    inputs, shape->units, true);
         if (index == 0 && shape->vgg) {
-            ParameterSpec *spec = &layer->directions[i].input.weight->parameter->spec;
+            ParameterSpec *spec = &direction.input.weight->parameter->spec;
             spec->layout = LAYOUT_CHANNELS_LAST;
             spec->channels = VGG_CHANNELS << (VGG_STAGES - 1);
         }
+        layer->directions[i] = direction;
     }
 }
 
