@@ -203,6 +203,7 @@ static Walk walk_of(const Search *s, Hypothesis h)
 static void write_results(const Search *s, NBest *list, Walk *best)
 {
     double best_rank = 0;
+    size_t winner = 0;
     for (size_t i = 0; i < s->kept.count; i++) {
         double score = s->kept.items[i].score;
         AUTO(walk_free) Walk walk = walk_of(s, s->kept.items[i]);
@@ -212,11 +213,10 @@ static void write_results(const Search *s, NBest *list, Walk *best)
         array_push(list, result);
         if (i == 0 || rank > best_rank) {
             best_rank = rank;
-            walk_free(best);
-            *best = walk;
-            walk = (Walk){0};
+            winner = i;
         }
     }
+    *best = walk_of(s, s->kept.items[winner]);
     nbest_keep(list, s->rules->nbest);
     for (size_t i = 0; i < list->count; i++) { /* which report the whole score, whatever ranks */
         list->items[i].score = list->items[i].decoder;

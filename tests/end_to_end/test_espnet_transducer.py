@@ -81,6 +81,10 @@ def test_a_run_with_every_task_resumes_exactly(espnet, run):
     assert "validation/main/cer" in last and not (run / "model.acc.best").exists()
 
 
+def test_thinned_features_get_a_warning(espnet):
+    assert "asr_recog.py fails" in train(espnet, etype="grup", subsample="2_1").stderr
+
+
 @pytest.mark.heavy
 @pytest.mark.parametrize("shard", [None, True])
 def test_two_ranks_take_the_steps_of_one(espnet, run, shard):

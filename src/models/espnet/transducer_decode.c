@@ -1,5 +1,7 @@
 /* Decoding with a transducer: greedily, or with the default beam search of asr_recog.py. */
+#include "base/log.h"
 #include "models/espnet/language_model.h"
+#include "models/espnet/rnn_encoder.h"
 #include "models/espnet/transducer.h"
 #include "models/search_options.h"
 #include "models/transducer_greedy.h"
@@ -44,6 +46,17 @@ static bool follow_options(Espnet *espnet, const Settings *settings, Error *erro
     return !settings->lm || espnet->search->language;
 }
 
+/* It thins the features, and still gives the encoder their whole length. */
+static void warn_of_asr_recog(const Section *arguments)
+{
+    RnnShape shape = rnn_shape_of_encoder(arguments);
+    rnn_read_strides(arguments, &shape);
+    if (shape.strides[0] > 1) {
+        notice("warning: ESPnet's asr_recog.py fails on a transducer whose --subsample does not "
+               "begin with 1; Stapes decodes it");
+    }
+}
+
 bool transducer_open_search(Espnet *espnet, const Settings *settings, Error *error)
 {
     EspnetTransducer *own = espnet->own;
@@ -54,6 +67,9 @@ bool transducer_open_search(Espnet *espnet, const Settings *settings, Error *err
     own->beam = (TransducerBeamRules){.size = reports ? REPORTING_BEAM : 1,
                                       .nbest = 1,
                                       .normalise = section_flag(&arguments, "score_norm", true)};
+    if (settings->regimen.arguments) {
+        warn_of_asr_recog(&arguments);
+    }
     espnet->model.heads[0] = "rnnt";
     espnet->search->walks = true; /* either search tells when each token was written */
     return config_reader_finish(&reader, error) &&
