@@ -1,5 +1,6 @@
 /* Usage: test_emulated_models [PREFIX]. A tiny model of each kind, or of those whose names begin
- * so, trains and decodes on the emulated GPU as it does on the CPU. */
+ * so, trains and decodes on the emulated GPU as it does on the CPU. scripts/gpu-check gives it a
+ * real one. */
 #include <math.h>
 #include <string.h>
 
@@ -37,6 +38,16 @@ static const Kind KINDS[] = {
     {"decoders/multi_head_dot", "recompute=on", STEADY},
     {"transformers/legacy", "dropout=0.1", TOUCHY},
     {"transformers/conditioned", "recompute=on", STEADY},
+    {"convolutions/lightconv2d_biased", "dropout=0.1", TOUCHY},
+    {"convolutions/dynamicconv2d_biased", "dropout=0.1 recompute=on", CALMED},
+    {"front_end/beamformer", "recompute=on", STEADY},
+    {"front_end/wpe", "", STEADY},
+    {"front_end/voices", "", STEADY},
+    {"streams/unlike", "dropout=0.1", STEADY},
+    {"transducer/everything", "dropout=0.1", STEADY},
+    /* These add no kernel, and attention is slow to emulate. */
+    {"mixtures/linear", "dropout=0.1", CALMED, "bf16"},
+    {"mask_ctc/conditioned", "dropout=0.1", CALMED, "bf16"},
     /* FunASR's fixtures have learned their rows, and are as touchy as NeMo's in bf16. */
     {"funasr/sensevoice", "dropout=0.1", STEADY, "fp32"},
     {"funasr/sensevoice", "dropout=0.1", CALMED, "bf16"},
@@ -146,8 +157,10 @@ static char *transcripts_of(const Rig *rig)
               &error);
     Buffer all = {0};
     for (int i = 0; i < rig->count * model->head_count; i++) {
-        AUTO_FREE char *text = transcript_text(&transcripts[i]);
-        buffer_printf(&all, "%s\n", text);
+        for (const Transcript *voice = &transcripts[i]; voice; voice = voice->second) {
+            AUTO_FREE char *text = transcript_text(voice);
+            buffer_printf(&all, "%s\n", text);
+        }
         transcript_free(&transcripts[i]);
     }
     return buffer_take(&all);
