@@ -98,6 +98,8 @@ static void search_greedily(const Batch *batch)
 
 /* The networks' side of the beam search, for one utterance at a time. */
 typedef struct Networks {
+    /* Its own, which is reset at each step: a graph remembers every tensor until then, and the
+     * steps are many. */
     Graph *g;
     const Transducer *transducer;
     const Predictor *language; /* or NULL */
@@ -123,14 +125,13 @@ static bool score(void *context, int frame, int32_t slot, float *joint, float *l
     const Networks *n = context;
     Graph *g = n->g;
     int32_t row = n->first_frame + frame;
-    Scope scope = scope_open(g);
     download_log_probabilities(
         g, transducer_logits(g, n->transducer, n->frames, &row, n->predictions.predicted, &slot, 1),
         joint);
     if (n->language) {
         download_log_probabilities(g, gather_rows(g, n->readings.predicted, &slot, 1), language);
     }
-    scope_close(g, scope, NULL);
+    graph_reset(g);
     return graph_check(g, error);
 }
 
@@ -165,7 +166,7 @@ static bool search_beams(const Batch *batch, Error *error)
     LanguageModel *language = batch->espnet->search->language;
     Graph *g = batch->g;
     int slots = transducer_beam_slots(&own->beam, batch->espnet->classes);
-    Networks networks = {g, &own->networks};
+    Networks networks = {graph_new(g->device), &own->networks};
     networks.frames = linear(g, &own->networks.from_encoder, batch->encoded.items[0].frames);
     networks.predictions = predictions_hold(g, &own->networks.predictor, slots);
     if (language) {
@@ -176,6 +177,7 @@ static bool search_beams(const Batch *batch, Error *error)
     for (int i = 0; ok && i < batch->count; i++) {
         ok = search_utterance(batch, i, &networks, error);
     }
+    graph_free(networks.g);
     predictions_free(g, &networks.readings);
     predictions_free(g, &networks.predictions);
     if (language) {
