@@ -2,11 +2,14 @@
 
 import hashlib
 import json
+import os
 import random
 import re
 import shutil
 import struct
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +28,7 @@ from end_to_end.program import Stapes, history
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/asr_train.md").read_text()
 TOKENS = ["<unk>", "<space>", *"abcde"]  # those of the language model among the fixtures
+MEMORY = "/dev/shm"
 OWN_OPTIONS = {"device", "devices"}
 # What would only repeat a flag, or differs between equal runs.
 UNSEEN = dict.fromkeys(["lr", "eps", "set", "elapsed_time"])
@@ -83,6 +87,15 @@ def write_files(folder: Path) -> None:
     shutil.copy(folder / "lm/rnnlm.model.best", folder)
 
 
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """With the trials' files. It is in memory if it can be, since a run this small would spend most
+    of its time in syncing files to a disk."""
+    with tempfile.TemporaryDirectory(dir=MEMORY if os.access(MEMORY, os.W_OK) else None) as name:
+        write_files(Path(name))
+        yield Path(name)
+
+
 def dashed(key: str) -> str:
     return "--" + (key if key == "ctc_type" else key.replace("_", "-"))
 
@@ -136,9 +149,9 @@ class Walk:
         result = Stapes(self.program, folder).run(dry_run=True, ngpu=0, **needed | self.own)
         self.keys = set(json.loads(result.stdout)) - {"version"}
 
-    def run(self, changes: Flags) -> Outcome:
+    def run(self, changes: Flags, keep: bool = False) -> Outcome:
         flags = {
-            key: self.run({"seed": 2}).folder / "run/last/model.pt" if value == LENDER else value
+            key: self.lender() if value == LENDER else value
             for key, value in (USUAL | self.own | changes).items()
             if key in self.keys | OWN_OPTIONS and value is not None
         }
@@ -154,7 +167,12 @@ class Walk:
             notices = process.communicate()[1].splitlines()
             seen = None if process.returncode else observe(folder, folder / flags["outdir"])
             self.outcomes[name] = Outcome(folder, process.returncode, notices, seen)
+            if not keep:
+                shutil.rmtree(folder)
         return self.outcomes[name]
+
+    def lender(self) -> Path:
+        return self.run({"seed": 3}, keep=True).folder / "run/last/model.pt"
 
     def notice_for(self, key: str, outcome: Outcome) -> str | None:
         lines = (line for line in outcome.notices if is_documented(line, dashed(key), self.module))

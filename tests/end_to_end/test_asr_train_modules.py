@@ -15,7 +15,7 @@ def run_of(build, tmp_path):
     write_files(tmp_path)
 
     def run(module, **flags):
-        outcome = Walk(build, tmp_path, module).run(flags)
+        outcome = Walk(build, tmp_path, module).run(flags, keep=True)
         assert outcome.status == 0, outcome.notices
         return outcome.folder / "run"
 

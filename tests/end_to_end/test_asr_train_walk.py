@@ -20,7 +20,7 @@ from end_to_end.flag_trials import (
     WITH_LM,
     WPE,
 )
-from end_to_end.flag_walk import Walk, dashed, write_files
+from end_to_end.flag_walk import Walk, dashed, scratch_folder
 
 pytestmark = pytest.mark.heavy
 
@@ -32,10 +32,9 @@ IDLE -= {"weights_ctc_dec", "use_symm_kl_div_loss"}
 
 
 @pytest.fixture(scope="module")
-def walks(build, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("walk")
-    write_files(folder)
-    return {module: Walk(build, folder, module) for module in MODULES}
+def walks(build):
+    with scratch_folder() as folder:
+        yield {module: Walk(build, folder, module) for module in MODULES}
 
 
 @pytest.fixture(scope="module")
@@ -64,4 +63,4 @@ def test_flags_that_lack_their_context_say_so_and_do_nothing(walks, module):
     idle = {key: TRIALS[key].value for key in IDLE if key in walk.keys}
     outcome = walk.run(idle)
     assert [dashed(key) for key in idle if not walk.notice_for(key, outcome)] == []
-    assert outcome.seen == walk.run({}).seen
+    assert outcome.status == 0 and outcome.seen == walk.run({}).seen

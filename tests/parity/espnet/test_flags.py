@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from end_to_end.flag_trials import MASKED_WPE, MODULES, REFUSED, TRIALS, module_path
-from end_to_end.flag_walk import Walk, write_files
+from end_to_end.flag_walk import Walk, scratch_folder
 from espnet.bin import asr_train
 from espnet.utils.dynamic_import import dynamic_import
 from script_peer import our_arguments, their_arguments
@@ -76,10 +76,10 @@ def test_the_choices_are_espnets(build):
 
 
 @pytest.mark.parametrize("module", [module for module in MODULES if module != "e2e_asr"])
-def test_a_module_walks_the_flags_of_the_script(module, build, tmp_path):
-    write_files(tmp_path)
+def test_a_module_walks_the_flags_of_the_script(module, build):
     left_out = {"model_module", "num_spkrs", "num_encs"}  # which choose the module
     if module == "e2e_asr_mix":  # with which no beamformer would part the voices in every step
         left_out |= {"use_beamformer", "use_dnn_mask_for_wpe"}
         left_out |= {key for key, trial in TRIALS.items() if trial.context == MASKED_WPE}
-    Walk(build, tmp_path, module).check({action.dest for action in actions_of()} - left_out)
+    with scratch_folder() as folder:
+        Walk(build, folder, module).check({action.dest for action in actions_of()} - left_out)

@@ -65,6 +65,9 @@ def why_left_out(path):
     for key in ("etype", "dtype"):
         if config.get(key) in ("custom", "transformer"):  # ESPnet has dropped the older name
             return f"--{key} custom is refused" if config[key] == "custom" else f"--{key} takes"
+    dropped = [key for key in ("aux-ctc", "atype") if key in config]
+    if dropped and "transducer" in config.get("model-module", ""):
+        return f"--{dropped[0]}"  # a flag that ESPnet's transducer no longer has
     return None
 
 
@@ -170,6 +173,8 @@ def test_the_arguments_are_espnets(path, build, data):
     theirs = their_arguments(words)
     for key in [key for key in theirs if key.endswith("kernel_length")]:
         theirs[key] = theirs[key].replace("-", "_")  # on which ESPnet's model would fail
+    if isinstance(read(path).get("subsample"), int):  # PyYAML reads a bare 1_2_2 as 122
+        ours["subsample"] = ours["subsample"].replace("_", "")
     assert ours == theirs
 
 
