@@ -45,6 +45,7 @@ UNBATCHED = {"batch_size": None}
 # Each step multiplies the weights by -2, so that epochs get worse.
 SETBACKS = {"epochs": 3, "eps": 1e6, "weight_decay": 3, "criterion": "loss", "patience": 0}
 STILL = {"epochs": 3, "eps": 1e-30, "early_stop_criterion": "validation/main/loss"}
+FROZEN_CTC = STILL | {"eps": None, "patience": 1, "freeze_mods": "enc,ctc"}
 NOAM = {"opt": "noam", "noam_adim": 4}
 SEARCH = {"report_cer": True, "ctc_weight": 0}
 JOINT = {"report_cer": True}
@@ -110,7 +111,7 @@ TRIALS = {
     "transformer_warmup_steps": Trial(100, NOAM),
     "epochs": Trial(2),
     "patience": Trial(1, STILL),
-    "early_stop_criterion": Trial("main/loss", {"epochs": 3, "patience": 1}),
+    "early_stop_criterion": Trial("validation/main/loss_ctc", FROZEN_CTC),
     "model_module": Trial(module_path("e2e_asr_transducer")),
     "mtlalpha": Trial(0.2),
     "lsm_weight": Trial(0.1, {"lsm_type": "unigram"}),
@@ -230,7 +231,7 @@ TRIALS = {
     "beam_size": Trial(1, JOINT),
     "penalty": Trial(5, JOINT),
     "maxlenratio": Trial(0.1, JOINT),
-    "minlenratio": Trial(0.9, SEARCH | {"penalty": -9, "beam_size": 8}),
+    "minlenratio": Trial(0.9, SEARCH | {"penalty": -9, "beam_size": 8, "seed": 2}),
     "ctc_weight": Trial(0, JOINT),
     "rnnlm": Trial(LM, SEARCH | {"lm_weight": 5}),
     "rnnlm_conf": Trial("../lm/model.json", FUSION | {"rnnlm": "../rnnlm.model.best"}),
