@@ -121,15 +121,18 @@ static Canvas chart_of(const Sitting *sitting, Kind kind, const char *title, con
         return chart_posteriors((Captions){title, "encoder frame", "probability"}, picture,
                                 &sitting->classes);
     }
+    bool of_taps = string_ends_with(picture->name, "_freq"); /* a filter across the channels */
     if (string_starts_with(picture->name, "encoder")) {
-        return chart_heat((Captions){title, "input frame", "output frame"}, picture, NULL);
+        return chart_heat((Captions){title, of_taps ? "tap" : "input frame", "output frame"},
+                          picture, NULL);
     }
     AUTO(strings_free) Strings outputs = {0};
     for (size_t i = 0; i < labels->count; i++) {
         strings_add(&outputs, sitting->classes.items[labels->items[i]]);
     }
     strings_add(&outputs, "<eos>");
-    const char *across = strstr(picture->name, "self")      ? "input token"
+    const char *across = of_taps                            ? "tap"
+                         : strstr(picture->name, "self")    ? "input token"
                          : string_equal(picture->name, HAN) ? "encoder"
                                                             : "encoder frame";
     return chart_heat((Captions){title, across, "output token"}, picture, &outputs);
