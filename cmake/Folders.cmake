@@ -2,10 +2,6 @@
 # Each folder of src/ is one static library, stapes_NAME.
 function(stapes_library name)
   cmake_parse_arguments(arg "" "" "SOURCES;USES;PACKAGES" ${ARGN})
-  if(name MATCHES "^(cli|asr_train|settings|models|eval|report|survey|ops|nn|search|formats|text|data|audio)$")
-    file(GLOB_RECURSE arg_SOURCES CONFIGURE_DEPENDS *.c *.cc)
-    list(FILTER arg_SOURCES EXCLUDE REGEX "/main.c$")
-  endif()
   add_library(stapes_${name} STATIC ${arg_SOURCES})
   target_link_libraries(stapes_${name} PUBLIC ${arg_USES})
   if(arg_PACKAGES)

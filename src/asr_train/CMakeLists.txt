@@ -1,5 +1,4 @@
 stapes_library(asr_train
-  SOURCES mapping.c resume.c
-          aside.c best.c canvas.c chart.c gallery.c journal.c lettering.c output.c snapshot.c
-          snapshot_file.c
+  SOURCES aside.c best.c canvas.c chart.c figures.c gallery.c journal.c lettering.c mapping.c
+          output.c resume.c snapshot.c snapshot_file.c
   USES stapes_train)

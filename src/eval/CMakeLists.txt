@@ -1,3 +1,3 @@
 stapes_library(eval
-  SOURCES comparison.c evaluate.c
+  SOURCES comparison.c evaluate.c matching.c
   USES stapes_models)

@@ -1,11 +1,17 @@
 stapes_library(models
   SOURCES captions.c changes.c coverage.c example.c export.c frames.c locate.c lora.c model.c
-          new_vocabulary.c pieces.c search_options.c section.c statistics.c transcript.c weights.c
-          window.c words.c
-          espnet/augmentation.c espnet/decode.c espnet/family.c espnet/features.c
-          espnet/language_model.c espnet/rnn_attention.c espnet/rnn_decoder.c espnet/rnn_encoder.c
-          espnet/scorer.c espnet/search.c espnet/start.c espnet/steps.c espnet/sublayers.c
-          espnet/text.c espnet/training.c espnet/transformer_decoder.c espnet/transformer_encoder.c
+          new_vocabulary.c pieces.c search_options.c section.c statistics.c transcript.c
+          transducer_greedy.c weights.c window.c words.c
+          espnet/augmentation.c espnet/decode.c espnet/family.c espnet/features.c espnet/front_end.c
+          espnet/front_end_features.c espnet/front_end_masks.c espnet/hearing.c espnet/hybrid.c
+          espnet/hybrid_decode.c espnet/inputs.c espnet/language_model.c espnet/light_convolution.c
+          espnet/losses.c espnet/mask_ctc.c espnet/mask_ctc_decode.c espnet/mixture.c
+          espnet/mixture_encoder.c espnet/multi_encoder.c espnet/refit.c espnet/rnn_attention.c
+          espnet/rnn_decoder.c espnet/rnn_encoder.c espnet/scorer.c espnet/search.c espnet/shapes.c
+          espnet/start.c espnet/steps.c espnet/sublayers.c espnet/text.c espnet/training.c
+          espnet/transducer.c espnet/transducer_decode.c espnet/transducer_encoder.c
+          espnet/transducer_losses.c espnet/transformer_decoder.c espnet/transformer_encoder.c
+          espnet/voices.c
           funasr/defaults.c funasr/encoder.c funasr/features.c funasr/folder.c funasr/llm.c
           funasr/nano.c funasr/nano_adaptor.c funasr/nano_chat.c funasr/nano_decode.c
           funasr/nano_freeze.c funasr/nano_training.c funasr/published.c funasr/sensevoice.c

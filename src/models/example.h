@@ -4,7 +4,7 @@
 #include "base/tokens.h"
 #include "data/corpus.h"
 
-enum { MAX_LOSSES = 14, MAX_INPUTS = 8, MAX_VOICES = 2 };
+enum { MAX_LOSSES = 22, MAX_INPUTS = 8, MAX_VOICES = 2 };
 
 struct Model;
 
@@ -22,7 +22,7 @@ typedef struct Example {
     double seconds;  /* as decoded, before any trimming or change of speed */
     float *features; /* [frames, bins]; NULL for a recording longer than the model's window */
     int frames;
-    int channels; /* if above 0, the features are a complex spectrum: [frames, channels, bins, 2] */
+    int channels; /* of a complex spectrum: [frames, channels, bins, 2]; 0 if it has no such axis */
     OtherInput other_inputs[MAX_INPUTS - 1];
 
     Tokens labels;

@@ -8,7 +8,7 @@
 #include "comm/ranks.h"
 #include "tensor/tensor.h"
 
-enum { GRAPH_TOTALS = 18 };
+enum { GRAPH_TOTALS = 26 };
 
 typedef struct Graph {
     Device *device;

@@ -52,6 +52,17 @@ def rewrite(espnet, name, change):
     return {"train_json": name, "valid_json": name}
 
 
+def test_eight_encoders_have_room_for_their_figures(espnet):
+    data = rewrite(espnet, "eight.json", lambda inputs: (inputs * 3)[:8])
+    smoothing = {"lsm_type": "unigram", "lsm_weight": 0.1}
+    espnet.run("asr_train", **(PLAIN | data | smoothing), num_encs=8)
+    entry = json.loads((espnet.folder / "run/log").read_text())[-1]
+    heads = [entry[f"main/loss_ctc{n}"] for n in range(1, 9)]
+    assert entry["main/loss_ctc"] == pytest.approx(sum(heads) / 8, rel=1e-5)
+    facts = espnet.json("info", "run")
+    assert (facts["encoders"], facts["input_size"]) == (8, [7, 5, 9, 7, 5, 9, 7, 5])
+
+
 def test_the_lists_are_those_of_asr_recog(espnet):
     assert len(EXPECTED) == 14
     for case in EXPECTED:

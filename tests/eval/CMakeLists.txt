@@ -1,1 +1,1 @@
-stapes_tests(eval comparison)
+stapes_tests(eval comparison matching)

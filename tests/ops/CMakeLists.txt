@@ -1,2 +1,2 @@
-stapes_tests(ops adapters alignment attention channels convolution ops qwen recurrent
+stapes_tests(ops adapters alignment attention channels convolution divergence ops qwen recurrent
              USES stapes_test_workbench)

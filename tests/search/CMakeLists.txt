@@ -1,4 +1,4 @@
-stapes_tests(search ctc_align frames greedy)
+stapes_tests(search ctc_align frames greedy transducer_beam)
 
 add_library(beam_cases STATIC beam_case.c)
 target_link_libraries(beam_cases PUBLIC stapes_search stapes_formats)

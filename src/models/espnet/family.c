@@ -362,21 +362,32 @@ static bool adapt(Model *model, Graph *g, const Corpus *training, Settings *sett
            espnet_adapt_hearing(espnet, training, settings, error);
 }
 
+static void copy_argument(const Espnet *espnet, const char *key, json_object *to)
+{
+    json_object *value = json_member(espnet->arguments, key);
+    if (value) {
+        json_object_object_add(to, key, json_object_get(value));
+    }
+}
+
 static void describe(const Model *model, json_object *facts)
 {
     static const char *const designs[] = {"rnn", "transformer", "conformer"};
-    static const char *const keys[] = {"etype", "atype", "elayers", "dlayers", "mtlalpha"};
+    static const char *const keys[] = {"model_module", "etype", "atype", "elayers", "dlayers"};
     const Espnet *espnet = (const Espnet *)model;
     json_set_string(facts, "design", designs[espnet->design]);
     json_object_object_add(facts, "input_size", list_input_sizes(espnet));
     json_set_int(facts, "vocab_size", espnet->classes);
     json_set_int(facts, "width", espnet->encoder->width);
     json_set_int(facts, "subsampling", espnet->encoder->factor);
+    json_set_int(facts, "encoders", espnet->input_count);
+    json_set_int(facts, "speakers", espnet->voices);
+    json_set_bool(facts, "front_end", espnet->takes_spectra);
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        json_object *value = json_member(espnet->arguments, keys[i]);
-        if (value) {
-            json_object_object_add(facts, keys[i], json_object_get(value));
-        }
+        copy_argument(espnet, keys[i], facts);
+    }
+    if (espnet->method != &TRANSDUCER_METHOD) {
+        copy_argument(espnet, "mtlalpha", facts);
     }
 }
 

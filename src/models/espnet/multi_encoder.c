@@ -106,14 +106,12 @@ static void declare_heads(Espnet *espnet, const Blueprint *blueprint, const Sect
     }
 }
 
-static void declare_gauges(Espnet *espnet, const Section *arguments)
+_Static_assert(sizeof(Terms) / sizeof(int) + (size_t)2 * MAX_INPUTS <= MAX_LOSSES,
+               "each encoder has room for two gauges");
+
+static void declare_gauges(Espnet *espnet)
 {
     Model *model = &espnet->model;
-    int most = (MAX_LOSSES - model->loss_count) / 2;
-    if (espnet->input_count > most) {
-        section_fail(arguments, "num_encs", "may be at most %d", most);
-        return;
-    }
     for (int i = 0; i < espnet->input_count; i++) {
         Branch *branch = branch_at(espnet, i);
         snprintf(branch->loss_name, sizeof branch->loss_name, "ctc%d_loss", i + 1);
@@ -138,7 +136,7 @@ static void declare(Espnet *espnet, const Blueprint *blueprint)
     espnet_declare_losses(espnet, arguments);
     espnet_choose_fills(espnet, arguments);
     if (espnet->terms.ctc != ABSENT) {
-        declare_gauges(espnet, arguments);
+        declare_gauges(espnet);
         read_weights(arguments, streams, count, "weights_ctc_train", own->training_weights);
         read_weights(arguments, streams, count, "weights_ctc_dec", own->decoding_weights);
     }

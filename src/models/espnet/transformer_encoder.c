@@ -4,9 +4,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/random.h"
 #include "models/espnet/light_convolution.h"
 #include "models/espnet/transformer_variants.h"
+#include "models/espnet/voices.h"
 #include "nn/subsampling.h"
 #include "ops/pointwise.h"
 #include "tensor/block.h"
@@ -97,21 +97,6 @@ static Tensor *run_layers(Graph *g, const ConformerPass *pass, int first, int co
     return x;
 }
 
-/* The same sequences so many times over, each time with draws of their own. */
-static const Sequences *repeated(Graph *g, const Sequences *sequences, int times)
-{
-    int count = times * sequences->count;
-    AUTO_FREE int32_t *lengths = allocate(count, sizeof *lengths);
-    AUTO_FREE uint64_t *keys = sequences->keys ? allocate(count, sizeof *keys) : NULL;
-    for (int i = 0; i < count; i++) {
-        lengths[i] = sequences->lengths[i % sequences->count];
-        if (keys) {
-            keys[i] = random_redrawn(sequences->keys[i % sequences->count], i / sequences->count);
-        }
-    }
-    return sequences_new(g, count, lengths, keys);
-}
-
 /* The shared layers take all voices as one batch, since a block may run only once in a pass. */
 Streams espnet_transformer_voices(const SpeechEncoder *base, Graph *g, Tensor *features,
                                   const Sequences *sequences, Pictures *pictures)
@@ -125,24 +110,20 @@ Streams espnet_transformer_voices(const SpeechEncoder *base, Graph *g, Tensor *f
     ConformerPass pass = conformer_begin(g, stack, sequences, base->width, (Reach){0}, NULL);
     pass.pictures = pictures;
     x = scope_close(g, scope, conformer_input(g, &pass, x));
-    Tensor *parted[MAX_INPUTS];
+    Streams parted = {.count = encoder->voices};
     for (int i = 0; i < encoder->voices; i++) {
-        parted[i] = run_layers(g, &pass, i * encoder->voice_layers, encoder->voice_layers, x);
+        Tensor *own = run_layers(g, &pass, i * encoder->voice_layers, encoder->voice_layers, x);
+        parted.items[i] = (Encoded){own, sequences};
     }
     if (pictures) { /* which are of one sequence */
-        run_layers(g, &pass, first_shared, shared, parted[encoder->voices - 1]);
+        run_layers(g, &pass, first_shared, shared, parted.items[parted.count - 1].frames);
     }
-    x = scope_close(g, scope, join_rows(g, parted, encoder->voices));
-    pass = conformer_begin(g, stack, repeated(g, sequences, encoder->voices), base->width,
-                           (Reach){0}, NULL);
+    Encoded joined = voices_join(g, &parted);
+    x = scope_close(g, scope, joined.frames);
+    pass = conformer_begin(g, stack, joined.sequences, base->width, (Reach){0}, NULL);
     x = run_layers(g, &pass, first_shared, shared, x);
-    x = scope_close(g, scope, layer_norm(g, &encoder->final_norm, x));
-    Streams voices = {.count = encoder->voices};
-    for (int i = 0; i < voices.count; i++) {
-        voices.items[i] =
-            (Encoded){slice_rows(g, x, i * sequences->rows, sequences->rows), sequences};
-    }
-    return voices;
+    joined.frames = scope_close(g, scope, layer_norm(g, &encoder->final_norm, x));
+    return voices_part(g, &joined, encoder->voices);
 }
 
 static int length(const SpeechEncoder *base, int features)
