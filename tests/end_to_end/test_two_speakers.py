@@ -167,6 +167,20 @@ def test_the_ctc_loss_is_that_of_a_batch_and_not_of_an_update(asr_train, run, tm
     assert column(run, "ctc_loss") == pytest.approx([3 * column(tmp_path / "whole", "ctc_loss")[0]])
 
 
+def test_fine_tuning_keeps_the_scale_of_the_ctc_loss(asr_train, stapes, run, tmp_path):
+    """Whatever the sizes of its batches and of its validation set."""
+    asr_train(**TRANSFORMER)
+    (trained,) = column(run, "ctc_loss", "val")
+    data = STORED["valid_json"]
+    rows = json.loads((tmp_path / data).read_text())["utts"]
+    twice = rows | {f"{name}-again": row for name, row in rows.items()}
+    (tmp_path / "twice.json").write_text(json.dumps({"utts": twice}))
+    flags = {"base": run, "train": "twice.json", "val": "twice.json", "exp": "tuned", "threads": 1}
+    stapes.run("train", batch_size=6, max_steps=1, augment="off", **flags)
+    assert column(tmp_path / "tuned", "ctc_loss", "val")[0] == pytest.approx(trained, rel=1e-5)
+    assert column(tmp_path / "tuned", "ctc_loss") == pytest.approx([trained], rel=1e-5)
+
+
 @pytest.mark.parametrize(
     ("design", "plain", "modules", "names"),
     [

@@ -7,12 +7,17 @@
 #include "models/espnet/voices.h"
 #include "ops/pointwise.h"
 
+enum { USUAL_BATCH = 16 }; /* for a model whose batches went by their frames or bins */
+
 typedef struct Mixture {
     bool parallel; /* --spa: each voice has an attention of its own */
     /* ESPnet's CTC loss shrinks with the batch that a GPU sees, and ours with the whole update's.
      * These are how many GPUs share a batch, and how many batches make an update. */
     int sharers;
     int accumulated;
+    /* Outside asr_train it shrinks with this size instead, which the model was trained with. So the
+     * heads keep their balance, and a validation's loss is on the scale of an update's. */
+    int fixed_batch;
 } Mixture;
 
 /* ESPnet builds a Transformer's encoder and CTC head anew once it has applied --transformer-init,
@@ -78,8 +83,9 @@ static void count(const Espnet *espnet, Example *example)
 /* ESPnet divides each text's CTC loss by the size of the batch, and then takes their mean. */
 static void settle_counts(const Espnet *espnet, double *counts)
 {
+    int fixed = ((const Mixture *)espnet->own)->fixed_batch;
     hybrid_settle_counts(espnet, counts);
-    counts[espnet->terms.ctc] *= counts[espnet->terms.ctc] / MAX_VOICES;
+    counts[espnet->terms.ctc] *= fixed > 0 ? fixed : counts[espnet->terms.ctc] / MAX_VOICES;
 }
 
 /* The examples that have labels: their first voices with their first texts, then the second. */
@@ -218,6 +224,9 @@ static bool open_search(Espnet *espnet, const Settings *settings, Error *error)
     if (settings->regimen.arguments) {
         mixture->sharers = MAX(json_object_get_int(json_member(espnet->arguments, "ngpu")), 1);
         mixture->accumulated = (int)MAX(settings->accum, 1);
+    } else {
+        int trained = json_object_get_int(json_member(espnet->arguments, "batch_size"));
+        mixture->fixed_batch = trained > 0 ? trained : USUAL_BATCH;
     }
     return hybrid_open_search(espnet, settings, error);
 }

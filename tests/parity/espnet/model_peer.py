@@ -98,6 +98,8 @@ class Peer:
         self.rows = self.write_batch(folder, case.batch)
         self.data = folder / f"{case.batch}.json"
         given = {**self.small, **case.arguments}
+        if given.get("num_spkrs") == 2:  # outside asr_train, ours divides CTC by this size
+            given["batch_size"] = len(self.rows)
         kind = dynamic_import(given["model_module"])
         parser = get_parser(required=False)
         kind.add_arguments(parser)
