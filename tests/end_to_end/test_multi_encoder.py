@@ -144,6 +144,17 @@ def test_a_plain_model_starts_every_stream_of_its_shape(espnet):
     assert "has the shape" in espnet.run("asr_train", **flags, status=1).stderr
 
 
+def test_a_model_of_the_same_kind_lends_only_what_is_named(espnet):
+    flags = USUAL | {"atype": "add"}
+    told = espnet.run("asr_train", **flags).stderr
+    assert "ctc1_cer" in told and "ctc1_loss" not in told  # which is no percentage
+    flags |= {"dec_init": "run/model.loss.best", "dec_init_mods": "att.0.", "freeze_mods": "att."}
+    espnet.run("asr_train", **flags | {"outdir": "warm", "seed": 2})
+    lent, warm = (weights(espnet.folder / name / "model.loss.best") for name in ("run", "warm"))
+    names = [f"att.{number}.mlp_enc.weight" for number in range(4)]
+    assert [warm[name] == lent[name] for name in names] == [True, False, False, False]
+
+
 def test_a_row_needs_frames_from_every_encoder(espnet):
     flags = USUAL | {"elayers": [1, 2, 1], "subsample": ["1", "1_4_5", "1"]}  # 1, 1 and 0 frames
     assert "too few frames for CTC" in espnet.run("asr_train", **flags).stderr

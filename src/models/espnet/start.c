@@ -322,6 +322,15 @@ static bool passes_over(Lender *lender, const char *name, const char *module)
     return true;
 }
 
+static bool has_module(const Model *model, const char *module)
+{
+    bool found = false;
+    for (size_t i = 0; i < entry_count(model); i++) {
+        found |= lies_in(entry_at(model, i).name, module);
+    }
+    return found;
+}
+
 /* The two models must have the same tensors in the module, but for those that no plain model has.
  */
 static bool borrow_module(Lender *lender, const char *module, Error *error)
@@ -329,10 +338,12 @@ static bool borrow_module(Lender *lender, const char *module, Error *error)
     const Espnet *espnet = lender->borrower;
     const Model *model = &espnet->model;
     bool plainly = lends_plainly(lender, module);
+    /* Between models of one kind, "att.0." does not also mean the att.1. of another stream. */
+    bool literally = !plainly && has_module(model, module);
     bool found = false;
     for (size_t i = 0; i < entry_count(model); i++) {
         Entry entry = entry_at(model, i);
-        if (!is_asked_for(espnet, entry.name, module)) {
+        if (literally ? !lies_in(entry.name, module) : !is_asked_for(espnet, entry.name, module)) {
             continue;
         }
         found = true;
