@@ -50,6 +50,7 @@ static bool transcribe_piece(const Espnet *espnet, Graph *g, const Utterance *ut
     AUTO(example_free)
     Example piece = {utterance, .seconds = (double)inputs->of[0].shape.rows / rate};
     AUTO(transcript_free) Transcript part = {0};
+    transcript_voice(&part, espnet->voices - 1); /* before the first voice's timing can fail */
     Batch batch = {espnet, g, &piece, &(Transcript *){&part}, 1};
     if (!espnet_process_inputs(espnet, inputs, false, &piece, error) ||
         (gives_frames(espnet, &piece) && !transcribe_batch(&batch, NULL, error))) {
