@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "base/counted.h"
 
@@ -180,6 +181,12 @@ static const Checkup *stuck_since(const Case *c, const char *name)
 static char *head_advice(const Circumstances *run, const char *name)
 {
     const char *direction = string_equal(name, "ctc") ? "higher" : "lower";
+    const char *number = name + strcspn(name, "123456789"); /* of one among several encoders */
+    if (*number) {
+        return string_format("Check that input %s matches the texts, and see that "
+                             "--weights-ctc-train weighs it and %s spares it",
+                             number, is_asr_train(run) ? "--freeze-mods" : "--freeze");
+    }
     if (is_asr_train(run)) {
         return string_format("Try a %s --mtlalpha, and see that --freeze-mods spares it",
                              direction);
@@ -199,6 +206,9 @@ static Diagnosis diagnose_head(const Case *c)
         }
         HeadScores head = head_named(c, c->now, name);
         const char *other = learned_head(c, c->now);
+        if (string_starts_with(other, name)) { /* it is the mean of several, one of which lags */
+            continue;
+        }
         AUTO_FREE char *trend =
             since ? string_format(", and its loss has gone from %.3f to %.3f since step %" PRId64,
                                   head_named(c, since, name).loss, head.loss, since->step)

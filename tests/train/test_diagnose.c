@@ -259,6 +259,30 @@ static void a_head_that_stays_behind_is_named(void **state)
     assert_contains(brief.message[AILMENT_HEAD], "The rnnt head has not learned yet");
 }
 
+static void the_encoder_that_stays_behind_is_named(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *name;
+        double error;
+    } HEADS[] = {{"ctc", 0.91}, {"ctc1", 0.1}, {"ctc2", 1}};
+    AUTO(symptoms_free) Symptoms symptoms = {0};
+    for (int step = 0; step <= 200; step += 100) {
+        AUTO_JSON json_object *line = metrics_line("val", step);
+        json_set_string(line, "set", "dev");
+        for (size_t i = 0; i < COUNT_OF(HEADS); i++) {
+            metrics_add_part(line, HEADS[i].name, MEASURE_LOSS, 100 * HEADS[i].error);
+            metrics_add_part(line, HEADS[i].name, MEASURE_CER, HEADS[i].error);
+        }
+        symptoms_add_line(&symptoms, line);
+    }
+    Circumstances run = circumstances_of((Trial){.steps = 1000});
+    AUTO_FREE char *message = diagnose(AILMENT_HEAD, &symptoms, &run, 200).message;
+    assert_non_null(message);
+    assert_contains(message, "The ctc2 head is not learning");
+    assert_contains(message, "Check that input 2 matches the texts");
+}
+
 static Figures overfit(double step)
 {
     double past = fmax(step - 200, 0);
@@ -433,6 +457,7 @@ int main(void)
         cmocka_unit_test(sound_runs_raise_nothing),
         cmocka_unit_test(blank_output_is_told_once_it_is_overdue),
         cmocka_unit_test(a_head_that_stays_behind_is_named),
+        cmocka_unit_test(the_encoder_that_stays_behind_is_named),
         cmocka_unit_test(overfitting_takes_a_training_loss_that_falls),
         cmocka_unit_test(the_advice_on_no_gain_follows_the_loss),
         cmocka_unit_test(asr_train_is_advised_of_its_own_flags),
