@@ -60,8 +60,9 @@ def test_any_corpus_gives_the_front_end_all_its_channels(stapes, train, tmp_path
     rows = [{"audio_filepath": name, "text": "a b", "duration": 0.15} for name in names]
     manifest = write_manifest(tmp_path / "manifest.json", rows)
     train([sound(name) for name in names], **ARRAY)
-    train(manifest, outdir="listed", **ARRAY)
-    train(manifest, outdir="mixed", channel="average", **ARRAY)
+    idle = "every row gives one channel"
+    assert idle not in train(manifest, outdir="listed", **ARRAY).stderr
+    assert idle in train(manifest, outdir="mixed", channel="average", **ARRAY).stderr
     assert weights(tmp_path / "run") == weights(tmp_path / "listed") != weights(tmp_path / "mixed")
     assert json.loads((tmp_path / "run/model.json").read_text())[0] == 257
     assert "stft" in (tmp_path / "run/model.preprocess.yaml").read_text()
@@ -101,6 +102,18 @@ def test_a_model_of_one_channel_is_told_which(train, tmp_path):
     selector = "{type: channel_selector, train_channel: 1, eval_channel: 1}"
     train([sound("three.wav")], selector, outdir="step")
     assert weights(tmp_path / "run") == weights(tmp_path / "flag") == weights(tmp_path / "step")
+
+
+def test_steps_that_overflow_in_espnet_get_a_warning(stapes, train):
+    rows, warning = [sound("one.wav")], "(utterance_cmvn): ESPnet squares the samples"
+    scale, centre = "{type: utterance_cmvn, norm_vars: true}", "{type: utterance_cmvn}"
+    nothing = "{type: utterance_cmvn, norm_means: false}"
+    spectrum = "{type: spectrogram, n_fft: 16, n_shift: 160}"
+    steps = f"{{type: volume_perturbation}}, {nothing}, {scale}, {centre}, {spectrum}"
+    assert train(rows, steps).stderr.count(f"step 3 {warning}") == 1
+    assert warning in stapes.run("transcribe", "one.wav", model="run", threads=1).stderr
+    for number, steps in enumerate([f"{centre}, {scale}, {spectrum}, {scale}", scale]):
+        assert warning not in train(rows, steps, outdir=f"run{number}").stderr
 
 
 def test_stored_spectra_are_for_the_front_end_alone(train, tmp_path):

@@ -172,10 +172,21 @@ static bool read_for_statistics(const void *context, const Utterance *utterance,
     return true;
 }
 
+static void warn_of_idle_front_end(const Espnet *espnet)
+{
+    bool enhances = json_object_get_boolean(json_member(espnet->arguments, "use_wpe")) ||
+                    json_object_get_boolean(json_member(espnet->arguments, "use_beamformer"));
+    if (espnet->takes_spectra && enhances && espnet->hearing->most_channels == 0) {
+        notice("warning: every row gives one channel, which passes WPE and the beamformer by, so "
+               "they learn nothing");
+    }
+}
+
 bool espnet_adapt_hearing(Espnet *espnet, const Corpus *training, const Settings *settings,
                           Error *error)
 {
     Hearing *hearing = espnet->hearing;
+    warn_of_idle_front_end(espnet);
     if (!hearing->lacks_statistics) {
         return true;
     }

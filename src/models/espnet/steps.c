@@ -102,6 +102,42 @@ static bool take_in_all(Steps *steps, const char *folder, bool saved, Error *err
     return true;
 }
 
+static bool analyses_sound(json_object *step)
+{
+    return is_a(step, "fbank") || is_a(step, "spectrogram") || is_a(step, "stft");
+}
+
+static bool flag_in(json_object *step, const char *key, bool fallback)
+{
+    json_object *value = json_member(step, key);
+    return value ? json_object_get_boolean(value) : fallback;
+}
+
+/* ESPnet's sound is of 16-bit integers until a step computes with it, and outside training the
+ * random ones do not. Of the others, only utterance_cmvn keeps that type for its arithmetic. */
+static void warn_of_overflow(const Steps *steps)
+{
+    size_t squaring = 0; /* counted from 1 */
+    bool whole = true;
+    for (size_t i = 0; i < step_count(steps); i++) {
+        json_object *step = step_at(steps, i);
+        if (analyses_sound(step)) {
+            if (squaring) {
+                notice("warning: %s: step %zu (utterance_cmvn): ESPnet squares the samples as "
+                       "16-bit integers, which overflow, so the model hears other features there "
+                       "than here. For a new model, put a step {type: utterance_cmvn} before it",
+                       steps->name, squaring);
+            }
+            return;
+        }
+        if (whole && (is_a(step, "cmvn") || is_a(step, "utterance_cmvn"))) {
+            bool scales = flag_in(step, "norm_vars", false);
+            squaring = scales && is_a(step, "utterance_cmvn") ? i + 1 : 0;
+            whole = !scales && !flag_in(step, "norm_means", true);
+        }
+    }
+}
+
 bool steps_read(Steps *steps, const char *named, const char *folder, bool needed, Error *error)
 {
     if (!named) {
@@ -119,6 +155,7 @@ bool steps_read(Steps *steps, const char *named, const char *folder, bool needed
         return true;
     }
     steps->list = preprocess_read_steps(steps->name, error);
+    warn_of_overflow(steps);
     return steps->list && take_in_all(steps, folder, saved, error);
 }
 
@@ -127,7 +164,7 @@ int steps_sound_rate(const Steps *steps, int fallback)
     bool from_sound = false;
     for (size_t i = 0; i < step_count(steps); i++) {
         json_object *step = step_at(steps, i);
-        from_sound |= is_a(step, "fbank") || is_a(step, "spectrogram") || is_a(step, "stft");
+        from_sound |= analyses_sound(step);
         int rate = json_object_get_int(json_member(step, "fs"));
         if (from_sound && rate > 0) {
             return rate;
