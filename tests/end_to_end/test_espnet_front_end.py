@@ -44,8 +44,9 @@ def write_list(folder, name, recordings):
     return write_manifest(folder / f"{name}.json", rows)
 
 
-def write_statistics(path, numbers):
-    header = f"{{'descr': '<f8', 'fortran_order': False, 'shape': ({len(numbers)},)}}\n".encode()
+def write_statistics(path, numbers, kind="<f8", shape=None):
+    layout = {"descr": kind, "fortran_order": False, "shape": shape or (len(numbers),)}
+    header = f"{layout}\n".encode()
     start = b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header
     path.write_bytes(start + array.array("d", numbers).tobytes())
     return path
@@ -143,7 +144,11 @@ def test_every_step_teaches_the_front_end_of_a_frozen_recogniser(asr_train, run)
 def test_what_cannot_work_is_refused_by_name(asr_train, tmp_path):
     short = write_statistics(tmp_path / "short.npy", [1] * 12)
     empty = write_statistics(tmp_path / "empty.npy", [0] * 13)
+    pairs = write_statistics(tmp_path / "pairs.npy", [1] * 26, "<c16", (13,))
+    deep = write_statistics(tmp_path / "deep.npy", [1] * 26, shape=(13, 2, 1))
     for flags, cause in [
+        ({"stats_file": pairs}, "has complex numbers"),
+        ({"stats_file": deep}, "has 3 axes"),
         ({"stats_file": short}, "not a vector of 13"),
         ({"stats_file": empty}, "counts 0 frames"),
         ({"stats_file": "absent.npy"}, "absent.npy"),

@@ -55,6 +55,9 @@ static bool read_statistics(const char *path, int mels, float *bias, float *scal
     if (!ok) {
         return false;
     }
+    if (!matrix_check_plain(&sums, error)) {
+        return FAIL_WITHIN(error, "%s", path);
+    }
     size_t wanted = 2 * (size_t)mels + 1;
     if (sums.rows != wanted || sums.columns != 1) {
         return FAIL(error,
