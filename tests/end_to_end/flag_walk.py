@@ -23,12 +23,13 @@ from end_to_end.flag_trials import (
     sets,
     trial_for,
 )
-from end_to_end.program import Stapes, history
+from end_to_end.program import TIMEOUT_SECONDS, Stapes, history
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/asr_train.md").read_text()
 TOKENS = ["<unk>", "<space>", *"abcde"]  # those of the language model among the fixtures
 MEMORY = "/dev/shm"
+MEMORY_BYTES = 32 << 20  # ample for the runs, and for the ranks that some of them start
 OWN_OPTIONS = {"device", "devices"}
 # What would only repeat a flag, or differs between equal runs.
 UNSEEN = dict.fromkeys(["lr", "eps", "set", "elapsed_time"])
@@ -91,7 +92,8 @@ def write_files(folder: Path) -> None:
 def scratch_folder() -> Iterator[Path]:
     """With the trials' files. It is in memory if it can be, since a run this small would spend most
     of its time in syncing files to a disk."""
-    with tempfile.TemporaryDirectory(dir=MEMORY if os.access(MEMORY, os.W_OK) else None) as name:
+    fits = os.access(MEMORY, os.W_OK) and shutil.disk_usage(MEMORY).free >= MEMORY_BYTES
+    with tempfile.TemporaryDirectory(dir=MEMORY if fits else None) as name:
         write_files(Path(name))
         yield Path(name)
 
@@ -164,7 +166,10 @@ class Walk:
             process = script.start(
                 [dashed("ctc_type") if word == "--ctc-type" else word for word in command]
             )
-            notices = process.communicate()[1].splitlines()
+            try:
+                notices = process.communicate(timeout=TIMEOUT_SECONDS)[1].splitlines()
+            finally:
+                process.kill()
             seen = None if process.returncode else observe(folder, folder / flags["outdir"])
             self.outcomes[name] = Outcome(folder, process.returncode, notices, seen)
             if not keep:
@@ -181,10 +186,9 @@ class Walk:
     def fault_of(self, key: str) -> str | None:
         """None if the flag changes the run, or gives its documented notice and that is true."""
         trial = trial_for(self.module, key)
-        before = self.run(trial.context)
-        after = self.run(
-            trial.context | {key: trial.value} | (sets(trial.data) if trial.data else {})
-        )
+        context = trial.context | (sets(trial.data) if trial.data else {})
+        before = self.run(context)
+        after = self.run(context | {key: trial.value})
         notice = self.notice_for(key, after)
         if after.status:
             return f"is refused: {after.notices[-1]}"
