@@ -5,14 +5,16 @@
 #include <string.h>
 
 #include "base/files.h"
+#include "models/espnet/sublayers.h"
 #include "models/espnet_rig.h"
 
 enum { STEPS = 3 };
 
 /* NeMo's fixtures have enlarged weights, and few channels with ReLUs before batch norm. There a
  * rounding that flips a ReLU moves whole gradients: under PyTorch's autocast the worst of each is
- * off by 20% to 140%. So in bf16 they show only their losses, and calmer twins their gradients. */
-typedef enum Temper { STEADY, TOUCHY, CALMED } Temper;
+ * off by 20% to 140%. So in bf16 they show only their losses, and calmer twins their gradients.
+ * A smoothed model keeps its weights, and has swish for the ReLUs of its feed-forward layers. */
+typedef enum Temper { STEADY, TOUCHY, CALMED, SMOOTHED } Temper;
 
 typedef struct Kind {
     const char *name; /* a NeMo fixture, funasr/FIXTURE, ESPnet's GROUP/CASE; NULL for Whisper */
@@ -38,7 +40,8 @@ static const Kind KINDS[] = {
     {"decoders/multi_head_dot", "recompute=on", STEADY},
     {"transformers/legacy", "dropout=0.1", TOUCHY},
     {"transformers/conditioned", "recompute=on", STEADY},
-    {"convolutions/lightconv2d_biased", "dropout=0.1", TOUCHY},
+    {"convolutions/lightconv2d_biased", "dropout=0.1", STEADY, "fp32"},
+    {"convolutions/lightconv2d_biased", "dropout=0.1", SMOOTHED, "bf16"},
     {"convolutions/dynamicconv2d_biased", "dropout=0.1 recompute=on", CALMED},
     {"front_end/beamformer", "recompute=on", STEADY},
     {"front_end/wpe", "", STEADY},
@@ -69,6 +72,17 @@ static void calm(Rig *rig)
     }
 }
 
+static bool smoothing;
+
+typeof(espnet_feed_forward) __real_espnet_feed_forward, __wrap_espnet_feed_forward;
+
+FeedForward __wrap_espnet_feed_forward(const Module *layer, const char *name, const StackForm *form)
+{
+    FeedForward f = __real_espnet_feed_forward(layer, name, form);
+    f.activation = smoothing ? ACTIVATION_SWISH : f.activation;
+    return f;
+}
+
 typedef struct Limits {
     const char *precision;
     double loss;
@@ -92,6 +106,7 @@ static void reopen_as(Rig *rig, DType dtype, const char *back_end, const char *o
 static void open_kind(Rig *rig, const char *back_end, const Kind *kind, const char *precision)
 {
     AUTO_FREE char *options = string_format("%s precision=%s", kind->options, precision);
+    smoothing = kind->temper == SMOOTHED;
     if (kind->name && string_starts_with(kind->name, "funasr/")) {
         AUTO_FREE char *folder = string_format(FIXTURES "/%s", kind->name);
         rig_open_on(rig, back_end, folder, NEMO_FIXTURES "/clips.json", options);
