@@ -210,6 +210,16 @@ def test_a_model_of_one_voice_lends_its_layers(asr_train, tmp_path, design, plai
     assert 0.05 < math.dist(weights("run", own.format(1)), first) / math.hypot(*first) < 0.2
 
 
+@pytest.mark.parametrize("voice", [0, 1])
+def test_a_row_with_a_silent_voice_is_left_out_as_that(asr_train, run, tmp_path, voice):
+    content = json.loads((tmp_path / STORED["train_json"]).read_text())
+    next(iter(content["utts"].values()))["output"][voice] = output_of("", voice + 1)
+    (tmp_path / "silent.json").write_text(json.dumps(content))
+    asr_train(train_json="silent.json", **TRANSFORMER)
+    (dropped,) = json_lines((run / "dropped.jsonl").read_text())
+    assert dropped["reason"] == "no_tokens"
+
+
 REFUSED = [
     (RNN | {"mtlalpha": 0}, "CTC must choose"),
     (RNN | {"etype": "blstmp"}, "need VGG and projections"),

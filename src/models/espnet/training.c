@@ -105,6 +105,7 @@ void espnet_label(const Model *model, Example *example)
         if (example->utterance->stored && labels->count == 0) {
             example->misfit =
                 string_copy(voice ? "its second output has no tokens" : "it has no tokens");
+            example->labels.count = 0; /* which tells this from a text that is too long */
         } else if (frames == 0 || (has_only_ctc(espnet) && !ctc_can_align(labels, frames))) {
             example->misfit = describe_excess(labels, frames);
         }
