@@ -242,6 +242,16 @@ static bool complete_flag(json_object *arguments, const EspnetFlag *flag, bool r
     return (repeats ? espnet_flag_set_each : espnet_flag_set)(arguments, flag, text, error);
 }
 
+/* A model that has no use for a flag opens whatever it holds there. */
+static bool complete_or_reset(json_object *arguments, const EspnetFlag *flag, EspnetModule module,
+                              Error *error)
+{
+    bool repeats = espnet_flag_repeats(flag, module);
+    return complete_flag(arguments, flag, repeats, error) ||
+           (idle_rule_for(arguments, module, flag) &&
+            (repeats ? espnet_flag_set_each : espnet_flag_set)(arguments, flag, NULL, error));
+}
+
 static bool module_of(json_object *arguments, EspnetModule *module, Error *error)
 {
     const char *text = NULL;
@@ -270,7 +280,7 @@ bool espnet_arguments_complete(json_object *arguments, Error *error)
     bool ok = true;
     EACH_ESPNET_FLAG (flag) {
         ok = ok && (!espnet_flag_applies(flag, module) ||
-                    complete_flag(arguments, flag, espnet_flag_repeats(flag, module), error));
+                    complete_or_reset(arguments, flag, module, error));
     }
     if (!ok || !espnet_arguments_arrange(arguments, module, NULL, error)) {
         error->usage = false;

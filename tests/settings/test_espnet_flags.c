@@ -69,6 +69,16 @@ static void an_old_description_gets_the_defaults_that_it_lacks(void **state)
     assert_null(json_member(arguments, "macaron_style"));
 }
 
+static void a_wrong_value_of_an_idle_flag_is_passed_over(void **state)
+{
+    (void)state;
+    AUTO_JSON json_object *arguments = object("{\"blayers\": 0, \"wtype\": \"\", \"bunits\": 7}");
+    assert_ok(espnet_arguments_complete(arguments, &error), &error);
+    assert_member(arguments, "blayers", "2");
+    assert_member(arguments, "wtype", "\"blstmp\"");
+    assert_member(arguments, "bunits", "7");
+}
+
 static void a_conformer_is_read_as_espnet_saves_it(void **state)
 {
     (void)state;
@@ -121,7 +131,7 @@ static void a_wrong_description_names_the_flag(void **state)
         {"{\"etype\": \"custom\"}", "--etype custom is refused"},
         {"{\"freeze_mods\": {}}", "--freeze-mods cannot be"},
         {"{\"model_module\": 1}", "model_module"},
-        {"{\"use_frontend\": true, \"wtype\": \"cnn\"}", "--wtype takes"},
+        {"{\"use_frontend\": true, \"btype\": \"cnn\"}", "--btype takes"},
         {"{\"num_encs\": 3, \"etype\": [\"lstm\", \"gru\"]}", "--etype has 2 values"},
         {"{\"num_encs\": 2, \"elayers\": [1, 0]}", "--elayers must be at least"},
         {"{\"num_encs\": 2, \"weights_ctc_dec\": [1, 1, 1]}", "--weights-ctc-dec has 3 values"},
@@ -140,6 +150,7 @@ int main(void)
         cmocka_unit_test(each_flag_has_its_own_names_and_a_valid_default),
         cmocka_unit_test(our_own_options_abbreviate_no_flag),
         cmocka_unit_test(an_old_description_gets_the_defaults_that_it_lacks),
+        cmocka_unit_test(a_wrong_value_of_an_idle_flag_is_passed_over),
         cmocka_unit_test(a_conformer_is_read_as_espnet_saves_it),
         cmocka_unit_test(several_encoders_get_a_value_each),
         cmocka_unit_test(an_old_description_of_two_speakers_names_the_default_module),
