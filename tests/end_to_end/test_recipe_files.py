@@ -34,8 +34,12 @@ def test_each_recipe_is_accepted(nemo, run, path):
         return
     if "espnet" in path.name:
         sizes = dict.fromkeys(["eunits", "eprojs", "adim", "dunits"], 8)
+        if "e2e_asr_maskctc" in text:
+            del sizes["eprojs"]
         data = {"train_json": EQUAL, "valid_json": EQUAL}
-        nemo.run("asr_train", config=path, outdir=run, epochs=2, threads=1, **sizes, **data)
+        only_steps = re.search(r"^process:", text, re.M)
+        data |= {"preprocess_conf": path, "batch_size": 8} if only_steps else {"config": path}
+        nemo.run("asr_train", outdir=run, epochs=2, threads=1, **sizes, **data)
     else:
         base = re.search(r"^base: (\S+\.yaml)", text, re.M)
         assert not base or (path.parent / base[1]).exists()
