@@ -8,6 +8,8 @@ from end_to_end.archives import FIXTURES, fixture
 from end_to_end.program import column
 
 RECIPES = Path(__file__).parents[2] / "recipes"
+# test_simulation.py has the data for the others.
+FILES = sorted(path for path in RECIPES.rglob("*.yaml") if path.parent.name != "simulated")
 EQUAL = FIXTURES / "equal.json"
 
 
@@ -25,7 +27,7 @@ def small_model_for(path):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("path", sorted(RECIPES.rglob("*.yaml")), ids=name_of)
+@pytest.mark.parametrize("path", FILES, ids=name_of)
 def test_each_recipe_is_accepted(nemo, run, path):
     """A recipe runs on a small model, and an architecture is described."""
     text = path.read_text()
