@@ -4,7 +4,8 @@
 #include "backends/cpu/kernels/kernels.h"
 
 #if defined(LEVEL_avx512)
-#define EVERY_OTHER(a) FOUR_STEPS(a), FOUR_STEPS((a) + 8), FOUR_STEPS((a) + 16), FOUR_STEPS((a) + 24)
+#define EVERY_OTHER(a) \
+    FOUR_STEPS(a), FOUR_STEPS((a) + 8), FOUR_STEPS((a) + 16), FOUR_STEPS((a) + 24)
 #define FIRST_HALF_TWICE 0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7
 #elif defined(LEVEL_avx2)
 #define EVERY_OTHER(a) FOUR_STEPS(a), FOUR_STEPS((a) + 8)
