@@ -132,3 +132,12 @@ def test_a_recipe_starts_from_the_small_model(stapes, made, lists, recipe, versi
     assert result.stderr.count("tensors come from") == 2
     losses = column(stapes.folder / "run", "loss")
     assert len(losses) == 2 and np.isfinite(losses).all()
+
+
+def test_a_shape_in_samples_does_not_shrink_the_batches(stapes, run, made):
+    steps = stapes.folder / "steps.yaml"
+    steps.write_text("process: [{type: fbank, fs: 16000, n_mels: 8, n_fft: 400, n_shift: 160}]")
+    data = {"train_json": made / "train/stream1.json", "valid_json": made / "dev/stream1.json"}
+    data |= {"dict": made / "units.txt", "preprocess_conf": steps}
+    stapes.run("asr_train", config=RECIPES / "small.yaml", outdir=run, epochs=1, threads=1, **data)
+    assert column(run, "step") == [1]

@@ -40,11 +40,16 @@ FeatureShape espnet_feature_shape(const Model *model, size_t samples)
 /* Sound that never met a preprocess file declares its samples, which no limit is meant for. */
 static bool declares_frames(const Espnet *espnet, const Utterance *utterance)
 {
+    enum { MOST_FRAMES_A_SECOND = 2000 };
     if (!utterance->stored || espnet->hearing->steps.filters) {
         return false;
     }
-    return !espnet->takes_spectra || row_has_features(utterance) ||
-           utterance->stored->inputs->bins == espnet->input_sizes[0];
+    if (row_has_features(utterance)) {
+        return true;
+    }
+    return espnet->takes_spectra
+               ? utterance->stored->inputs->bins == espnet->input_sizes[0]
+               : utterance->stored->inputs->frames <= utterance->seconds * MOST_FRAMES_A_SECOND;
 }
 
 BatchItem espnet_batch_item(const Model *model, const Utterance *utterance)
