@@ -20,7 +20,11 @@ static int supported_levels(NamedLevel levels[MOST_LEVELS])
 {
     int count = 0;
     levels[count++] = (NamedLevel){"portable", &level_portable};
-#ifdef __x86_64__
+#if defined(STAPES_SIMDE)
+    levels[count++] = (NamedLevel){"avx512", &level_avx512};
+#elif defined(__aarch64__)
+    levels[count++] = (NamedLevel){"neon", &level_neon};
+#elif defined(__x86_64__)
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
         levels[count++] = (NamedLevel){"avx2", &level_avx2};
         if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")) {

@@ -11,3 +11,4 @@ typedef struct Level {
 extern const Level level_portable;
 extern const Level level_avx2;
 extern const Level level_avx512;
+extern const Level level_neon;

@@ -6,7 +6,7 @@
 
 enum { PAIR_LANES = LANES / 2, PAIRS = PAIR_LANES / 2 };
 
-typedef double Pairs __attribute__((vector_size(sizeof(Vector))));
+typedef Doubles Pairs;
 typedef float NarrowPairs __attribute__((vector_size(sizeof(Vector) / 2)));
 
 #if defined(LEVEL_avx512)
@@ -19,18 +19,6 @@ typedef float NarrowPairs __attribute__((vector_size(sizeof(Vector) / 2)));
 #define EACH_PAIR(a, b) a, b
 #define EACH_TWICE 0, 0
 #endif
-
-/* a b + c, lane by lane. */
-INLINE Pairs fused(Pairs a, Pairs b, Pairs c)
-{
-#if defined(LEVEL_avx512)
-    return _mm512_fmadd_pd(a, b, c);
-#elif defined(LEVEL_avx2)
-    return _mm256_fmadd_pd(a, b, c);
-#else
-    return a * b + c;
-#endif
-}
 
 /* Each number's two lanes change places, or both get the one part. */
 INLINE Pairs swapped(Pairs x)
@@ -68,8 +56,8 @@ typedef struct PairSum {
 
 INLINE void add_product(PairSum *sum, Pairs a, Pairs b)
 {
-    sum->straight = fused(a, b, sum->straight);
-    sum->crossed = fused(swapped(a), b, sum->crossed);
+    sum->straight = multiply_add_doubles(a, b, sum->straight);
+    sum->crossed = multiply_add_doubles(swapped(a), b, sum->crossed);
 }
 
 INLINE Pairs total(PairSum sum)
@@ -80,7 +68,7 @@ INLINE Pairs total(PairSum sum)
 
 INLINE Pairs times_conjugate(Pairs a, Pairs b)
 {
-    return fused(a, real_twice(b), conjugate(swapped(a)) * imaginary_twice(b));
+    return multiply_add_doubles(a, real_twice(b), conjugate(swapped(a)) * imaginary_twice(b));
 }
 
 INLINE Pairs times(Pairs a, Pairs b)
@@ -123,12 +111,12 @@ typedef union Halves {
 
 INLINE Pairs widened(Vector x)
 {
-#if defined(LEVEL_avx512)
+#if defined(LEVEL_avx512) && defined(__AVX512F__)
     return _mm512_cvtps_pd(_mm512_castps512_ps256(x));
 #elif defined(LEVEL_avx2)
     return _mm256_cvtps_pd(_mm256_castps256_ps128(x));
 #else
-    return (Pairs){x[0], x[1]};
+    return __builtin_convertvector((Halves){x}.first, Pairs);
 #endif
 }
 

@@ -7,6 +7,7 @@ enum { LANES = 8, REGISTERS = 16 };
 
 typedef float Vector __attribute__((vector_size(32)));
 typedef uint32_t Bits __attribute__((vector_size(32)));
+typedef double Doubles __attribute__((vector_size(32)));
 
 INLINE Vector splat(float x)
 {
@@ -16,6 +17,11 @@ INLINE Vector splat(float x)
 INLINE Vector multiply_add(Vector a, Vector b, Vector c)
 {
     return _mm256_fmadd_ps(a, b, c);
+}
+
+INLINE Doubles multiply_add_doubles(Doubles a, Doubles b, Doubles c)
+{
+    return _mm256_fmadd_pd(a, b, c);
 }
 
 INLINE Vector larger(Vector a, Vector b)
@@ -37,6 +43,8 @@ INLINE bool any_above(Vector a, Vector b)
 {
     return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GT_OQ)) != 0;
 }
+
+#define HAS_MASKED_MOVES
 
 INLINE __m256i first_lanes(int count)
 {

@@ -1,12 +1,19 @@
 /* AVX-512 F and DQ. vector.h says what each function does. */
 #pragma once
 
+#ifdef __AVX512F__
 #include <immintrin.h>
+#else /* for the tests, on a processor without it */
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512.h>
+#define _mm512_shuffle_f32x4 simde_mm512_shuffle_f32x4
+#endif
 
 enum { LANES = 16, REGISTERS = 32 };
 
 typedef float Vector __attribute__((vector_size(64)));
 typedef uint32_t Bits __attribute__((vector_size(64)));
+typedef double Doubles __attribute__((vector_size(64)));
 
 INLINE Vector splat(float x)
 {
@@ -16,6 +23,11 @@ INLINE Vector splat(float x)
 INLINE Vector multiply_add(Vector a, Vector b, Vector c)
 {
     return _mm512_fmadd_ps(a, b, c);
+}
+
+INLINE Doubles multiply_add_doubles(Doubles a, Doubles b, Doubles c)
+{
+    return _mm512_fmadd_pd(a, b, c);
 }
 
 INLINE Vector larger(Vector a, Vector b)
@@ -38,6 +50,9 @@ INLINE bool any_above(Vector a, Vector b)
     return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ) != 0;
 }
 
+#ifdef __AVX512F__ /* SIMDe lacks these */
+#define HAS_MASKED_MOVES
+
 INLINE Vector load_partial(const float *from, int count)
 {
     return _mm512_maskz_loadu_ps((1u << count) - 1, from);
@@ -47,6 +62,7 @@ INLINE void store_partial(float *to, Vector x, int count)
 {
     _mm512_mask_storeu_ps(to, (1u << count) - 1, x);
 }
+#endif
 
 INLINE void transpose(Vector rows[LANES])
 {
@@ -80,6 +96,7 @@ INLINE Bits multiply_even(Bits a, Bits b)
     return (Bits)_mm512_mul_epu32((__m512i)a, (__m512i)b);
 }
 
+#ifdef __AVX512F__
 /* This level has instructions for the two steps around an exponential's polynomial. */
 #define HAS_EXPONENT_INSTRUCTIONS
 
@@ -92,3 +109,4 @@ INLINE Vector times_power_of_two(Vector x, Vector exponent)
 {
     return _mm512_scalef_ps(x, exponent);
 }
+#endif

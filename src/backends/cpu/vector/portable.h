@@ -7,6 +7,7 @@ enum { LANES = 4, REGISTERS = 16 };
 
 typedef float Vector __attribute__((vector_size(16)));
 typedef uint32_t Bits __attribute__((vector_size(16)));
+typedef double Doubles __attribute__((vector_size(16)));
 
 INLINE Vector splat(float x)
 {
@@ -21,6 +22,11 @@ INLINE Vector multiply_add(Vector a, Vector b, Vector c)
 #else
     return a * b + c;
 #endif
+}
+
+INLINE Doubles multiply_add_doubles(Doubles a, Doubles b, Doubles c)
+{
+    return a * b + c;
 }
 
 INLINE Vector larger(Vector a, Vector b)
@@ -44,21 +50,6 @@ INLINE bool any_above(Vector a, Vector b)
 {
     Bits above = (Bits)(a > b);
     return (above[0] | above[1] | above[2] | above[3]) != 0;
-}
-
-INLINE Vector load_partial(const float *from, int count)
-{
-    return (Vector){count > 0 ? from[0] : 0, count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
-}
-
-INLINE void store_partial(float *to, Vector x, int count)
-{
-    UNROLLED
-    for (int lane = 0; lane < LANES - 1; lane++) {
-        if (lane < count) {
-            to[lane] = x[lane];
-        }
-    }
 }
 
 INLINE void transpose(Vector rows[LANES])

@@ -4,14 +4,15 @@
  * Arithmetic and comparisons are GNU C's vector operators. A level's header adds what those lack:
  *
  *   LANES, REGISTERS           floats in a vector; vector registers
- *   Vector, Bits               LANES floats; LANES 32-bit words
+ *   Vector, Bits, Doubles      LANES floats; LANES 32-bit words; half as many doubles
  *   splat(x)                   x in every lane
  *   multiply_add(a, b, c)      a b + c, rounded once where the processor can
+ *   multiply_add_doubles       likewise
  *   larger(a, b), smaller      b when either is NaN
  *   square_root(x)
  *   any_above(a, b)            whether a > b in some lane
  *   load_partial(from, count)  fewer than LANES floats, then zeros; reads nothing else
- *   store_partial(to, x, count)
+ *   store_partial(to, x, count)  a level without masked moves leaves these two out
  *   transpose(rows)            of LANES vectors, in place
  *   multiply_even(a, b)        the 64-bit products of the even lanes, each over its two lanes
  */
@@ -22,7 +23,11 @@
 #include <stdint.h>
 
 /* For functions whose constant arguments and arrays of vectors must fold into registers. */
+#ifdef __OPTIMIZE__
 #define INLINE static inline __attribute__((always_inline))
+#else
+#define INLINE static inline
+#endif
 #ifdef __SANITIZE_ADDRESS__
 #define UNROLLED /* with a check on every access, the unrolled loops take minutes to compile */
 #else
@@ -38,8 +43,32 @@
 #include "backends/cpu/vector/avx512.h"
 #elif defined(LEVEL_avx2)
 #include "backends/cpu/vector/avx2.h"
+#elif defined(LEVEL_neon)
+#include "backends/cpu/vector/neon.h"
 #else
 #include "backends/cpu/vector/portable.h"
+#endif
+
+#ifndef HAS_MASKED_MOVES
+INLINE Vector load_partial(const float *from, int count)
+{
+    Vector x = {0};
+    UNROLLED
+    for (int lane = 0; lane < LANES - 1; lane++) {
+        x[lane] = lane < count ? from[lane] : 0;
+    }
+    return x;
+}
+
+INLINE void store_partial(float *to, Vector x, int count)
+{
+    UNROLLED
+    for (int lane = 0; lane < LANES - 1; lane++) {
+        if (lane < count) {
+            to[lane] = x[lane];
+        }
+    }
+}
 #endif
 
 enum { LINE_FLOATS = 16 }; /* in a cache line */

@@ -1,0 +1,2 @@
+add_executable(check_level check_level.c)
+target_link_libraries(check_level PRIVATE stapes_backends)
