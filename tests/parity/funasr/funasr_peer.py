@@ -198,4 +198,5 @@ def section(tensors: Tensors, prefix: str) -> Tensors:
 
 def assert_same_pass(ours: Tensors, theirs: Tensors) -> None:
     """The loss within 1e-4 and every gradient within 1e-3, both relative."""
-    assert_same_gradients(*((s["loss"].item(), section(s, "gradient.")) for s in (ours, theirs)))
+    passes = [(side["loss"].item(), section(side, "gradient.")) for side in (ours, theirs)]
+    assert_same_gradients(passes[0], passes[1])
