@@ -222,9 +222,9 @@ static void a_declared_width_may_be_the_files_the_results_or_wrong(void **state)
 static void pieces_hold_every_channel_of_every_input_once(void **state)
 {
     (void)state;
-    AUTO(inputs_free)
-    Inputs whole = {{features_new((SignalShape){5000, 1, .rate = 1000, .channels = 3}),
-                     features_new((SignalShape){10000, 1, .rate = 2000})}};
+    AUTO(inputs_free) Inputs whole = {0};
+    whole.of[0] = features_new((SignalShape){5000, 1, .rate = 1000, .channels = 3});
+    whole.of[1] = features_new((SignalShape){10000, 1, .rate = 2000});
     for (int input = 0; input < 2; input++) {
         for (size_t i = 0; i < feature_floats(whole.of[input].shape); i++) {
             whole.of[input].values[i] = (float)i;
