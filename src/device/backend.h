@@ -38,6 +38,10 @@ typedef struct Backend {
     void (*stamp)(Stream *stream);
     void (*read_stamps)(Stream *stream, double *seconds);
 
+    /* Where work is cut into tasks for threads. Until this is called with NULL, kernels add to
+     * *seconds what a core for each of their tasks would have saved. */
+    void (*watch_tasks)(Stream *stream, double *seconds);
+
     /* Optional. The first failure that has come to light, or NULL. No work is done after one. */
     const char *(*fault)(Stream *stream);
     void (*close)(Stream *stream);

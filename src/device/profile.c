@@ -10,6 +10,18 @@ static double stamp(const Profile *profile)
     return clock_seconds();
 }
 
+static TimedWork *last_work(const Profile *profile)
+{
+    return &profile->works.items[profile->works.count - 1];
+}
+
+static void watch_tasks(const Profile *profile, double *seconds)
+{
+    if (profile->backend->watch_tasks) {
+        profile->backend->watch_tasks(profile->backend->stream, seconds);
+    }
+}
+
 void profile_begin(Profile *profile, const char *op, const char *kernel)
 {
     if (profile) {
@@ -17,15 +29,24 @@ void profile_begin(Profile *profile, const char *op, const char *kernel)
         TimedWork work = {op, kernel, .taken = taken - profile->taken,
                           .in_use = pool_bytes_in_use(profile->pool)};
         profile->taken = taken;
-        work.began = stamp(profile);
         array_push(&profile->works, work);
+        watch_tasks(profile, &last_work(profile)->shareable);
+        last_work(profile)->began = stamp(profile);
     }
 }
 
 void profile_end(Profile *profile)
 {
     if (profile) {
-        profile->works.items[profile->works.count - 1].ended = stamp(profile);
+        last_work(profile)->ended = stamp(profile);
+        watch_tasks(profile, NULL);
+    }
+}
+
+void profile_credit(Profile *profile, double flops)
+{
+    if (profile) {
+        last_work(profile)->flops += flops;
     }
 }
 

@@ -11,7 +11,9 @@ typedef struct TimedWork {
     const char *kernel; /* optional */
     double began;       /* both by clock_seconds, once settled */
     double ended;
-    size_t taken; /* from the pool since the work before */
+    double shareable; /* the seconds of it that more cores could have saved */
+    double flops;     /* useful ones; see graph_credit */
+    size_t taken;     /* from the pool since the work before */
     size_t in_use;
 } TimedWork;
 
@@ -27,6 +29,8 @@ typedef struct Profile {
 /* Around each piece of work as it is issued. */
 void profile_begin(Profile *profile, const char *op, const char *kernel);
 void profile_end(Profile *profile);
+/* Adds to the operations of the last piece. */
+void profile_credit(Profile *profile, double flops);
 
 /* Waits for the device, and replaces the times of issue by those at which the work ran. */
 void profile_settle(Profile *profile);

@@ -17,11 +17,27 @@ typedef struct AttentionOp {
     int most_distance;
     Tensor *y;
     Tensor *log_sums;
+    double flops; /* of the forward pass */
 } AttentionOp;
 
 static Reach reach_of(AttentionPattern pattern)
 {
     return pattern.causal ? (Reach){.chunk = 1, .back = -1, .ahead = 0} : pattern.reach;
+}
+
+/* Each key that a query sees takes part in two products, and in a third with relative terms. */
+static double count_flops(const AttentionOp *op)
+{
+    AttentionPattern pattern = op->pattern;
+    double pairs = 0;
+    for (int i = 0; i < MIN(pattern.queries->count, pattern.keys->count); i++) {
+        int keys = pattern.keys->lengths[i];
+        for (int position = keys - pattern.queries->lengths[i]; position < keys; position++) {
+            KeyRange seen = keys_in_reach(reach_of(pattern), position, keys);
+            pairs += seen.end - seen.begin;
+        }
+    }
+    return 2 * pairs * op->q->cols * (op->positions.table ? 3 : 2);
 }
 
 static AttentionArgs attention_args(Graph *g, const AttentionOp *op, bool backward)
@@ -61,6 +77,8 @@ static void attention_backward(Graph *g, const void *state)
     args.dposition_bias = gradient_target(g, op->positions.position_bias);
     args.forward = attention_args(g, op, true);
     LAUNCH(g, attention_backward, &args);
+    int gradients = trains(op->q) + trains(op->kv.keys) + trains(op->kv.values);
+    graph_credit(g, op->flops * (gradients + 1) / 2);
 }
 
 static bool every_query_has_keys(AttentionPattern pattern)
@@ -119,6 +137,8 @@ static Tensor *run_attention(Graph *g, AttentionOp op)
     op.log_sums = recorded ? tensor_new(g, q->rows, heads) : NULL;
     AttentionArgs args = attention_args(g, &op, false);
     LAUNCH(g, attention, &args);
+    op.flops = count_flops(&op);
+    graph_credit(g, op.flops);
     if (recorded) {
         record_attention(g, &op);
     }

@@ -46,6 +46,11 @@ static DepthwiseArgs depthwise_args(const DepthwiseOp *op)
     };
 }
 
+static double depthwise_flops(const DepthwiseOp *op)
+{
+    return 2.0 * (double)tensor_elements(op->y) * op->layer.weight->cols;
+}
+
 static void depthwise_forward(Graph *g, const void *state)
 {
     DepthwiseArgs args = depthwise_args(state);
@@ -61,6 +66,7 @@ static void depthwise_backward(Graph *g, const void *state)
     args.dbias = gradient_target(g, op->layer.bias);
     args.workspace = graph_scratch(g, depthwise_workspace(args.forward.weight));
     LAUNCH(g, depthwise_backward, &args);
+    graph_credit(g, depthwise_flops(op) * (trains(op->x) + trains(op->layer.weight)));
 }
 
 static bool within_depthwise_limits(const Shapes *shapes)
@@ -82,6 +88,7 @@ static Tensor *filter_directly(Graph *g, const Conv *layer, Tensor *x, const Sha
     op.y = tensor_new_as(g, branch_type(g), shapes->y_frames->rows,
                          shapes->y_bands * linear->weight->rows);
     depthwise_forward(g, &op);
+    graph_credit(g, depthwise_flops(&op));
 
     bool layer_trains = trains(linear->weight) || trains(linear->bias);
     if (g->recording && (trains(x) || layer_trains)) {

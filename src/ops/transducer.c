@@ -85,7 +85,10 @@ static void run_group(Graph *g, const Transducer *op)
         int first = MAX(end - room, 0);
         TransducerArcsArgs arcs = arcs_args(op, first, end - first);
         if (end < cells) {
+            bool was_replaying = g->replaying;
+            g->replaying = true;
             joint_compute(g, &op->joint, arcs.slice, arcs.logits);
+            g->replaying = was_replaying;
         }
         LAUNCH(g, transducer_arcs_backward, &arcs);
         joint_differentiate(g, &op->joint, arcs.slice, arcs.logits);

@@ -72,10 +72,21 @@ bool launch_begin(Graph *g, const char *op, const char *kernel)
     return true;
 }
 
-void launch_end(Graph *g)
+void launch_end(Graph *g, const GemmArgs *product)
 {
     profile_end(g->device->profile);
+    if (product) {
+        graph_credit(g, 2.0 * product->c.rows * product->c.cols * gemm_depth(product));
+    }
     ranks_poll(g->ranks);
+}
+
+void graph_credit(Graph *g, double flops)
+{
+    if (!g->failed && !g->device->rehearsing && !g->replaying) {
+        g->flops += flops;
+        profile_credit(g->device->profile, flops);
+    }
 }
 
 bool graph_in_step(Graph *g)

@@ -17,12 +17,13 @@ typedef struct Graph {
     bool training;        /* dropout is live */
     bool recording;       /* ops record their backward pass */
     bool recompute;       /* blocks keep only their inputs, and run again in the backward pass */
-    bool replaying;       /* a block is running that second time */
+    bool replaying;       /* work is running a second time, as a block then does */
     bool used_batch_norm; /* with the statistics of its batch, since this was last cleared */
     bool idle;         /* this rank has no rows of the pass, and runs a stand-in to keep in step */
     uint64_t step_key; /* for draws that are made once a batch */
     uint32_t site;     /* numbers the dropouts; see block.c */
 
+    double flops;   /* what graph_credit has counted since this was last cleared */
     double *totals; /* on the device: GRAPH_TOTALS running sums, such as a step's losses */
 
     ARRAY(Tensor *) tensors; /* all since the last reset */
@@ -50,12 +51,17 @@ bool graph_check(const Graph *g, Error *error);
 #define REQUIRE(g, condition) \
     ((condition) ? (void)0 : graph_fail(g, "%s: operands break %s", __func__, #condition))
 
-#define LAUNCH(g, kernel, args)                                                                    \
-    (launch_begin(g, __func__, #kernel)                                                            \
-         ? ((g)->device->backend.kernels.kernel((g)->device->backend.stream, args), launch_end(g)) \
+#define LAUNCH(g, kernel, args) \
+    (launch_begin(g, __func__, #kernel) \
+         ? ((g)->device->backend.kernels.kernel((g)->device->backend.stream, args), \
+            launch_end(g, _Generic(args, GemmArgs *: args, const GemmArgs *: args, default: NULL))) \
          : (void)0)
 bool launch_begin(Graph *g, const char *op, const char *kernel);
-void launch_end(Graph *g);
+void launch_end(Graph *g, const GemmArgs *product);
+
+/* Counts the last launch's useful operations: two for each multiply-add of a matrix product, of
+ * attention or of a convolution, unless it only repeats one. Products count themselves. */
+void graph_credit(Graph *g, double flops);
 
 /* Whether to take part in a collective on the host. A rank that has failed takes part in no more,
  * and must end the others. */

@@ -20,7 +20,8 @@ struct Profiler {
     int steps;
     bool written;
     double step_began;
-    double seconds; /* of the steps */
+    size_t first_work; /* of the step */
+    double seconds;    /* of the steps */
     Profile profile;
     ARRAY(TimedWork) notes;
 };
@@ -61,6 +62,7 @@ void profiler_begin_step(Profiler *profiler)
     graph_collect(profiler->g, totals); /* so that the device starts idle */
     profiler->profile.taken = pool_bytes_taken(profiler->profile.pool);
     profiler->g->device->profile = &profiler->profile;
+    profiler->first_work = profiler->profile.works.count;
     profiler->step_began = clock_seconds();
 }
 
@@ -79,8 +81,13 @@ void profiler_end_step(Profiler *profiler)
     if (!profiler->g->failed) { /* or it might wait for other ranks for ever */
         profile_settle(&profiler->profile);
     }
-    profiler_note(profiler, "step", profiler->step_began);
-    profiler->seconds += clock_seconds() - profiler->step_began;
+    TimedWork step = {"step", NULL, profiler->step_began, clock_seconds()};
+    for (size_t i = profiler->first_work; i < profiler->profile.works.count; i++) {
+        step.shareable += profiler->profile.works.items[i].shareable;
+        step.flops += profiler->profile.works.items[i].flops;
+    }
+    array_push(&profiler->notes, step);
+    profiler->seconds += step.ended - step.began;
     profiler->steps++;
     profiler->g->device->profile = NULL;
 }
@@ -149,6 +156,8 @@ typedef struct Row {
     const TimedWork *first;
     size_t calls;
     double seconds;
+    double serial_seconds;
+    double flops;
     size_t taken;
     size_t in_use;
 } Row;
@@ -168,6 +177,8 @@ static void add_to_row(Rows *rows, const TimedWork *work)
     Row *row = &rows->items[i];
     row->calls++;
     row->seconds += work->ended - work->began;
+    row->serial_seconds += work->ended - work->began - work->shareable;
+    row->flops += work->flops;
     row->taken += work->taken;
     row->in_use = MAX(row->in_use, work->in_use);
 }
@@ -195,13 +206,15 @@ static bool write_table(const Profiler *profiler, Error *error)
     AUTO(buffer_free) Buffer text = {0};
     buffer_printf(&text, "A step on %s, as the mean of %d\n\n",
                   profiler->profile.backend->description, profiler->steps);
-    buffer_printf(&text, "%10s %7s %8s %10s %11s  %s\n", "ms", "share", "calls", "MiB taken",
-                  "MiB in use", "op: kernel");
+    buffer_printf(&text, "%10s %7s %8s %10s %11s %10s %8s  %s\n", "ms", "share", "calls",
+                  "MiB taken", "MiB in use", "serial ms", "GFLOP/s", "op: kernel");
     for (const Row *row = rows.items; row < rows.items + rows.count; row++) {
         AUTO_FREE char *name = name_of(row->first);
-        buffer_printf(&text, "%10.3f %6.1f%% %8.0f %10.1f %11.1f  %s\n", row->seconds * 1e3 / steps,
-                      100 * row->seconds / profiler->seconds, (double)row->calls / steps,
-                      (double)row->taken / MIB / steps, (double)row->in_use / MIB, name);
+        buffer_printf(&text, "%10.3f %6.1f%% %8.0f %10.1f %11.1f %10.3f %8.1f  %s\n",
+                      row->seconds * 1e3 / steps, 100 * row->seconds / profiler->seconds,
+                      (double)row->calls / steps, (double)row->taken / MIB / steps,
+                      (double)row->in_use / MIB, row->serial_seconds * 1e3 / steps,
+                      row->flops / 1e9 / fmax(row->seconds, 1e-9), name);
     }
     free(rows.items);
     AUTO_FREE char *path = string_format("%s.txt", profiler->stem);

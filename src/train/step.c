@@ -127,7 +127,9 @@ bool train_step(const StepJob *job, StepResult *result, Error *error)
         end_step(job, snapshot);
         return FAIL(error, "out of memory");
     }
+    g->flops = 0;
     passes_run(job, passes.list.items, passes.list.count, losses);
+    result->flops = g->flops;
     exchange_sum_up(model->parameters.exchange);
     if (job->noise > 0) {
         optimizer_add_noise(job->optimizer, g, job->key, job->noise);

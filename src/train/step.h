@@ -40,6 +40,7 @@ typedef struct StepResult {
     double loss;
     double losses[MAX_LOSSES]; /* each kind's sum over its count, without its share; NaN if none */
     double gradient_norm;      /* before clipping */
+    double flops;              /* useful ones, on this rank */
     /* False, with nothing changed, if the loss, the norm or a running statistic is not finite. */
     bool updated;
     Fit fit;

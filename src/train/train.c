@@ -121,6 +121,7 @@ static bool log_step(Trainer *trainer, const Batch *batch, const StepResult *res
     json_set_int(line, "utterances", (int64_t)batch->rows.count);
     json_set_real(line, "audio_seconds", round(batch->seconds * 1e3) / 1e3);
     json_set_real(line, "step_seconds", round(seconds * 1e6) / 1e6);
+    json_set_int(line, "flops", (int64_t)result->flops);
     if (trainer->ranks) {
         json_set_int(line, "bytes_sent", (int64_t)ranks_take_bytes_sent(trainer->ranks));
     }

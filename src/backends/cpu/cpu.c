@@ -80,6 +80,11 @@ static size_t scratch_bytes(int threads)
     return (size_t)threads * SCRATCH_FLOATS * sizeof(float);
 }
 
+static void watch_tasks(Stream *stream, double *seconds)
+{
+    stream->shareable = seconds;
+}
+
 static void close_stream(Stream *stream)
 {
     host_unreserve(stream, stream->scratch, scratch_bytes(stream->threads));
@@ -103,7 +108,8 @@ bool cpu_open(const BackendRequest *request, Backend *backend, Error *error)
     if (!scratch) {
         return FAIL(error, "out of memory for the scratch space of %d threads", threads);
     }
-    *backend = (Backend){.stream = allocate(1, sizeof(Stream)), .close = close_stream};
+    *backend = (Backend){
+        .stream = allocate(1, sizeof(Stream)), .watch_tasks = watch_tasks, .close = close_stream};
     *backend->stream = (Stream){chosen.level, threads, cache_bytes(), scratch};
     snprintf(backend->description, sizeof backend->description, "cpu (%s, %d thread%s)",
              chosen.name, threads, threads == 1 ? "" : "s");

@@ -2,6 +2,7 @@
 
 #include <omp.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 
 #ifdef __SSE__
@@ -44,7 +45,7 @@ int threads_for(const Stream *stream, double cycles)
     return cycles < WAKING_CYCLES ? 1 : stream->threads;
 }
 
-void run_tasks(int threads, int count, Task *task, const void *context)
+static void share_out(int threads, int count, Task *task, const void *context)
 {
     if (threads == 1 || count <= 1) {
         unsigned mode = flush_denormals();
@@ -63,6 +64,36 @@ void run_tasks(int threads, int count, Task *task, const void *context)
         }
         restore_denormals(mode);
     }
+}
+
+typedef struct Watched {
+    Task *task;
+    const void *context;
+    double *longest; /* for each thread */
+} Watched;
+
+static void run_watched(const void *context, int task, int thread)
+{
+    const Watched *watched = context;
+    double began = clock_seconds();
+    watched->task(watched->context, task, thread);
+    double seconds = clock_seconds() - began;
+    watched->longest[thread] = MAX(watched->longest[thread], seconds);
+}
+
+void run_tasks(const Stream *stream, int threads, int count, Task *task, const void *context)
+{
+    if (!stream->shareable || threads == 1) {
+        share_out(threads, count, task, context);
+        return;
+    }
+    double began = clock_seconds();
+    AUTO_FREE double *longest = allocate(threads, sizeof *longest);
+    share_out(threads, count, run_watched, &(Watched){task, context, longest});
+    for (int thread = 1; thread < threads; thread++) {
+        longest[0] = MAX(longest[0], longest[thread]);
+    }
+    *stream->shareable += clock_seconds() - began - longest[0];
 }
 
 typedef struct Ranges {
@@ -86,5 +117,5 @@ void run_ranges(const Stream *stream, int count, double cycles_each, RangeTask *
     int threads = threads_for(stream, count * cycles_each);
     int wanted = threads == 1 ? 1 : threads * RANGES_PER_THREAD;
     Ranges ranges = {task, context, count, MIN(count, wanted)};
-    run_tasks(threads, ranges.count, run_range, &ranges);
+    run_tasks(stream, threads, ranges.count, run_range, &ranges);
 }

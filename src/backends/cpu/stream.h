@@ -10,6 +10,7 @@ struct Stream {
     int threads;
     size_t cache_bytes; /* one core's second-level cache; steers blocking, never a result */
     float *scratch;     /* SCRATCH_FLOATS for each thread; a kernel may share the first among all */
+    double *shareable;  /* optional; see Backend's watch_tasks */
 };
 
 static inline float *thread_scratch(const Stream *stream, int thread)
@@ -23,7 +24,7 @@ int threads_for(const Stream *stream, double cycles);
 /* Runs tasks 0 to count - 1 in any order, each on a thread that is numbered below `threads`.
  * Tasks compute with denormal numbers as zeros, because those can cost a hundred times as much. */
 typedef void Task(const void *context, int task, int thread);
-void run_tasks(int threads, int count, Task *task, const void *context);
+void run_tasks(const Stream *stream, int threads, int count, Task *task, const void *context);
 
 /* Covers items 0 to count - 1 with ranges, for work whose result does not depend on the cuts. */
 typedef void RangeTask(const void *context, int begin, int end);

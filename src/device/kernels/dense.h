@@ -31,6 +31,11 @@ typedef struct GemmArgs {
     Matrix residual;       /* optional */
 } GemmArgs;
 
+HOST_DEVICE static inline int gemm_depth(const GemmArgs *args)
+{
+    return args->transpose_a ? args->a.rows : args->a.cols;
+}
+
 /* y = dropout(activation(x)). y may be x. Without dropout, the same bytes as gemm's epilogue. */
 typedef struct ActivateArgs {
     Matrix x;

@@ -116,7 +116,7 @@ static void run_queries(Stream *stream, const AdditiveScoresBackwardArgs *args, 
     const Views *views = &args->forward.views;
     double cycles = 2.0 * views->count * views->longest * args->forward.keys.cols;
     Pass pass = {stream, args};
-    run_tasks(threads_for(stream, cycles), views->count, task, &pass);
+    run_tasks(stream, threads_for(stream, cycles), views->count, task, &pass);
 }
 
 static void additive_scores(Stream *stream, const AdditiveScoresArgs *args)

@@ -142,7 +142,8 @@ static void ctc(Stream *stream, const CtcArgs *args)
     run_ranges(stream, args->logits.rows, 2.0 * args->logits.cols, normalise_frames, args);
     const Lattice *last = &args->lattices.items[count - 1];
     double cells = (double)(last->first_cell + ctc_cells(last->frames, last->labels));
-    run_tasks(threads_for(stream, cells * 3 * CYCLES_PER_MOVE), count, align_utterance, args);
+    run_tasks(stream, threads_for(stream, cells * 3 * CYCLES_PER_MOVE), count, align_utterance,
+              args);
 }
 
 void LEVELED(install_alignment)(Kernels *kernels)

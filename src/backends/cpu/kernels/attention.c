@@ -199,7 +199,7 @@ static void attention(Stream *stream, const AttentionArgs *args)
     int chunks = MAX(CEIL_DIV(tiles, CHUNK_TILES), CEIL_DIV(threads * TASKS_PER_THREAD, pairs));
     int chunk_tiles = CEIL_DIV(tiles, chunks);
     Forward forward = {args, chunk_tiles * TILE_QUERIES, CEIL_DIV(tiles, chunk_tiles)};
-    run_tasks(threads, pairs * forward.chunks, forward_task, &forward);
+    run_tasks(stream, threads, pairs * forward.chunks, forward_task, &forward);
 }
 
 static size_t attention_workspace(Stream *stream, const AttentionArgs *args, bool backward)

@@ -302,7 +302,7 @@ static void attention_backward(Stream *stream, const AttentionBackwardArgs *args
     float *shared =
         (float *)forward->workspace + stream->threads * backward_workspace_floats(forward);
     backward.term_sums = term_sums_at(forward, shared);
-    run_tasks(threads, pairs * tasks_per_head(backward.parts), backward_task, &backward);
+    run_tasks(stream, threads, pairs * tasks_per_head(backward.parts), backward_task, &backward);
     if (is_relative(forward)) {
         add_up_term_sums(stream, args, backward.term_sums);
     }

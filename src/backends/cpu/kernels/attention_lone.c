@@ -105,5 +105,5 @@ void attend_lone_queries(Stream *stream, const AttentionArgs *args)
     while (lone.parts < MIN(groups, threads) && sequences * lone.parts % threads != 0) {
         lone.parts++;
     }
-    run_tasks(threads, args->queries.count * lone.parts, attend_heads, &lone);
+    run_tasks(stream, threads, args->queries.count * lone.parts, attend_heads, &lone);
 }

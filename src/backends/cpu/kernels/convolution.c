@@ -72,7 +72,7 @@ static void run_pass(Pass *pass, ShareTask *task, Matrix walked)
     pass->task = task;
     pass->rows = walked.rows;
     pass->parts = (int)MIN(DEPTHWISE_MOST_PARTS, elements / weight.rows / LEAST_PLACES + 1);
-    run_tasks(threads_for(pass->stream, elements * weight.cols / LANES),
+    run_tasks(pass->stream, threads_for(pass->stream, elements * weight.cols / LANES),
               pass->parts * CEIL_DIV(weight.rows, pass->width), run_share, pass);
 }
 

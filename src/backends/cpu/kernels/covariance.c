@@ -30,8 +30,8 @@ void LEVELED(run_bands)(const Stream *stream, BinMatrices shape, double cycles_e
 {
     double cycles = cycles_each * shape.count * shape.bins / PAIRS;
     Bands bands = {stream, shape.bins, task, args};
-    run_tasks(threads_for(stream, cycles), shape.count * CEIL_DIV(shape.bins, SLAB_BINS), run_slab,
-              &bands);
+    run_tasks(stream, threads_for(stream, cycles), shape.count * CEIL_DIV(shape.bins, SLAB_BINS),
+              run_slab, &bands);
 }
 
 enum {

@@ -29,7 +29,8 @@ static void run_rows(const Stream *stream, int rows, double cycles_each, RowTask
                      const void *args)
 {
     Pass pass = {stream, rows, task, args};
-    run_tasks(threads_for(stream, rows * cycles_each), CEIL_DIV(rows, TASK_ROWS), run_some, &pass);
+    run_tasks(stream, threads_for(stream, rows * cycles_each), CEIL_DIV(rows, TASK_ROWS), run_some,
+              &pass);
 }
 
 static UsedTaps taps_of_row(FilterForm form, const FilterRows *rows, int row)

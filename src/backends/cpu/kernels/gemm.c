@@ -266,7 +266,7 @@ static void gemm(Stream *stream, const GemmArgs *args)
         int threads = threads_for(stream, (double)args->c.rows * args->c.cols * depth / LANES / 2);
         plan_rectangles(&plan, threads);
         plan_blocks(&plan);
-        run_tasks(threads, plan.row_parts * plan.col_parts, multiply_rectangle, &plan);
+        run_tasks(stream, threads, plan.row_parts * plan.col_parts, multiply_rectangle, &plan);
     }
 }
 

@@ -13,11 +13,6 @@
 #define gemm_needs_no_packing LEVELED(gemm_needs_no_packing)
 #define gemm_unpacked LEVELED(gemm_unpacked)
 
-INLINE int gemm_depth(const GemmArgs *args)
-{
-    return args->transpose_a ? args->a.rows : args->a.cols;
-}
-
 /* Applies the epilogue to a rectangle of c that holds a b, while it is still in cache. */
 void gemm_finish(const GemmArgs *args, int row, int col, int rows, int cols);
 

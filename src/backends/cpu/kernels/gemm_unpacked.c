@@ -44,5 +44,5 @@ void gemm_unpacked(Stream *stream, const GemmArgs *args)
     int threads = threads_for(stream, 0.5 * cols * args->a.cols);
     int parts = ROUND_UP(CEIL_DIV(cols, MOST_COLS), threads);
     Unpacked unpacked = {args, MIN(parts, CEIL_DIV(cols, TILE_COLS))};
-    run_tasks(threads, unpacked.parts, multiply_columns, &unpacked);
+    run_tasks(stream, threads, unpacked.parts, multiply_columns, &unpacked);
 }

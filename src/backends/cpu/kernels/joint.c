@@ -146,7 +146,7 @@ static void joint_activate_backward(Stream *stream, const JointActivateBackwardA
     }
     int threads = threads_for(stream, (double)hidden.rows * hidden.cols);
     Bands bands = {*args, MIN(CEIL_DIV(threads, lattices), CEIL_DIV(hidden.cols, BAND_COLS))};
-    run_tasks(threads, lattices * bands.count, differentiate_band, &bands);
+    run_tasks(stream, threads, lattices * bands.count, differentiate_band, &bands);
 }
 
 /* The column of the next label's logit, or -1. */

@@ -49,7 +49,7 @@ static void spin_thread(const void *context, int task, int thread)
 
 static double spin(Stream *stream)
 {
-    run_tasks(stream->threads, stream->threads, spin_thread, stream);
+    run_tasks(stream, stream->threads, stream->threads, spin_thread, stream);
     return 2.0 * LANES * SPIN_CHAINS * SPIN_STEPS * stream->threads;
 }
 

@@ -109,7 +109,7 @@ static void align_utterance(const void *context, int task, int thread)
 static void transducer_paths(Stream *stream, const TransducerPathsArgs *args)
 {
     double cycles = (double)args->arcs.rows * args->move_count * CYCLES_PER_MOVE;
-    run_tasks(threads_for(stream, cycles), args->lattices.count, align_utterance, args);
+    run_tasks(stream, threads_for(stream, cycles), args->lattices.count, align_utterance, args);
 }
 
 void LEVELED(install_transducer)(Kernels *kernels)
