@@ -1,4 +1,4 @@
-"""FunASR's side of funasr_step.py: builds a model, or trains one and writes its figures as JSON."""
+"""FunASR's side of work_funasr.py: builds a model, or trains one and writes its figures as JSON."""
 
 import argparse
 import ctypes
@@ -23,8 +23,8 @@ def build(options: argparse.Namespace) -> None:
     WRITERS[options.kind](options.out, [row["text"] for row in read_rows(options.texts)])
 
 
-def mebibytes(field: str) -> float:
-    found = re.search(rf"{field}:\s+(\d+) kB", Path("/proc/self/status").read_text())
+def peak_mebibytes() -> float:
+    found = re.search(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())
     assert found
     return int(found[1]) / 1024
 
@@ -45,7 +45,6 @@ def batch_of(peer: Any, rows: list[Row], scratch: Path) -> dict[str, Any]:
 
 def train(options: argparse.Namespace) -> None:
     torch.set_flush_denormal(True)
-    imports = mebibytes("VmRSS")
     peer = AutoModel(model=str(options.base), **QUIETLY | {"ncpu": options.threads})
     torch.set_num_threads(options.threads)
     model = peer.model.train()
@@ -67,9 +66,7 @@ def train(options: argparse.Namespace) -> None:
         optimizer.step()
         optimizer.zero_grad()
         steps.append({"loss": loss.item(), "step_seconds": time.perf_counter() - began})
-    state = sum(w.nbytes for w in model.parameters()) + 3 * sum(w.nbytes for w in trained)
-    memory = {"mebibytes": mebibytes("VmHWM") - imports, "state_mebibytes": state / 2**20}
-    options.out.write_text(json.dumps({"steps": steps} | memory))
+    options.out.write_text(json.dumps({"steps": steps, "mebibytes": peak_mebibytes()}))
 
 
 def main() -> None:

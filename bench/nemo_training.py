@@ -1,7 +1,6 @@
-"""NeMo's side of nemo.py: builds a model, or trains one and writes its steps' times as JSON."""
+"""NeMo's side of work_nemo.py: builds a model, or trains one and writes its times as JSON."""
 
 import argparse
-import dataclasses
 import json
 import time
 from pathlib import Path
@@ -11,17 +10,15 @@ import torch
 import torchaudio
 from clips import read_rows
 from nemo.collections.asr.models import ASRModel
-from nemo_configs import FULL, SMALL
+from nemo_configs import FULL
 from nemo_models import write_model
 from nemo_peer import batch_of, make_trainer
 from omegaconf import OmegaConf
 
-SIZES = {"full": FULL, "tiny": dataclasses.replace(SMALL, pieces=FULL.pieces, noisy=True)}
-
 
 def build(options: argparse.Namespace) -> None:
     texts = [row["text"] for row in read_rows(options.texts)]
-    write_model(options.out, options.kind, SIZES[options.size], texts, row=None)
+    write_model(options.out, options.kind, FULL, texts, row=None)
 
 
 def use_torchaudio_loss(model: Any) -> None:
@@ -73,7 +70,7 @@ def main() -> None:
     commands = parser.add_subparsers(required=True)
     builder = commands.add_parser("build")
     builder.set_defaults(work=build)
-    for name, kind in (("kind", str), ("size", str), ("texts", Path), ("out", Path)):
+    for name, kind in (("kind", str), ("texts", Path), ("out", Path)):
         builder.add_argument(name, type=kind)
     trainer = commands.add_parser("train")
     trainer.set_defaults(work=train)

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -22,8 +23,9 @@ TUNED_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)
 class Run:
     seconds: float
     mebibytes: float
-    loading_seconds: float = 0
     outputs: list[Any] = field(default_factory=list)  # losses or transcripts
+    steps: list[Any] = field(default_factory=list)  # the timed lines of Stapes' metrics
+    peak: float = 0  # the machine's operations a second, just before and after
 
 
 def read_lines(path: Path) -> list[Any]:
@@ -42,14 +44,27 @@ def read_corpus(manifest: Path, longest: float) -> list[Any]:
     return rows
 
 
-def launch(command: list[Any], scratch: Path, **variables: str) -> Run:
+def reap(process: subprocess.Popen[bytes], enough: Callable[[], bool] | None) -> tuple[int, Any]:
+    """Returns the exit status and the usage. A process that has done enough is killed."""
+    while True:
+        ended, status, usage = os.wait4(process.pid, os.WNOHANG if enough else 0)
+        if ended:
+            return os.waitstatus_to_exitcode(status), usage
+        if enough and enough():
+            os.kill(process.pid, signal.SIGKILL)
+            return 0, os.wait4(process.pid, 0)[2]
+        time.sleep(0.2)
+
+
+def launch(
+    command: list[Any], scratch: Path, enough: Callable[[], bool] | None = None, /, **variables: str
+) -> Run:
     words, environment = [str(word) for word in command], os.environ | variables
     with (scratch / "log").open("w+") as log:
         began = time.perf_counter()
         process = subprocess.Popen(words, stdout=log, stderr=log, env=environment)
-        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode, usage = reap(process, enough)
         seconds = time.perf_counter() - began
-        process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode != 0:
             log.seek(0)
             sys.exit(f"{command[0]} failed:\n{log.read()}")
@@ -58,7 +73,7 @@ def launch(command: list[Any], scratch: Path, **variables: str) -> Run:
 
 def per_step(run: Run, steps: list[Any], warmup: int) -> Run:
     seconds = mean(step["step_seconds"] for step in steps[warmup:])
-    return Run(seconds, run.mebibytes, outputs=[step["loss"] for step in steps])
+    return Run(seconds, run.mebibytes, [step["loss"] for step in steps], steps[warmup:])
 
 
 def alternate(rounds: int, *sides: Callable[[Path], Run]) -> list[list[Run]]:
@@ -74,13 +89,18 @@ def alternate(rounds: int, *sides: Callable[[Path], Run]) -> list[list[Run]]:
     return results
 
 
+def spread(values: list[float], form: str = ".2f") -> str:
+    """The median, and the range if there is one."""
+    ends = f" ({min(values):{form}} to {max(values):{form}})" if len(values) > 1 else ""
+    return f"{median(values):{form}}{ends}"
+
+
 def report(peer: str, name: str, unit: str, pairs: list[tuple[float, float]]) -> None:
     ours, theirs = (median(side) for side in zip(*pairs, strict=True))
-    ratios = [b / a for a, b in pairs]
     digits = 2 if unit == "s" else 0
     print(
         f"  {name}: Stapes {ours:.{digits}f} {unit}, {peer} {theirs:.{digits}f} {unit}; "
-        f"ratio {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+        f"ratio {spread([b / a for a, b in pairs])}"
     )
 
 

@@ -2,7 +2,7 @@
 
 speed   One rank, the ranks together, the same with --shard, and transformers under PyTorch's DDP
         over gloo take turns, with a batch of 4 on each rank. As many runs of one rank side by side
-        show what the machine itself allows. Steps are timed as in whisper.py.
+        show what the machine itself allows. Steps are timed as in speed.py.
 scaling Only the first two of those, for more rounds in the same time.
 memory  The peak resident size of the largest of 4 sharded ranks and of one process alone, over two
         steps and a save at batch 1 with --recompute; and the same with validation.

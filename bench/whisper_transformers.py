@@ -1,4 +1,4 @@
-"""transformers' side of whisper.py: one run of training or of decoding, with its times as JSON."""
+"""transformers' side of work_whisper.py: trains or decodes, and writes its times as JSON."""
 
 import argparse
 import json
@@ -69,14 +69,12 @@ def train(options: argparse.Namespace, batches: list[list[Any]]) -> dict[str, An
 def decode(options: argparse.Namespace, batches: list[list[Any]]) -> dict[str, Any]:
     began = time.perf_counter()
     model, processor = load(options)
-    loading_seconds = time.perf_counter() - began
     texts = []
     for rows in batches:
         features = features_of(processor, rows)
         tokens = model.generate(features, language=options.language, task="transcribe")
         texts += [text.strip() for text in processor.batch_decode(tokens, skip_special_tokens=True)]
-    seconds = time.perf_counter() - began
-    return {"seconds": seconds, "loading_seconds": loading_seconds, "texts": texts}
+    return {"seconds": time.perf_counter() - began, "texts": texts}
 
 
 def main() -> None:

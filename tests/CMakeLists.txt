@@ -18,7 +18,7 @@ if(CUDAToolkit_FOUND AND STAPES_HEAVY_TESTS)
 endif()
 if(NOT STAPES_HEAVY_TESTS)
   set_target_properties(
-    test_backends_cases bench_kernels check_level probe_archives probe_audio probe_batchset probe_beam
+    test_backends_cases bench_kernels bench_machine check_level probe_archives probe_audio probe_batchset probe_beam
     probe_espnet probe_espnet_front_end probe_features probe_formats probe_front_end probe_funasr
     probe_llm probe_nemo probe_optimizer probe_text probe_vocabulary
     PROPERTIES EXCLUDE_FROM_ALL ON)

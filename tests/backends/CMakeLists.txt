@@ -5,6 +5,8 @@ set_tests_properties(backends/cases backends/properties PROPERTIES
                      ENVIRONMENT OMP_WAIT_POLICY=passive)
 set_tests_properties(backends/cases PROPERTIES LABELS heavy)
 
-add_executable(bench_kernels ${PROJECT_SOURCE_DIR}/bench/kernels.c)
-target_link_libraries(bench_kernels PRIVATE stapes_backends)
-set_target_properties(bench_kernels PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+foreach(name kernels machine)
+  add_executable(bench_${name} ${PROJECT_SOURCE_DIR}/bench/${name}.c)
+  target_link_libraries(bench_${name} PRIVATE stapes_backends)
+  set_target_properties(bench_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endforeach()
