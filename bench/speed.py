@@ -9,8 +9,7 @@ peak resident size. The work_*.py files describe each piece of work.
 The share of the peak is the timed steps' useful operations a second, as Stapes' metrics count them,
 over the rate of multiply-adds that the same threads reach just before and after the run.
 
---serial instead cuts a step of batch 1 into tasks for 64 threads, runs those on one core, and gives
-the parts of that step that 64 cores could not share.
+--serial instead finds the parts of a step that 64 cores could not share; see serial_parts.py.
 """
 
 import argparse
@@ -28,8 +27,9 @@ import work_funasr
 import work_mp3
 import work_nemo
 import work_whisper
-from pairs import BUILD, Run, alternate, launch, parse_with_counts, spread
-from work import ALLOCATORS, Bench, Missing, Training, Work
+from pairs import BUILD, Run, alternate, parse_with_counts, spread
+from serial_parts import find_serial_parts
+from work import ALLOCATORS, Bench, Missing, Work
 
 WORKS: dict[str, Callable[[Bench], Work]] = {
     **work_whisper.WORKS,
@@ -39,7 +39,6 @@ WORKS: dict[str, Callable[[Bench], Work]] = {
     **work_mp3.WORKS,
 }
 ONE_THREAD = "one-thread"
-MANY_THREADS = 64
 
 
 def ask_machine(figure: str, threads: int) -> Any:
@@ -97,22 +96,6 @@ def compare(work: Work, options: argparse.Namespace) -> None:
             f"{max(run.mebibytes for run in runs):.0f} MiB; ratio {spread(ratios)}; "
             f"{agreement(own[0], runs[0])}"
         )
-
-
-def find_serial_parts(training: Training) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        table = scratch / "run" / "profile.txt"
-        command = [*training.command(1, MANY_THREADS, scratch), "--profile"]
-        launch(command, scratch, table.exists, OMP_THREAD_LIMIT="1")
-        rows = [line.split(None, 7) for line in table.read_text().splitlines()[3:]]
-    whole = float(rows[0][0])
-    parts = {row[7]: float(row[5]) / whole for row in rows}
-    total = parts.pop("step")
-    parts["between kernels"] = total - sum(parts.values())
-    print(f"  {total:.1%} of a step of {whole / 1000:.2f} s is serial; by op, over all its calls:")
-    for name in sorted(parts, key=lambda name: -parts[name])[:3]:
-        print(f"  {parts[name]:7.2%} {name}")
 
 
 def parse_options() -> argparse.Namespace:

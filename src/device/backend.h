@@ -39,7 +39,7 @@ typedef struct Backend {
     void (*read_stamps)(Stream *stream, double *seconds);
 
     /* Where work is cut into tasks for threads. Until this is called with NULL, kernels add to
-     * *seconds what a core for each of their tasks would have saved. */
+     * *seconds their time less its serial part. */
     void (*watch_tasks)(Stream *stream, double *seconds);
 
     /* Optional. The first failure that has come to light, or NULL. No work is done after one. */

@@ -30,7 +30,7 @@ void profile_begin(Profile *profile, const char *op, const char *kernel)
                           .in_use = pool_bytes_in_use(profile->pool)};
         profile->taken = taken;
         array_push(&profile->works, work);
-        watch_tasks(profile, &last_work(profile)->shareable);
+        watch_tasks(profile, &last_work(profile)->parallel_seconds);
         last_work(profile)->began = stamp(profile);
     }
 }

@@ -11,9 +11,9 @@ typedef struct TimedWork {
     const char *kernel; /* optional */
     double began;       /* both by clock_seconds, once settled */
     double ended;
-    double shareable; /* the seconds of it that more cores could have saved */
-    double flops;     /* useful ones; see graph_credit */
-    size_t taken;     /* from the pool since the work before */
+    double parallel_seconds; /* in which it kept all threads busy, or would have */
+    double flops;            /* useful ones; see graph_credit */
+    size_t taken;            /* from the pool since the work before */
     size_t in_use;
 } TimedWork;
 

@@ -37,8 +37,10 @@ Tensor *attend(Graph *g, const MultiHeadAttention *a, Tensor *q, KeyValues kv,
 
 Tensor *feed_forward_hidden(Graph *g, const FeedForward *f, Tensor *x, const Sequences *sequences)
 {
-    Tensor *h = linear_fused(g, &f->expand, x, (Epilogue){f->activation});
-    return dropout(g, h, f->dropout, sequences);
+    /* Dropout takes a pass of its own each way, and the activation then goes along with that. */
+    bool drops = g->training && f->dropout > 0;
+    Tensor *h = linear_fused(g, &f->expand, x, (Epilogue){drops ? ACTIVATION_NONE : f->activation});
+    return activate(g, h, drops ? f->activation : ACTIVATION_NONE, f->dropout, sequences);
 }
 
 Tensor *join_branch(Graph *g, Junction junction, Tensor *x, const Linear *projection, Tensor *h)

@@ -83,7 +83,7 @@ void profiler_end_step(Profiler *profiler)
     }
     TimedWork step = {"step", NULL, profiler->step_began, clock_seconds()};
     for (size_t i = profiler->first_work; i < profiler->profile.works.count; i++) {
-        step.shareable += profiler->profile.works.items[i].shareable;
+        step.parallel_seconds += profiler->profile.works.items[i].parallel_seconds;
         step.flops += profiler->profile.works.items[i].flops;
     }
     array_push(&profiler->notes, step);
@@ -96,6 +96,11 @@ void profiler_end_step(Profiler *profiler)
 static char *name_of(const TimedWork *work)
 {
     return work->kernel ? string_format("%s: %s", work->op, work->kernel) : string_copy(work->op);
+}
+
+static double serial_seconds(const TimedWork *work)
+{
+    return work->ended - work->began - work->parallel_seconds;
 }
 
 static json_object *add_event(json_object *events, const Profiler *profiler, const char *phase,
@@ -124,6 +129,8 @@ static void add_work(json_object *events, const Profiler *profiler, const TimedW
     json_object *event = add_event(events, profiler, "X", name, track);
     json_set_real(event, "ts", start);
     json_set_real(event, "dur", microseconds(work->ended - work->began));
+    json_set_real(json_member(event, "args"), "serial_us", microseconds(serial_seconds(work)));
+    json_set_int(json_member(event, "args"), "flops", (int64_t)work->flops);
     if (track == DEVICE_TRACK) {
         event = add_event(events, profiler, "C", "memory", track);
         json_set_real(event, "ts", start);
@@ -177,7 +184,7 @@ static void add_to_row(Rows *rows, const TimedWork *work)
     Row *row = &rows->items[i];
     row->calls++;
     row->seconds += work->ended - work->began;
-    row->serial_seconds += work->ended - work->began - work->shareable;
+    row->serial_seconds += serial_seconds(work);
     row->flops += work->flops;
     row->taken += work->taken;
     row->in_use = MAX(row->in_use, work->in_use);

@@ -106,7 +106,7 @@ static bool report_skip(Trainer *trainer, Loop *loop, const Batch *batch, Error 
 }
 
 static bool log_step(Trainer *trainer, const Batch *batch, const StepResult *result, int64_t epoch,
-                     double seconds, Error *error)
+                     double seconds, double waited, Error *error)
 {
     const Model *model = trainer->model;
     json_object *line = metrics_line("train", trainer->state.step);
@@ -121,6 +121,7 @@ static bool log_step(Trainer *trainer, const Batch *batch, const StepResult *res
     json_set_int(line, "utterances", (int64_t)batch->rows.count);
     json_set_real(line, "audio_seconds", round(batch->seconds * 1e3) / 1e3);
     json_set_real(line, "step_seconds", round(seconds * 1e6) / 1e6);
+    json_set_real(line, "wait_seconds", round(waited * 1e6) / 1e6);
     json_set_int(line, "flops", (int64_t)result->flops);
     if (trainer->ranks) {
         json_set_int(line, "bytes_sent", (int64_t)ranks_take_bytes_sent(trainer->ranks));
@@ -190,7 +191,7 @@ static bool take_step(Trainer *trainer, Loop *loop, Error *error)
     show_progress(trainer, loop, result.loss, seconds, batch.seconds);
     return metrics_time_step(trainer->metrics, state->step, seconds, waited, error) &&
            (state->step % trainer->settings->log_interval != 0 ||
-            log_step(trainer, &batch, &result, epoch, seconds, error));
+            log_step(trainer, &batch, &result, epoch, seconds, waited, error));
 }
 
 static bool take_profiled_step(Trainer *trainer, Loop *loop, Error *error)

@@ -115,7 +115,7 @@ def history(run: Path) -> list[Any]:
     """The metrics without their times, and without the diagnosis that depends on those."""
     lines = json_lines((run / "metrics.jsonl").read_text())
     lines = [line for line in lines if line.get("kind") != "waiting_for_data"]
-    return [line | {"elapsed": None, "step_seconds": None} for line in lines]
+    return [line | dict.fromkeys(["elapsed", "step_seconds", "wait_seconds"]) for line in lines]
 
 
 def checkpoints(run: Path) -> list[int]:

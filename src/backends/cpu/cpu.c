@@ -1,6 +1,7 @@
 #include "backends/cpu/cpu.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "backends/cpu/cores.h"
@@ -8,7 +9,7 @@
 #include "backends/cpu/stream.h"
 #include "backends/host_memory.h"
 
-enum { MOST_LEVELS = 3, MOST_THREADS = 1024, USUAL_CACHE_BYTES = 512 << 10 };
+enum { MOST_LEVELS = 3, USUAL_CACHE_BYTES = 512 << 10 };
 
 typedef struct NamedLevel {
     const char *name;
@@ -80,9 +81,41 @@ static size_t scratch_bytes(int threads)
     return (size_t)threads * SCRATCH_FLOATS * sizeof(float);
 }
 
+enum { PIECE_BYTES = 64 << 10 };
+
+typedef struct Filling {
+    char *to;
+    const char *from; /* NULL for zeros */
+    size_t bytes;
+} Filling;
+
+static void fill_pieces(const void *context, int begin, int end)
+{
+    const Filling *filling = context;
+    size_t first = (size_t)begin * PIECE_BYTES;
+    size_t bytes = MIN((size_t)end * PIECE_BYTES, filling->bytes) - first;
+    if (filling->from) {
+        memcpy(filling->to + first, filling->from + first, bytes);
+    } else {
+        memset(filling->to + first, 0, bytes);
+    }
+}
+
+/* This is often the first touch of its pages, which the threads then share too. */
+static void upload(Stream *stream, void *to, const void *from, size_t bytes)
+{
+    run_ranges(stream, (int)CEIL_DIV(bytes, PIECE_BYTES), PIECE_BYTES / 16.0, fill_pieces,
+               &(Filling){to, from, bytes});
+}
+
+static void zero(Stream *stream, void *memory, size_t bytes)
+{
+    upload(stream, memory, NULL, bytes);
+}
+
 static void watch_tasks(Stream *stream, double *seconds)
 {
-    stream->shareable = seconds;
+    stream->parallel_seconds = seconds;
 }
 
 static void close_stream(Stream *stream)
@@ -114,6 +147,8 @@ bool cpu_open(const BackendRequest *request, Backend *backend, Error *error)
     snprintf(backend->description, sizeof backend->description, "cpu (%s, %d thread%s)",
              chosen.name, threads, threads == 1 ? "" : "s");
     host_memory_install(backend);
+    backend->upload = upload;
+    backend->zero = zero;
     chosen.level->install(&backend->kernels);
     return true;
 }

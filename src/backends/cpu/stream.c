@@ -1,6 +1,7 @@
 #include "backends/cpu/stream.h"
 
 #include <omp.h>
+#include <stdatomic.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
@@ -45,6 +46,22 @@ int threads_for(const Stream *stream, double cycles)
     return cycles < WAKING_CYCLES ? 1 : stream->threads;
 }
 
+/* What is left of one thread's share of the tasks, on a cache line of its own. */
+typedef struct Queue {
+    _Alignas(64) atomic_int next;
+    int end;
+} Queue;
+
+static void drain(Queue *queue, Task *task, const void *context, int thread)
+{
+    while (atomic_load_explicit(&queue->next, memory_order_relaxed) < queue->end) {
+        int number = atomic_fetch_add_explicit(&queue->next, 1, memory_order_relaxed);
+        if (number < queue->end) {
+            task(context, number, thread);
+        }
+    }
+}
+
 static void share_out(int threads, int count, Task *task, const void *context)
 {
     if (threads == 1 || count <= 1) {
@@ -55,12 +72,17 @@ static void share_out(int threads, int count, Task *task, const void *context)
         restore_denormals(mode);
         return;
     }
+    Queue queues[MOST_THREADS];
+    for (int64_t i = 0; i < threads; i++) {
+        atomic_init(&queues[i].next, (int)CEIL_DIV(count * i, threads));
+        queues[i].end = (int)CEIL_DIV(count * (i + 1), threads);
+    }
 #pragma omp parallel num_threads(threads)
     {
         unsigned mode = flush_denormals();
-#pragma omp for schedule(dynamic) nowait
-        for (int i = 0; i < count; i++) {
-            task(context, i, omp_get_thread_num());
+        int thread = omp_get_thread_num();
+        for (int i = 0; i < threads; i++) {
+            drain(&queues[(thread + i) % threads], task, context, thread);
         }
         restore_denormals(mode);
     }
@@ -69,7 +91,7 @@ static void share_out(int threads, int count, Task *task, const void *context)
 typedef struct Watched {
     Task *task;
     const void *context;
-    double *longest; /* for each thread */
+    double *seconds; /* of each task */
 } Watched;
 
 static void run_watched(const void *context, int task, int thread)
@@ -77,23 +99,35 @@ static void run_watched(const void *context, int task, int thread)
     const Watched *watched = context;
     double began = clock_seconds();
     watched->task(watched->context, task, thread);
-    double seconds = clock_seconds() - began;
-    watched->longest[thread] = MAX(watched->longest[thread], seconds);
+    watched->seconds[task] = clock_seconds() - began;
+}
+
+/* With a core for each thread, the tasks take as long as the longest one or as their rounds. This
+ * is the serial part that would hold the threads up as much (Karp and Flatt, 1990). */
+static double serial_part(const double *seconds, int count, int threads)
+{
+    double total = 0;
+    double longest = 0;
+    for (int i = 0; i < count; i++) {
+        total += seconds[i];
+        longest = MAX(longest, seconds[i]);
+    }
+    int rounds = CEIL_DIV(count, threads);
+    double together = MAX(longest, total / count * rounds);
+    return (together * threads - total) / (threads - 1);
 }
 
 void run_tasks(const Stream *stream, int threads, int count, Task *task, const void *context)
 {
-    if (!stream->shareable || threads == 1) {
+    if (!stream->parallel_seconds || threads == 1 || count <= 1) {
         share_out(threads, count, task, context);
         return;
     }
     double began = clock_seconds();
-    AUTO_FREE double *longest = allocate(threads, sizeof *longest);
-    share_out(threads, count, run_watched, &(Watched){task, context, longest});
-    for (int thread = 1; thread < threads; thread++) {
-        longest[0] = MAX(longest[0], longest[thread]);
-    }
-    *stream->shareable += clock_seconds() - began - longest[0];
+    AUTO_FREE double *seconds = allocate(count, sizeof *seconds);
+    share_out(threads, count, run_watched, &(Watched){task, context, seconds});
+    double serial = serial_part(seconds, count, threads);
+    *stream->parallel_seconds += MAX(clock_seconds() - began - serial, 0);
 }
 
 typedef struct Ranges {

@@ -3,14 +3,14 @@
 
 #include "device/kernels.h"
 
-enum { SCRATCH_FLOATS = 1 << 18 };
+enum { SCRATCH_FLOATS = 1 << 18, MOST_THREADS = 1024 };
 
 struct Stream {
     const struct Level *level;
     int threads;
     size_t cache_bytes; /* one core's second-level cache; steers blocking, never a result */
     float *scratch;     /* SCRATCH_FLOATS for each thread; a kernel may share the first among all */
-    double *shareable;  /* optional; see Backend's watch_tasks */
+    double *parallel_seconds; /* optional; see Backend's watch_tasks */
 };
 
 static inline float *thread_scratch(const Stream *stream, int thread)
@@ -22,6 +22,8 @@ static inline float *thread_scratch(const Stream *stream, int thread)
 int threads_for(const Stream *stream, double cycles);
 
 /* Runs tasks 0 to count - 1 in any order, each on a thread that is numbered below `threads`.
+ * A thread starts with its own even share of them, in order, and then helps with the others'. So
+ * the rows that it wrote in one kernel are mostly those that it reads in the next.
  * Tasks compute with denormal numbers as zeros, because those can cost a hundred times as much. */
 typedef void Task(const void *context, int task, int thread);
 void run_tasks(const Stream *stream, int threads, int count, Task *task, const void *context);

@@ -6,15 +6,22 @@
 #include <string.h>
 
 enum {
-    BLOCK_DEPTH = 384,
-    BLOCK_COLS = 384,
+    /* Deep blocks pass over c less often. A transposed a is packed again for each block of columns,
+     * so those are shallow and wide. */
+    BLOCK_DEPTH = 512,
+    TRANSPOSED_DEPTH = 256,
+    BLOCK_FLOATS = 160 << 10, /* of b */
+    BLOCK_COLS = 640,
     STRIP_ROWS = 48,      /* of a, packed at a time when it is transposed: whole tiles and lines */
     FETCHING_STRIPS = 2,  /* the last, which fetch the next b; sooner would crowd the cache */
     TASKS_PER_THREAD = 8, /* beyond which an uneven share hardly matters */
     AMPLE_SIDE = 768,     /* of a rectangle, for its packing to be negligible */
+    AMPLE_COLS = 256,     /* for a's reading to be so, unless it is transposed */
 };
 
-_Static_assert((BLOCK_COLS + STRIP_ROWS) * BLOCK_DEPTH <= SCRATCH_FLOATS, "a block must fit");
+enum { STRIP_FLOATS = STRIP_ROWS * TRANSPOSED_DEPTH };
+
+_Static_assert(STRIP_FLOATS + BLOCK_FLOATS <= SCRATCH_FLOATS, "a block must fit");
 
 typedef struct Plan {
     const Stream *stream;
@@ -147,7 +154,7 @@ static void multiply_strip(const GemmArgs *args, const Block *block, Matrix a, i
 static void multiply_block(const GemmArgs *args, const Block *block, const Block *next,
                            float *scratch)
 {
-    float *panels = scratch + (ptrdiff_t)STRIP_ROWS * BLOCK_DEPTH;
+    float *panels = scratch + STRIP_FLOATS;
     pack_panels(args, block, panels);
     Matrix next_b = b_window(args, next->col, next->cols, next->start, next->depth);
     int strips = CEIL_DIV(block->rows, STRIP_ROWS);
@@ -157,7 +164,7 @@ static void multiply_block(const GemmArgs *args, const Block *block, const Block
         int rows = MIN(STRIP_ROWS, block->row + block->rows - row);
         Matrix a = a_window(args, row, rows, block->start, block->depth);
         if (args->transpose_a) {
-            a = pack_transposed(a, scratch, BLOCK_DEPTH);
+            a = pack_transposed(a, scratch, TRANSPOSED_DEPTH);
         }
         int after = strips - 1 - strip;
         Upcoming upcoming = {0};
@@ -204,7 +211,8 @@ static void multiply_rectangle(const void *context, int task, int thread)
     }
 }
 
-/* Cuts the longer side of the rectangles until the threads have even shares. */
+/* Cuts the rectangles until the threads have even shares: across the longer side, but where it
+ * costs nothing between columns, since each part of the rows packs b again. */
 static void plan_rectangles(Plan *plan, int threads)
 {
     Matrix c = plan->args->c;
@@ -216,9 +224,12 @@ static void plan_rectangles(Plan *plan, int threads)
         if (plan->row_parts * plan->col_parts % threads == 0 && MAX(rows, cols) < 2 * AMPLE_SIDE) {
             break;
         }
-        if (cols > rows && plan->col_parts < CEIL_DIV(c.cols, TILE_COLS)) {
+        bool ample = !plan->args->transpose_a && c.cols / (plan->col_parts + 1) >= AMPLE_COLS &&
+                     plan->row_parts == 1 && rows < 2 * AMPLE_SIDE;
+        bool has_rows = plan->row_parts < CEIL_DIV(c.rows, TILE_ROWS);
+        if ((cols > rows || ample || !has_rows) && plan->col_parts < CEIL_DIV(c.cols, TILE_COLS)) {
             plan->col_parts++;
-        } else if (plan->row_parts < CEIL_DIV(c.rows, TILE_ROWS)) {
+        } else if (has_rows) {
             plan->row_parts++;
         } else {
             break;
@@ -229,8 +240,10 @@ static void plan_rectangles(Plan *plan, int threads)
 /* A packed block of b takes a little over half the cache, and what streams past has the rest. */
 static void plan_blocks(Plan *plan)
 {
-    plan->block_depth = even_piece(gemm_depth(plan->args), BLOCK_DEPTH, LINE_FLOATS);
-    size_t fitting = plan->stream->cache_bytes * 5 / 8 / sizeof(float) / plan->block_depth;
+    int deepest = plan->args->transpose_a ? TRANSPOSED_DEPTH : BLOCK_DEPTH;
+    plan->block_depth = even_piece(gemm_depth(plan->args), deepest, LINE_FLOATS);
+    size_t floats = MIN(plan->stream->cache_bytes * 5 / 8 / sizeof(float), BLOCK_FLOATS);
+    size_t fitting = floats / plan->block_depth;
     plan->block_cols = (int)MAX(MIN(fitting, BLOCK_COLS) / TILE_COLS, 1) * TILE_COLS;
 }
 

@@ -28,24 +28,32 @@ void gemm_write_memo(Stream *stream, const GemmArgs *args)
     run_ranges(stream, panels, 0.5 * TILE_COLS * gemm_depth(args), pack_panels, args);
 }
 
-static void multiply_panels(const void *context, int begin, int end)
+typedef struct Shares {
+    const GemmArgs *args;
+    int count;
+} Shares;
+
+/* A share may begin and end within a panel, since a layer may have fewer panels than threads. */
+static void multiply_share(const void *context, int share, int thread)
 {
-    const GemmArgs *args = context;
+    (void)thread;
+    const Shares *shares = context;
+    const GemmArgs *args = shares->args;
     Matrix c = args->c;
+    int begin = cut(c.cols, LANES, share, shares->count);
+    int end = cut(c.cols, LANES, share + 1, shares->count);
     Product product = {.a = args->a, .add = args->add};
     Lookahead ahead;
-    for (int panel = begin; panel < end; panel++) {
-        int col = panel * TILE_COLS;
-        product.b = panel_at(args, panel);
-        product.c = window(c, 0, col, c.rows, TILE_COLS);
+    for (int col = begin; col < end; col += product.c.cols) {
+        int cols = MIN(TILE_COLS - col % TILE_COLS, end - col);
+        Matrix panel = panel_at(args, col / TILE_COLS);
+        product.b = window(panel, 0, col % TILE_COLS, panel.rows, cols);
+        product.c = window(c, 0, col, c.rows, cols);
         lookahead_clear(&ahead);
-        if (panel + 1 < end) {
-            lookahead_add(&ahead, window(c, 0, col + TILE_COLS, c.rows, TILE_COLS));
-        }
+        lookahead_add(&ahead, window(c, 0, col + cols, c.rows, MIN(TILE_COLS, end - col - cols)));
         multiply(&product, &ahead);
     }
-    int col = begin * TILE_COLS;
-    gemm_finish(args, 0, col, c.rows, MIN(end * TILE_COLS, c.cols) - col);
+    gemm_finish(args, 0, begin, c.rows, end - begin);
 }
 
 bool gemm_can_read_memo(const GemmArgs *args)
@@ -55,6 +63,8 @@ bool gemm_can_read_memo(const GemmArgs *args)
 
 void gemm_from_memo(Stream *stream, const GemmArgs *args)
 {
-    double cycles = 0.5 * TILE_VECTORS * MAX(args->c.rows, TILE_ROWS) * args->a.cols;
-    run_ranges(stream, CEIL_DIV(args->c.cols, TILE_COLS), cycles, multiply_panels, args);
+    int vectors = CEIL_DIV(args->c.cols, LANES);
+    int threads = threads_for(stream, 0.5 * vectors * MAX(args->c.rows, TILE_ROWS) * args->a.cols);
+    Shares shares = {args, MIN(threads, vectors)};
+    run_tasks(stream, threads, shares.count, multiply_share, &shares);
 }

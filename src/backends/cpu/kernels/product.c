@@ -1,5 +1,7 @@
 #include "backends/cpu/kernels/product.h"
 
+#include <string.h>
+
 enum { ROWS_AHEAD = 16 }; /* of a copy; the processor does not foresee short rows far apart */
 
 /* A tile of c. Wherever one is passed, its `rows` and `vectors` are constants. */
@@ -62,14 +64,14 @@ INLINE void multiply_tile(const Product *product, Lookahead *ahead, int row, int
     const float *a = (const float *)product->a.data + row * a_down;
     const float *b = (const float *)product->b.data + col;
     int depth = product->b.rows;
-    const float *const *lines = ahead->lines + ahead->asked;
+    const uintptr_t *lines = ahead->lines + ahead->asked;
     int asking = MIN(depth, ahead->count - ahead->asked);
     ahead->asked += asking;
 
     Sums sums;
     load_tile(product, row, col, rows, vectors, sums);
     for (int k = 0; k < asking; k++, a += a_along, b += b_down) {
-        prefetch(lines[k]);
+        prefetch((const float *)lines[k]); // NOLINT(performance-no-int-to-ptr)
         add_step(a, a_down, b, rows, vectors, sums);
     }
     for (int k = asking; k < depth; k++, a += a_along, b += b_down) {
@@ -107,11 +109,19 @@ static void (*const tiles[TILE_ROWS][4])(const Product *product, Lookahead *ahea
 
 void lookahead_add(Lookahead *ahead, Matrix block)
 {
+    typedef uintptr_t Addresses __attribute__((vector_size(sizeof(Vector))));
+    enum { AT_ONCE = sizeof(Addresses) / sizeof(uintptr_t), LINE = LINE_FLOATS * sizeof(float) };
+    Addresses offsets = {0};
+    UNROLLED
+    for (uintptr_t i = 0; i < AT_ONCE; i++) {
+        offsets[i] = i * LINE;
+    }
     int each = CEIL_DIV(block.cols, LINE_FLOATS);
     int count = ahead->count;
     for (int row = 0; row < block.rows && count + each <= LOOKAHEAD_LINES; row++) {
-        for (ptrdiff_t i = 0; i < each; i++) {
-            ahead->lines[count + i] = row_of(block, row) + i * LINE_FLOATS;
+        for (ptrdiff_t i = 0; i < each; i += AT_ONCE) {
+            Addresses lines = offsets + (uintptr_t)(row_of(block, row) + i * LINE_FLOATS);
+            memcpy(ahead->lines + count + i, &lines, sizeof lines);
         }
         count += each;
     }

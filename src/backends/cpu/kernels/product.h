@@ -26,7 +26,7 @@ enum { LOOKAHEAD_LINES = 2560 };
 typedef struct Lookahead {
     int asked;
     int count;
-    const float *lines[LOOKAHEAD_LINES];
+    uintptr_t lines[LOOKAHEAD_LINES + LANES]; /* the list is written in whole vectors */
 } Lookahead;
 
 /* Starts a list, dropping any lines that were not reached. */

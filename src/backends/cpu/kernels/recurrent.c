@@ -1,7 +1,8 @@
 /* The cells of an LSTM and a GRU. */
 #include "backends/cpu/kernels/kernels.h"
 
-enum { FORWARD_CYCLES = 80, BACKWARD_CYCLES = 30 }; /* for a vector of cells */
+/* For a vector of cells. The backward pass computes little, but finds its gates in no cache. */
+enum { FORWARD_CYCLES = 80, BACKWARD_CYCLES = 120 };
 
 /* A vector of cells. Every matrix of the cell is as wide as the others. */
 typedef struct Place {

@@ -78,6 +78,14 @@ static void sum_rows(Stream *stream, const SumRowsArgs *args)
     sum_columns(stream, (ColumnSums){add_row, args, args->x.rows, args->x.cols, {args->sum}});
 }
 
+/* Adding 0 gives the bytes of a sum of one row, in which -0 has become 0. */
+INLINE void copy_row(const float *x, float *y, int cols, bool add)
+{
+    for (int col = 0; col < cols; col += LANES) {
+        put_some(y + col, load_some(x + col, cols - col) + 0, cols - col, add);
+    }
+}
+
 static void gather_some(const void *context, int begin, int end)
 {
     const GatherRowsArgs args = *(const GatherRowsArgs *)context;
@@ -86,6 +94,10 @@ static void gather_some(const void *context, int begin, int end)
         float *y = row_of(args.y.matrix, args.targets ? args.targets[i] : i);
         int first = args.starts ? args.starts[i] : i;
         int limit = args.starts ? args.starts[i + 1] : i + 1;
+        if (limit == first + 1 && args.sources[first] >= 0) {
+            copy_row(row_of(args.x, args.sources[first]), y, cols, args.y.add);
+            continue;
+        }
         for (int col = 0; col < cols; col += LANES) {
             Vector sum = splat(0);
             for (int j = first; j < limit; j++) {
