@@ -9,9 +9,9 @@ import pytest
 
 
 def table_of(stem: Path) -> dict[str, list[float]]:
-    """Each op's milliseconds, share, calls, MiB taken and MiB in use."""
-    rows = (line.split(None, 5) for line in stem.with_suffix(".txt").read_text().splitlines()[3:])
-    return {row[5]: [float(cell.rstrip("%")) for cell in row[:5]] for row in rows}
+    """Each op's milliseconds, share, calls, MiB taken, MiB in use, serial ms and GFLOP/s."""
+    rows = (line.split(None, 7) for line in stem.with_suffix(".txt").read_text().splitlines()[3:])
+    return {row[7]: [float(cell.rstrip("%")) for cell in row[:7]] for row in rows}
 
 
 def assert_profile_adds_up(stem: Path, device: str) -> None:
@@ -26,10 +26,12 @@ def assert_profile_adds_up(stem: Path, device: str) -> None:
     table = table_of(stem)
     calls = Counter(span["name"] for span in spans)
     assert table.keys() == calls.keys() >= {"linear_backward: gemm", "waiting for data"}
-    for name, (milliseconds, _, count, _, _) in table.items():
+    for name, (milliseconds, _, count, _, _, serial, _) in table.items():
+        assert 0 <= serial <= milliseconds, name
         total = sum(span["dur"] for span in spans if span["name"] == name)
         assert milliseconds == pytest.approx(total / 1000 / len(steps), abs=0.002), name
         assert count == pytest.approx(calls[name] / len(steps), abs=0.5), name
     assert 0 < sum(work["dur"] for work in works) < sum(step["dur"] for step in steps)
+    assert sum(work["args"]["flops"] for work in works) == sum(s["args"]["flops"] for s in steps)
     most = max(event["args"]["bytes"] for event in trace if event["ph"] == "C")
     assert max(row[4] for row in table.values()) == pytest.approx(most / 2**20, abs=0.06)

@@ -26,7 +26,8 @@ def test_it_learns_from_scratch_and_shows_before_and_after(bilingual):
 
 def test_the_metrics_have_the_promised_keys_and_count_whole_epochs(stapes, run, english):
     stapes.train(max_steps=None, epochs=2)
-    keys = "event step epoch loss lr grad_norm utterances audio_seconds step_seconds elapsed"
+    keys = "event step epoch loss lr grad_norm utterances audio_seconds step_seconds"
+    keys += " wait_seconds flops elapsed"
     assert list(events(run, "train")[0]) == keys.split()
     keys = ["event", "step", "set", "loss", "wer", "cer", "mer", "empty", "elapsed"]
     assert list(events(run, "val")[0]) == keys
