@@ -6,7 +6,7 @@ stapes_library(backends
           cases/recurrent.c cases/rows.c cases/selftest.c cases/training.c cases/trial.c
           cases/complex.c cases/spans.c cases/verdict.c
           cases/dynamic_filter.c reference/dynamic_filter.c
-          cpu/cores.c cpu/cpu.c cpu/stream.c
+          cpu/cores.c cpu/cpu.c cpu/crew.c cpu/stream.c
           reference/alignment.c reference/attention.c reference/channels.c reference/convolution.c
           reference/dense.c reference/recurrent.c reference/reference.c reference/rows.c
           reference/training.c reference/transducer.c reference/spans.c reference/complex.c

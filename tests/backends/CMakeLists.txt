@@ -1,8 +1,4 @@
-find_package(OpenMP REQUIRED COMPONENTS C)
-stapes_tests(backends cases open properties threads USES OpenMP::OpenMP_C)
-# These run more threads than there may be cores, where a thread that spins holds up the others.
-set_tests_properties(backends/cases backends/properties backends/threads PROPERTIES
-                     ENVIRONMENT OMP_WAIT_POLICY=passive)
+stapes_tests(backends cases open properties threads)
 set_tests_properties(backends/cases PROPERTIES LABELS heavy)
 
 foreach(name kernels machine)

@@ -2,7 +2,6 @@
 #include "support/support.h"
 
 #include <math.h>
-#include <omp.h>
 
 #include "backends/backends.h"
 #include "backends/cases/cases.h"
@@ -74,15 +73,6 @@ static void bytes_do_not_depend_on_the_thread_count(void **state)
     for (size_t i = 0; i < levels.count; i++) {
         compare_threads(levels.items[i], (const int[]){2, 3, 7, 0});
     }
-}
-
-static void fewer_threads_than_asked_for_do_all_the_work(void **state)
-{
-    (void)state;
-    int levels = omp_get_max_active_levels();
-    omp_set_max_active_levels(0);
-    compare_threads(NULL, (const int[]){5, 0});
-    omp_set_max_active_levels(levels);
 }
 
 static float *last_element(Matrix matrix)
@@ -180,7 +170,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_level_agrees_with_the_reference),
         cmocka_unit_test(bytes_do_not_depend_on_the_thread_count),
-        cmocka_unit_test(fewer_threads_than_asked_for_do_all_the_work),
         cmocka_unit_test(wrong_kernels_are_caught),
         cmocka_unit_test(a_full_device_fails_the_selftest),
     };

@@ -1,11 +1,12 @@
 /* Sharing work out among the CPU's threads. */
 #include "support/support.h"
 
-#include <omp.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "backends/cpu/cpu.h"
+#include "backends/cpu/crew.h"
 #include "backends/cpu/stream.h"
 #include "base/clock.h"
 
@@ -22,32 +23,58 @@ static void count_run(const void *context, int task, int thread)
     tally->runs[task] += thread < tally->threads ? 1 : 100;
 }
 
-static void assert_each_task_runs_once(void)
+/* Work that is cut for `threads`, with a crew of only `present`. */
+static void assert_each_task_runs_once(int threads, int present)
 {
-    for (int threads = 1; threads <= 7; threads += 2) {
-        for (int count = 0; count < MOST_TASKS; count++) {
-            atomic_int runs[MOST_TASKS] = {0};
-            run_tasks(&(Stream){0}, threads, count, count_run, &(Tally){threads, runs});
-            for (int task = 0; task < MOST_TASKS; task++) {
-                assert_int_equal(runs[task], task < count);
-            }
+    Stream stream = {.crew = crew_new(present)};
+    for (int round = 0; round < 100 * MOST_TASKS; round++) {
+        int count = round % MOST_TASKS;
+        atomic_int runs[MOST_TASKS] = {0};
+        run_tasks(&stream, threads, count, count_run, &(Tally){present, runs});
+        for (int task = 0; task < MOST_TASKS; task++) {
+            assert_int_equal(runs[task], task < count);
         }
+    }
+    crew_free(stream.crew);
+}
+
+static void each_task_runs_once_whoever_is_there(void **state)
+{
+    (void)state;
+    for (int threads = 1; threads <= 7; threads++) {
+        assert_each_task_runs_once(threads, threads);
+        assert_each_task_runs_once(threads, CEIL_DIV(threads, 3));
     }
 }
 
-static void each_task_runs_once(void **state)
+typedef struct Meeting {
+    atomic_int arrived;
+    atomic_int left;
+} Meeting;
+
+/* The owner stays until a helper has come, and that stays until long after. */
+static void outstay_the_owner(void *context, int thread)
 {
-    (void)state;
-    assert_each_task_runs_once();
+    Meeting *meeting = context;
+    meeting->arrived++;
+    for (int i = 0; i < 10000 && meeting->arrived < 2; i++) {
+        usleep(1000);
+    }
+    usleep(thread * 20000);
+    meeting->left++;
 }
 
-static void so_it_does_if_openmp_gives_fewer_threads(void **state)
+static void sleepers_on_either_side_are_woken(void **state)
 {
     (void)state;
-    int levels = omp_get_max_active_levels();
-    omp_set_max_active_levels(0);
-    assert_each_task_runs_once();
-    omp_set_max_active_levels(levels);
+    Crew *crew = crew_new(2);
+    for (int round = 0; round < 3; round++) {
+        usleep(20000);
+        Meeting meeting = {0};
+        crew_run(crew, outstay_the_owner, &meeting);
+        assert_int_equal(meeting.left, 2);
+    }
+    crew_free(crew);
 }
 
 static void dawdle_in_the_first(const void *context, int task, int thread)
@@ -64,7 +91,9 @@ static void a_task_that_holds_the_others_up_is_serial(void **state)
     const double held = 0.2;
     double parallel = 0;
     double began = clock_seconds();
-    run_tasks(&(Stream){.parallel_seconds = &parallel}, 4, 4, dawdle_in_the_first, &held);
+    Stream stream = {.parallel_seconds = &parallel, .crew = crew_new(1)};
+    run_tasks(&stream, 4, 4, dawdle_in_the_first, &held);
+    crew_free(stream.crew);
     assert_true(clock_seconds() - began - parallel > 0.9 * held);
 }
 
@@ -93,8 +122,8 @@ static void large_copies_and_fills_stay_within_their_bytes(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_task_runs_once),
-        cmocka_unit_test(so_it_does_if_openmp_gives_fewer_threads),
+        cmocka_unit_test(each_task_runs_once_whoever_is_there),
+        cmocka_unit_test(sleepers_on_either_side_are_woken),
         cmocka_unit_test(a_task_that_holds_the_others_up_is_serial),
         cmocka_unit_test(large_copies_and_fills_stay_within_their_bytes),
     };

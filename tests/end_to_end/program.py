@@ -27,7 +27,6 @@ class Stapes:
             "HF_HOME": str(folder / "hub"),
             "HF_HUB_CACHE": str(folder / "hub"),
             "HF_HUB_OFFLINE": "1",
-            "OMP_WAIT_POLICY": "passive",
             "CUDA_VISIBLE_DEVICES": "",
             "HWLOC_PLUGINS_PATH": "",  # which MPI loads, and which leak
             "TERM": "xterm",

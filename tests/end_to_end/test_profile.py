@@ -23,6 +23,13 @@ def test_a_run_of_one_step_or_none(stapes, run):
     assert "no step to record" in stapes.train(profile=True, max_steps=1).stderr
 
 
+def test_openmps_limit_on_threads_changes_no_result(stapes, run, tmp_path):
+    stapes.train(exp="plain")
+    stapes.environment["OMP_THREAD_LIMIT"] = "1"
+    stapes.train(threads=64, profile=True)
+    assert outcome(run) == outcome(tmp_path / "plain")
+
+
 def test_on_one_thread_all_is_serial(stapes, run):
     stapes.train(profile=True, val=None)
     assert all(row[5] == row[0] for row in table_of(run / "profile").values())

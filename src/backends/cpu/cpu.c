@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "backends/cpu/cores.h"
+#include "backends/cpu/crew.h"
 #include "backends/cpu/level.h"
 #include "backends/cpu/stream.h"
 #include "backends/host_memory.h"
@@ -121,6 +122,7 @@ static void watch_tasks(Stream *stream, double *seconds)
 static void close_stream(Stream *stream)
 {
     host_unreserve(stream, stream->scratch, scratch_bytes(stream->threads));
+    crew_free(stream->crew);
     free(stream);
 }
 
@@ -143,7 +145,8 @@ bool cpu_open(const BackendRequest *request, Backend *backend, Error *error)
     }
     *backend = (Backend){
         .stream = allocate(1, sizeof(Stream)), .watch_tasks = watch_tasks, .close = close_stream};
-    *backend->stream = (Stream){chosen.level, threads, cache_bytes(), scratch};
+    *backend->stream =
+        (Stream){chosen.level, threads, cache_bytes(), scratch, .crew = crew_new(threads)};
     snprintf(backend->description, sizeof backend->description, "cpu (%s, %d thread%s)",
              chosen.name, threads, threads == 1 ? "" : "s");
     host_memory_install(backend);

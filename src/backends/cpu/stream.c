@@ -1,8 +1,8 @@
 #include "backends/cpu/stream.h"
 
-#include <omp.h>
 #include <stdatomic.h>
 
+#include "backends/cpu/crew.h"
 #include "base/clock.h"
 #include "base/memory.h"
 
@@ -36,11 +36,11 @@ static void restore_denormals(unsigned mode)
 #endif
 
 enum {
-    WAKING_CYCLES = 20000, /* less work than this is finished before a team has met */
+    WAKING_CYCLES = 20000, /* less work than this is finished before a crew has met */
     RANGES_PER_THREAD = 4, /* so that the others can cover for a thread that is held up */
 };
 
-/* All or one: OpenMP ends and restarts threads when a team's size changes. */
+/* All or one, since any helper may join a job. */
 int threads_for(const Stream *stream, double cycles)
 {
     return cycles < WAKING_CYCLES ? 1 : stream->threads;
@@ -62,29 +62,37 @@ static void drain(Queue *queue, Task *task, const void *context, int thread)
     }
 }
 
-static void share_out(int threads, int count, Task *task, const void *context)
-{
-    if (threads == 1 || count <= 1) {
-        unsigned mode = flush_denormals();
-        for (int i = 0; i < count; i++) {
-            task(context, i, 0);
-        }
-        restore_denormals(mode);
-        return;
-    }
+typedef struct Tasks {
+    Task *task;
+    const void *context;
+    int threads;
     Queue queues[MOST_THREADS];
-    for (int64_t i = 0; i < threads; i++) {
-        atomic_init(&queues[i].next, (int)CEIL_DIV(count * i, threads));
-        queues[i].end = (int)CEIL_DIV(count * (i + 1), threads);
+} Tasks;
+
+static void drain_all(void *context, int thread)
+{
+    Tasks *tasks = context;
+    unsigned mode = flush_denormals();
+    for (int i = 0; i < tasks->threads; i++) {
+        drain(&tasks->queues[(thread + i) % tasks->threads], tasks->task, tasks->context, thread);
     }
-#pragma omp parallel num_threads(threads)
-    {
-        unsigned mode = flush_denormals();
-        int thread = omp_get_thread_num();
-        for (int i = 0; i < threads; i++) {
-            drain(&queues[(thread + i) % threads], task, context, thread);
-        }
-        restore_denormals(mode);
+    restore_denormals(mode);
+}
+
+static void share_out(const Stream *stream, int threads, int count, Task *task, const void *context)
+{
+    Tasks tasks;
+    tasks.task = task;
+    tasks.context = context;
+    tasks.threads = count > 1 ? threads : 1;
+    for (int64_t i = 0; i < tasks.threads; i++) {
+        atomic_init(&tasks.queues[i].next, (int)CEIL_DIV(count * i, tasks.threads));
+        tasks.queues[i].end = (int)CEIL_DIV(count * (i + 1), tasks.threads);
+    }
+    if (tasks.threads > 1) {
+        crew_run(stream->crew, drain_all, &tasks);
+    } else {
+        drain_all(&tasks, 0);
     }
 }
 
@@ -120,12 +128,12 @@ static double serial_part(const double *seconds, int count, int threads)
 void run_tasks(const Stream *stream, int threads, int count, Task *task, const void *context)
 {
     if (!stream->parallel_seconds || threads == 1 || count <= 1) {
-        share_out(threads, count, task, context);
+        share_out(stream, threads, count, task, context);
         return;
     }
     double began = clock_seconds();
     AUTO_FREE double *seconds = allocate(count, sizeof *seconds);
-    share_out(threads, count, run_watched, &(Watched){task, context, seconds});
+    share_out(stream, threads, count, run_watched, &(Watched){task, context, seconds});
     double serial = serial_part(seconds, count, threads);
     *stream->parallel_seconds += MAX(clock_seconds() - began - serial, 0);
 }

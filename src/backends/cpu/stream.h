@@ -11,6 +11,7 @@ struct Stream {
     size_t cache_bytes; /* one core's second-level cache; steers blocking, never a result */
     float *scratch;     /* SCRATCH_FLOATS for each thread; a kernel may share the first among all */
     double *parallel_seconds; /* optional; see Backend's watch_tasks */
+    struct Crew *crew;
 };
 
 static inline float *thread_scratch(const Stream *stream, int thread)

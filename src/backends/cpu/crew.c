@@ -1,0 +1,149 @@
+#include "backends/cpu/crew.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <omp.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+/* Waking a thread takes tens of microseconds, and most kernels follow each other sooner. */
+#define WAKEFUL_SECONDS 1e-3
+
+enum { LINE_BYTES = 64, LOOKS_PER_YIELD = 64 };
+
+/* A number that threads wait on, on a cache line of its own. */
+typedef struct Counter {
+    atomic_uint value;
+    atomic_uint sleepers;
+    char padding[LINE_BYTES];
+} Counter;
+
+struct Crew {
+    CrewJob *job; /* NULL ends the helpers */
+    void *context;
+    Counter turn; /* rises as a job opens and as it closes, so it is odd while one may be joined */
+    Counter inside; /* the helpers that may be in the job */
+    int threads;
+    bool has_keeper;
+    pthread_t keeper;
+};
+
+static void relax(void)
+{
+#ifdef __SSE2__
+    __builtin_ia32_pause();
+#endif
+}
+
+/* Returns the new value. Meanwhile any other thread that wants this core gets it. */
+static unsigned await_change(Counter *counter, unsigned old)
+{
+    double end = 0;
+    for (unsigned looks = 1; counter->value == old; looks++) {
+        relax();
+        if (looks % LOOKS_PER_YIELD == 0) {
+            double now = clock_seconds();
+            end = end > 0 ? end : now + WAKEFUL_SECONDS;
+            if (now < end) {
+                sched_yield();
+                continue;
+            }
+            counter->sleepers++;
+            syscall(SYS_futex, &counter->value, FUTEX_WAIT_PRIVATE, old, NULL);
+            counter->sleepers--;
+        }
+    }
+    return counter->value;
+}
+
+static void wake(Counter *counter)
+{
+    if (counter->sleepers > 0) {
+        syscall(SYS_futex, &counter->value, FUTEX_WAKE_PRIVATE, INT_MAX);
+    }
+}
+
+/* It counts itself in before it checks that the job is open, and the owner closes the job before it
+ * checks who is in. One of the two therefore sees the other. */
+static void help(Crew *crew, int thread)
+{
+    for (unsigned turn = 0;;) {
+        turn = await_change(&crew->turn, turn);
+        if (turn % 2 == 0) {
+            continue;
+        }
+        crew->inside.value++;
+        if (crew->turn.value == turn) {
+            if (!crew->job) {
+                return;
+            }
+            crew->job(crew->context, thread);
+        }
+        if (--crew->inside.value == 0) {
+            wake(&crew->inside);
+        }
+    }
+}
+
+/* Holds one region open for the crew's life. As its thread 0 it has the owner's place, and sleeps.
+ */
+static void *keep(void *argument)
+{
+    Crew *crew = argument;
+#pragma omp parallel num_threads(crew->threads)
+    if (omp_get_thread_num() > 0) {
+        help(crew, omp_get_thread_num());
+    }
+    return NULL;
+}
+
+Crew *crew_new(int threads)
+{
+    Crew *crew = allocate(1, sizeof *crew);
+    crew->threads = threads;
+    /* The crew inherits this mask, and so leaves what is sent to the process to other threads. */
+    sigset_t sent;
+    sigset_t before;
+    sigfillset(&sent);
+    sigdelset(&sent, SIGSEGV);
+    sigdelset(&sent, SIGBUS);
+    pthread_sigmask(SIG_BLOCK, &sent, &before);
+    crew->has_keeper = threads > 1 && pthread_create(&crew->keeper, NULL, keep, crew) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return crew;
+}
+
+static void open_job(Crew *crew, CrewJob *job, void *context)
+{
+    crew->job = job;
+    crew->context = context;
+    crew->turn.value++;
+    wake(&crew->turn);
+}
+
+void crew_free(Crew *crew)
+{
+    open_job(crew, NULL, NULL);
+    if (crew->has_keeper) {
+        pthread_join(crew->keeper, NULL);
+    }
+    free(crew);
+}
+
+void crew_run(Crew *crew, CrewJob *job, void *context)
+{
+    open_job(crew, job, context);
+    job(context, 0);
+    crew->turn.value++;
+    for (unsigned inside = crew->inside.value; inside > 0;) {
+        inside = await_change(&crew->inside, inside);
+    }
+}

@@ -1,0 +1,17 @@
+/* Threads that help their owner with one job at a time.
+ *
+ * OpenMP makes and places them, so its variables apply. But its regions wait for every thread,
+ * whereas a job is over when the owner and those who joined it have finished. So a helper whose
+ * core is taken, by a loader or by another program, holds nobody up between its tasks. */
+#pragma once
+
+typedef struct Crew Crew;
+
+/* `threads` includes the owner, and is only a limit. */
+Crew *crew_new(int threads);
+void crew_free(Crew *crew);
+
+/* Runs the job as thread 0, and on each helper that arrives before that has returned. So any one
+ * call must be able to do all the work. */
+typedef void CrewJob(void *context, int thread);
+void crew_run(Crew *crew, CrewJob *job, void *context);
