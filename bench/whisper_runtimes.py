@@ -1,6 +1,7 @@
 """whisper.cpp's and faster-whisper's side of work_whisper.py: greedy decoding, timed, as JSON."""
 
 import argparse
+import importlib
 import json
 import time
 from collections.abc import Callable
@@ -8,16 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import soundfile
-from faster_whisper import WhisperModel
 from pairs import read_lines
-from pywhispercpp.model import Model
 
 # Takes samples at 16 kHz, and gives segments.
 Transcriber = Callable[[Any], Any]
 
 
-def open_whisper_cpp(options: argparse.Namespace) -> Transcriber:
-    runtime = Model(
+def open_whisper_cpp(module: Any, options: argparse.Namespace) -> Transcriber:
+    runtime = module.Model(
         options.model,
         context_params={"flash_attn": True},
         n_threads=options.threads,
@@ -30,26 +29,32 @@ def open_whisper_cpp(options: argparse.Namespace) -> Transcriber:
     return lambda samples: runtime.transcribe(samples)
 
 
-def open_faster_whisper(options: argparse.Namespace) -> Transcriber:
-    runtime = WhisperModel(
+def open_faster_whisper(module: Any, options: argparse.Namespace) -> Transcriber:
+    runtime = module.WhisperModel(
         options.model, "cpu", compute_type="float32", cpu_threads=options.threads
     )
     greedy = {"beam_size": 1, "best_of": 1, "temperature": 0, "without_timestamps": True}
     return lambda samples: runtime.transcribe(samples, language=options.language, **greedy)[0]
 
 
-OPENERS = {"whisper.cpp": open_whisper_cpp, "faster-whisper": open_faster_whisper}
+# Each is imported alone, so that the memory is its own.
+RUNTIMES = {
+    "whisper.cpp": ("pywhispercpp.model", open_whisper_cpp),
+    "faster-whisper": ("faster_whisper", open_faster_whisper),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runtime", choices=list(OPENERS))
+    parser.add_argument("runtime", choices=list(RUNTIMES))
     parser.add_argument("model")
     for flag, parse in {"data": Path, "out": Path, "language": str, "threads": int}.items():
         parser.add_argument(f"--{flag}", type=parse, required=True)
     options = parser.parse_args()
+    name, opener = RUNTIMES[options.runtime]
+    module = importlib.import_module(name)
     began = time.perf_counter()
-    transcribe = OPENERS[options.runtime](options)
+    transcribe = opener(module, options)
     texts = []
     for row in read_lines(options.data):
         samples, rate = soundfile.read(row["audio_filepath"], dtype="float32")

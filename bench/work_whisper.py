@@ -5,7 +5,8 @@ uses SDPA and fused AdamW, and its features are made beforehand; Stapes reads as
 
 Decoding counts loading the model, reading the audio, making features and searching. It leaves out
 Python's start and imports, but not Stapes' start. faster-whisper computes in fp32. whisper.cpp has
-f16 weights, since it cannot run others that are not quantised.
+f16 weights, since it cannot run others that are not quantised. Its wheel has no AVX-512, so on a
+processor with that, install pywhispercpp from source (pip's --no-binary).
 """
 
 import functools

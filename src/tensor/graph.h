@@ -51,11 +51,13 @@ bool graph_check(const Graph *g, Error *error);
 #define REQUIRE(g, condition) \
     ((condition) ? (void)0 : graph_fail(g, "%s: operands break %s", __func__, #condition))
 
-#define LAUNCH(g, kernel, args) \
-    (launch_begin(g, __func__, #kernel) \
+#define LAUNCH(g, kernel, args)                                                     \
+    (launch_begin(g, __func__, #kernel)                                             \
          ? ((g)->device->backend.kernels.kernel((g)->device->backend.stream, args), \
-            launch_end(g, _Generic(args, GemmArgs *: args, const GemmArgs *: args, default: NULL))) \
+            launch_end(g, IF_PRODUCT(args)))                                        \
          : (void)0)
+#define IF_PRODUCT(args) \
+    _Generic(args, GemmArgs * : (args), const GemmArgs * : (args), default : NULL)
 bool launch_begin(Graph *g, const char *op, const char *kernel);
 void launch_end(Graph *g, const GemmArgs *product);
 

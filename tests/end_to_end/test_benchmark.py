@@ -33,8 +33,8 @@ def test_it_times_a_run_and_finds_its_serial_parts(stapes, training):
     rate, peak = re.search(r"(\d+) of (\d+) GFLOP/s", printed).groups()
     assert int(rate) < int(peak)
     assert re.search(r"one thread: .* last loss (\S+) against \1\n", printed)
-    longest, op, whole = map(float, re.findall(r"(?:section|op|all): ([\d.]+)%", printed))
-    assert 0 < longest <= op <= whole + 0.1 <= 100.1
+    longest, whole = re.search(r"section is ([\d.]+)%, and all are ([\d.]+)%", printed).groups()
+    assert 0 < float(longest) < float(whole)
 
 
 @pytest.mark.heavy

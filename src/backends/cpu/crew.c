@@ -31,6 +31,7 @@ struct Crew {
     void *context;
     Counter turn; /* rises as a job opens and as it closes, so it is odd while one may be joined */
     Counter inside; /* the helpers that may be in the job */
+    Counter started;
     int threads;
     bool has_keeper;
     pthread_t keeper;
@@ -101,6 +102,9 @@ static void *keep(void *argument)
 #pragma omp parallel num_threads(crew->threads)
     if (omp_get_thread_num() > 0) {
         help(crew, omp_get_thread_num());
+    } else {
+        crew->started.value++;
+        wake(&crew->started);
     }
     return NULL;
 }
@@ -118,6 +122,9 @@ Crew *crew_new(int threads)
     pthread_sigmask(SIG_BLOCK, &sent, &before);
     crew->has_keeper = threads > 1 && pthread_create(&crew->keeper, NULL, keep, crew) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (crew->has_keeper) { /* its stacks must be there before the pool takes what room is left */
+        await_change(&crew->started, 0);
+    }
     return crew;
 }
 

@@ -1,8 +1,9 @@
 /* Threads that help their owner with one job at a time.
  *
- * OpenMP makes and places them, so its variables apply. But its regions wait for every thread,
- * whereas a job is over when the owner and those who joined it have finished. So a helper whose
- * core is taken, by a loader or by another program, holds nobody up between its tasks. */
+ * OpenMP makes and places them, so OMP_THREAD_LIMIT, OMP_PROC_BIND and OMP_PLACES apply. But its
+ * regions wait for every thread, whereas a job is over when the owner and those who joined it have
+ * finished. So a helper whose core is taken, by a loader or by another program, holds nobody up
+ * between its tasks. */
 #pragma once
 
 typedef struct Crew Crew;
