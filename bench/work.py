@@ -25,6 +25,8 @@ ALLOCATORS = {"default": {}, "tuned": TUNED_ALLOCATOR}
 # The rows in their order, at one rate, until the benchmark has seen enough.
 PLAIN_TRAINING = ["train", "--no-shuffle", "--opt", "adamw", "--sched", "constant", "--warmup", "0"]
 PLAIN_TRAINING += ["--max-steps", "100000", "--save-interval", "100000"]
+# asr_train otherwise reports every hundredth.
+EVERY_STEP = ["--report-interval-iters", "1"]
 
 Side = Callable[[Path], Run]
 
@@ -92,6 +94,7 @@ class Training:
             return text.endswith("\n") and text.count('"train"') >= (count or 0)
 
         command = self.command(self.batch_size, threads, scratch)
+        command += EVERY_STEP if self.words[0] == "asr_train" else []
         run = launch(command, scratch, enough if count else None)
         steps = [line for line in read_lines(metrics) if line["event"] == "train"]
         return per_step(run, steps[:count], self.warmup)

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from pairs import Run, launch
-from work import HERE, ROOT, Bench, Training, Work
+from work import EVERY_STEP, HERE, ROOT, Bench, Training, Work
 
 RECIPE = ROOT / "recipes" / "an4" / "espnet-hybrid.yaml"
 CONFORMER = """
@@ -29,8 +29,7 @@ CONFORMER = """
     --transformer-length-normalized-loss false --opt noam --transformer-lr 1
 """
 MODELS: dict[str, list[Any]] = {"rnn": ["--config", RECIPE], "conformer": CONFORMER.split()}
-COMMON = """--backend pytorch --ngpu 0 --epochs 1 --report-interval-iters 1
-    --num-save-attention 0 --num-save-ctc 0"""
+COMMON = "--backend pytorch --ngpu 0 --epochs 1 --num-save-attention 0 --num-save-ctc 0"
 PEER = """
 import sys, torch
 from espnet.asr.pytorch_backend.asr import CustomUpdater
@@ -62,7 +61,8 @@ def epoch(kind: str, bench: Bench) -> Work:
         return by_log(training.run(threads, scratch), scratch)
 
     def theirs(allocator: dict[str, str], scratch: Path) -> Run:
-        command = [python, "-c", PEER, *flags, "--batch-size", BATCH, "--outdir", scratch / "run"]
+        command = [python, "-c", PEER, *flags, *EVERY_STEP, "--batch-size", BATCH]
+        command += ["--outdir", scratch / "run"]
         threads = str(bench.options.threads)
         return by_log(launch(command, scratch, OMP_NUM_THREADS=threads, **allocator), scratch)
 

@@ -35,7 +35,7 @@ def citrinet(bench: Bench) -> Work:
 
 def rnn(bench: Bench) -> Work:
     corpus = bench.corpus("commonvoice_zh")
-    words = ["asr_train", "--config", RECIPE, "--report-interval-iters", 1]
+    words = ["asr_train", "--config", RECIPE]
     words += ["--train-json", corpus / "train.json", "--valid-json", corpus / "dev.json"]
     return reading(words, 12, bench)
 
