@@ -34,7 +34,7 @@ typedef struct Joint {
     Activation activation;
     float dropout;
     Linear output;   /* the tokens, the blank, and then any durations */
-    int slice_cells; /* the most pairs (t, u) to hold at a time; 0 for about 64 MB of them */
+    int slice_cells; /* the most pairs (t, u) to hold at a time; 0 for about 128 MB of them */
 } Joint;
 
 typedef struct TransducerRules {

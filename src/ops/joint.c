@@ -59,8 +59,10 @@ bool joint_trains(const JointRun *run)
 
 int joint_slice_cells(const Graph *g, const Joint *joint, int outputs, int copies)
 {
+    /* With 1,024 pieces, a clip of 15 s then fits, and its logits are computed only once. */
+    int floats = logits_per_slice(g) * (g->device->backend.host_memory ? 2 : 1) / copies;
     int width = MAX(outputs, joint->output.weight->cols);
-    return joint->slice_cells ? joint->slice_cells : CEIL_DIV(logits_per_slice(g) / copies, width);
+    return joint->slice_cells ? joint->slice_cells : CEIL_DIV(floats, width);
 }
 
 Matrix joint_logits_room(Graph *g, int cells, int outputs)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backends/cpu/kernels/places.h"
+#include "backends/cpu/kernels/product.h"
 
 /* A share has enough work to pay for its filters. */
 enum { LEAST_PLACES = 384 };
@@ -29,12 +30,11 @@ static float *partial_sums(const Pass *pass, int part, int tap)
 static void pack_filters(const DepthwiseArgs *args, const Share *share, ptrdiff_t width)
 {
     int taps = args->weight.cols;
-    for (int i = 0; i < share->channels; i++) {
-        const float *weights = row_of(args->weight, share->channel + i);
-        for (int tap = 0; tap < taps; tap++) {
-            share->filters[tap * width + i] = weights[tap];
-        }
-        share->filters[taps * width + i] = args->bias ? args->bias[share->channel + i] : 0;
+    Matrix weights = window(args->weight, share->channel, 0, share->channels, taps);
+    pack_transposed(weights, share->filters, (int)width);
+    if (args->bias) {
+        memcpy(share->filters + taps * width, args->bias + share->channel,
+               sizeof(float) * share->channels);
     }
 }
 

@@ -39,6 +39,7 @@ static int fill_strip(float *strip, Signal signal, int spacing, int first, int c
             UNROLLED
             for (int i = 0; i < WIDTH; i += LANES) {
                 store(strip + i, load(from + i));
+                prefetch_for_later(from + i + WIDTH); /* the channels of this thread's next share */
             }
             continue;
         }

@@ -178,3 +178,9 @@ INLINE void prefetch(const float *address)
 {
     __builtin_prefetch(address);
 }
+
+/* The same, but only as far as the second-level cache. */
+INLINE void prefetch_for_later(const float *address)
+{
+    __builtin_prefetch(address, 0, 2);
+}
