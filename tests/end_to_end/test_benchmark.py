@@ -34,7 +34,15 @@ def test_it_times_a_run_and_finds_its_serial_parts(stapes, training):
     assert int(rate) < int(peak)
     assert re.search(r"one thread: .* last loss (\S+) against \1\n", printed)
     longest, whole = re.search(r"section is ([\d.]+)%, and all are ([\d.]+)%", printed).groups()
-    assert 0 < float(longest) < float(whole)
+    assert 0 < float(longest) <= float(whole) + 0.06  # the second has one digit less
+
+
+def test_a_serial_section_ends_only_at_a_kernel_that_is_shared_out(stapes):
+    kernels = [(0, 5, 5), (12, 4, 4), (17, 3, 3), (21, 50, 2), (72, 8, 8), (200, 9, 1)]
+    spans = [{"ts": ts, "dur": dur, "args": {"serial_us": serial}} for ts, dur, serial in kernels]
+    step = {"ts": 10, "dur": 90}
+    script = f"import serial_parts; print(*serial_parts.sections_of({step}, {spans}))"
+    assert run_python(stapes, "-c", script) == "13 29\n"
 
 
 @pytest.mark.heavy
