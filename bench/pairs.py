@@ -25,7 +25,7 @@ class Run:
     mebibytes: float
     outputs: list[Any] = field(default_factory=list)  # losses or transcripts
     steps: list[Any] = field(default_factory=list)  # the timed lines of Stapes' metrics
-    peak: float = 0  # the machine's operations a second, just before and after
+    peak: float = 0  # the machine's operations a second, at the time
 
 
 def read_lines(path: Path) -> list[Any]:

@@ -7,7 +7,8 @@ told to keep freed memory. A round's time is the mean of its steps after the war
 peak resident size. The work_*.py files describe each piece of work.
 
 The share of the peak is the timed steps' useful operations a second, as Stapes' metrics count them,
-over the rate of multiply-adds that the same threads reach just before and after the run.
+over the rate of multiply-adds that the same threads reach just before the run or just after it,
+whichever is higher.
 
 --serial instead finds the parts of a step that 64 cores could not share; see serial_parts.py.
 """
@@ -52,7 +53,7 @@ def peak(threads: int) -> float:
 def between_peaks(work: Work, threads: int, scratch: Path) -> Run:
     before = peak(threads)
     run = work.ours(threads, scratch)
-    run.peak = (before + peak(threads)) / 2
+    run.peak = max(before, peak(threads))
     return run
 
 
