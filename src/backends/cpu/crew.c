@@ -16,6 +16,8 @@
 
 /* Waking a thread takes tens of microseconds, and most kernels follow each other sooner. */
 #define WAKEFUL_SECONDS 1e-3
+/* Where no other core is free, the scheduler will bring a helper back. */
+#define SECONDS_BETWEEN_MOVES 1e-2
 
 enum { LINE_BYTES = 64, LOOKS_PER_YIELD = 64 };
 
@@ -29,6 +31,7 @@ typedef struct Counter {
 struct Crew {
     CrewJob *job; /* NULL ends the helpers */
     void *context;
+    atomic_int owners_core;
     Counter turn; /* rises as a job opens and as it closes, so it is odd while one may be joined */
     Counter inside; /* the helpers that may be in the job */
     Counter started;
@@ -72,12 +75,32 @@ static void wake(Counter *counter)
     }
 }
 
+/* A scheduler that packs threads may leave a helper on its owner's core for seconds, beside an idle
+ * one. A mask without that core moves it at once. */
+static void leave_core(int core)
+{
+    cpu_set_t allowed;
+    if (core >= 0 && sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+        cpu_set_t others = allowed;
+        CPU_CLR(core, &others);
+        if (sched_setaffinity(0, sizeof others, &others) == 0) {
+            sched_setaffinity(0, sizeof allowed, &allowed);
+        }
+    }
+}
+
 /* It counts itself in before it checks that the job is open, and the owner closes the job before it
  * checks who is in. One of the two therefore sees the other. */
 static void help(Crew *crew, int thread)
 {
+    double moved = 0;
     for (unsigned turn = 0;;) {
         turn = await_change(&crew->turn, turn);
+        int core = sched_getcpu();
+        if (core == crew->owners_core && clock_seconds() > moved + SECONDS_BETWEEN_MOVES) {
+            leave_core(core);
+            moved = clock_seconds();
+        }
         if (turn % 2 == 0) {
             continue;
         }
@@ -132,6 +155,7 @@ static void open_job(Crew *crew, CrewJob *job, void *context)
 {
     crew->job = job;
     crew->context = context;
+    crew->owners_core = sched_getcpu();
     crew->turn.value++;
     wake(&crew->turn);
 }
