@@ -1,8 +1,15 @@
+# stapes_shareable(TARGET): its objects go into both the program and libstapes.
+function(stapes_shareable target)
+  set_target_properties(${target} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden)
+endfunction()
+
 # stapes_library(NAME SOURCES ... [USES folders and targets ...] [PACKAGES pkg-config names ...])
 # Each folder of src/ is one static library, stapes_NAME.
 function(stapes_library name)
   cmake_parse_arguments(arg "" "" "SOURCES;USES;PACKAGES" ${ARGN})
   add_library(stapes_${name} STATIC ${arg_SOURCES})
+  stapes_shareable(stapes_${name})
   target_link_libraries(stapes_${name} PUBLIC ${arg_USES})
   if(arg_PACKAGES)
     pkg_check_modules(${name}_packages REQUIRED IMPORTED_TARGET GLOBAL ${arg_PACKAGES})
