@@ -3,5 +3,5 @@ if(NOT STAPES_KERNELS_ONLY)
 endif()
 stapes_library(base
   SOURCES arena.c cgroup.c clock.c counted.c dtype.c error.c files.c log.c machine.c memory.c
-          path.c random.c string_map.c strings.c ${unicode}
+          path.c random.c string_map.c strings.c thread.c ${unicode}
   USES m Threads::Threads)

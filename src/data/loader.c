@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/thread.h"
 
 struct Loader {
     LoaderJob job;
@@ -64,7 +65,7 @@ Loader *loader_start(const LoaderJob *job)
     pthread_cond_init(&loader->changed, NULL);
     /* Fewer threads than asked for, or none, give the same items. */
     while (loader->thread_count < job->workers &&
-           pthread_create(&loader->threads[loader->thread_count], NULL, work, loader) == 0) {
+           thread_start(&loader->threads[loader->thread_count], work, loader)) {
         loader->thread_count++;
     }
     return loader;

@@ -1,1 +1,1 @@
-stapes_tests(base dtype files machine memory path random strings utf8)
+stapes_tests(base dtype files machine memory path random strings thread utf8)

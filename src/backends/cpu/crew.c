@@ -5,7 +5,6 @@
 #include <omp.h>
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/syscall.h>
@@ -13,6 +12,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/thread.h"
 
 /* Waking a thread takes tens of microseconds, and most kernels follow each other sooner. */
 #define WAKEFUL_SECONDS 1e-3
@@ -136,15 +136,7 @@ Crew *crew_new(int threads)
 {
     Crew *crew = allocate(1, sizeof *crew);
     crew->threads = threads;
-    /* The crew inherits this mask, and so leaves what is sent to the process to other threads. */
-    sigset_t sent;
-    sigset_t before;
-    sigfillset(&sent);
-    sigdelset(&sent, SIGSEGV);
-    sigdelset(&sent, SIGBUS);
-    pthread_sigmask(SIG_BLOCK, &sent, &before);
-    crew->has_keeper = threads > 1 && pthread_create(&crew->keeper, NULL, keep, crew) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    crew->has_keeper = threads > 1 && thread_start(&crew->keeper, keep, crew);
     if (crew->has_keeper) { /* its stacks must be there before the pool takes what room is left */
         await_change(&crew->started, 0);
     }
