@@ -12,16 +12,8 @@
 #include "models/espnet/family.h"
 #include "models/funasr/family.h"
 #include "models/locate.h"
-#include "models/nemo/family.h"
 #include "models/weights.h"
-#include "models/whisper/family.h"
 #include "settings/options.h"
-
-/* The first to claim a path has it. NeMo claims any of torch's files, and a config.json may lie
- * beside any family's. FunASR's two models come before the refusal of its others. */
-const Family *const FAMILIES[] = {&SENSEVOICE_FAMILY, &NANO_FAMILY, &OTHER_FUNASR_FAMILY,
-                                  &ESPNET_FAMILY,     &NEMO_FAMILY, &WHISPER_FAMILY};
-const size_t FAMILY_COUNT = COUNT_OF(FAMILIES);
 
 static bool check_weights(const Model *model, const Settings *settings, Error *error)
 {
