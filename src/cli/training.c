@@ -9,12 +9,22 @@
 #include "cli/team.h"
 #include "cli/terminal.h"
 
-static bool leads;
-
 /* Until there is something to save, a signal ends the program as usual. */
-static void catch_signals(void)
+static void catch_signals(void *ranks)
 {
-    signals_catch(leads, NULL);
+    signals_catch(ranks_leads(ranks), NULL);
+}
+
+static bool signalled(void *context)
+{
+    (void)context;
+    return signals_ask_to_stop();
+}
+
+static void abandon(void *context, Ranks *ranks, const Error *error)
+{
+    (void)context;
+    team_abandon(ranks, error);
 }
 
 void print_line(const char *format, ...)
@@ -43,8 +53,9 @@ void print_mishaps(const RunState *state)
 static ExitStatus train_as_rank(Settings *settings, const Training *training, Ranks *ranks,
                                 Error *error)
 {
-    leads = ranks_leads(ranks);
-    TrainHooks hooks = {catch_signals, signals_ask_to_stop, team_abandon, training->observer};
+    bool leads = ranks_leads(ranks);
+    TrainHooks hooks = {catch_signals, signalled,          abandon,
+                        ranks,         training->observer, .owns_process = true};
     Device *device = open_device(settings, ranks, error);
     bool ok = ranks_agree(ranks, device != NULL, error) && team_connect(ranks, device, error) &&
               (!training->prepare ||

@@ -230,7 +230,7 @@ static bool find_room(Trainer *trainer, const Forecast *forecast, Allowance *all
                       Error *error)
 {
     Pool *pool = trainer->graph->device->pool;
-    if (on_host(trainer)) {
+    if (on_host(trainer) && trainer->hooks.owns_process) {
         machine_keep_heap_small();
     }
     *need = first_rehearsal(trainer, forecast);

@@ -144,6 +144,8 @@ bool run_folder_check_vacant(const RunFolder *folder, Error *error)
 void run_folder_close(RunFolder *folder)
 {
     if (folder->path && folder->lock >= 0) {
+        /* Closing alone would leave it to any child that the process has forked meanwhile. */
+        flock(folder->lock, LOCK_UN);
         close(folder->lock);
     }
     free(TAKE(folder->path));

@@ -32,10 +32,16 @@ bool trainer_agree(const Trainer *trainer, bool ok, Error *error)
     if (ok) {
         *error = trainer->graph->error;
     }
-    if (trainer->ranks) {
-        trainer->hooks.abandon(trainer->ranks, error);
+    if (trainer->ranks && trainer->hooks.abandon) {
+        trainer->hooks.abandon(trainer->hooks.context, trainer->ranks, error);
     }
     return false;
+}
+
+static bool stop_requested(const Trainer *trainer)
+{
+    const TrainHooks *hooks = &trainer->hooks;
+    return hooks->stop_requested && hooks->stop_requested(hooks->context);
 }
 
 bool trainer_should_stop(const Trainer *trainer)
@@ -43,15 +49,15 @@ bool trainer_should_stop(const Trainer *trainer)
     /* The limit waits for one piece of work, so that a run that is restarted again and again ends.
      */
     double limit = trainer->settings->time_limit;
-    return trainer->hooks.stop_requested() ||
+    return stop_requested(trainer) ||
            (limit > 0 && trainer->advanced && clock_seconds() - trainer->started >= limit);
 }
 
 RunView trainer_view(const Trainer *trainer)
 {
     const Corpus *validation = trainer->state.sets.count ? &trainer->validation[0].corpus : NULL;
-    return (RunView){&trainer->state, trainer->model, trainer->graph, validation,
-                     trainer->folder.path};
+    return (RunView){&trainer->state, trainer->model,       trainer->graph,
+                     validation,      trainer->folder.path, trainer->last_step};
 }
 
 bool trainer_settle(const Trainer *trainer, const RunState *state, Error *error)
@@ -253,7 +259,7 @@ static bool pause_between_steps(Trainer *trainer, Loop *loop, Error *error)
     const RunState *state = &trainer->state;
     double began = clock_seconds();
     bool worth_saving = state->step > 0 && is_due(trainer, trainer->settings->save_interval);
-    if (awaits_validation(trainer) && !ranks_any(trainer->ranks, trainer->hooks.stop_requested())) {
+    if (awaits_validation(trainer) && !ranks_any(trainer->ranks, stop_requested(trainer))) {
         if (!validate(trainer, error)) {
             return false;
         }
@@ -313,7 +319,9 @@ static bool run(Trainer *trainer, Ending *ending, Error *error)
                                          trainer->last_step - trainer->state.step);
     }
     metrics_diagnose(trainer->metrics, circumstances_of(trainer));
-    trainer->hooks.begin();
+    if (trainer->hooks.begin) {
+        trainer->hooks.begin(trainer->hooks.context);
+    }
     trainer->reporter = reporter_open(trainer);
     while (pause_between_steps(trainer, &loop, error)) {
         if (has_ended(trainer, ending)) {

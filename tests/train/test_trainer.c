@@ -32,14 +32,10 @@ static void ignore_progress(const Progress *progress)
     (void)progress;
 }
 
-static void begin(void)
+static void begin(void *context)
 {
+    (void)context;
     buffer_free(&notices);
-}
-
-static bool never(void)
-{
-    return false;
 }
 
 static Device *cpu(void)
@@ -64,8 +60,8 @@ static const char *manifest(const char *name, const char *texts)
     return scratch_file(name, rows.data);
 }
 
-static bool run(const char *name, const char *training, const char *validation, const char *options,
-                Error *error)
+static bool run_with(TrainHooks hooks, const char *name, const char *training,
+                     const char *validation, const char *options, Error *error)
 {
     AUTO(settings_free) Settings settings = {0};
     settings_init(&settings, COMMAND_TRAIN);
@@ -76,13 +72,19 @@ static bool run(const char *name, const char *training, const char *validation, 
     set_options(&settings, all);
     Device *device = cpu();
     TrainResult result;
-    bool ok = train(&settings, device, NULL, (TrainHooks){begin, never}, &result, error);
+    bool ok = train(&settings, device, NULL, hooks, &result, error);
     if (ok) {
         train_result_free(&result);
     }
     assert_int_equal(pool_bytes_in_use(device->pool), 0);
     device_free(device);
     return ok;
+}
+
+static bool run(const char *name, const char *training, const char *validation, const char *options,
+                Error *error)
+{
+    return run_with((TrainHooks){begin}, name, training, validation, options, error);
 }
 
 static Buffer contents(const char *name)
@@ -176,6 +178,85 @@ static void a_family_is_told_that_it_resumes(void **state)
     assert_near(saved_statistic("resumed/last/model.safetensors"), 3, 0);
 }
 
+typedef struct Onlooker {
+    int64_t stop_after;
+    int64_t planned;
+    int64_t step;
+    int64_t saved;
+} Onlooker;
+
+static bool note_plan(void *context, const RunView *run, Error *error)
+{
+    (void)error;
+    ((Onlooker *)context)->planned = run->last_step;
+    return true;
+}
+
+static bool note_line(void *context, json_object *line, bool old, Error *error)
+{
+    (void)old;
+    return json_get_int64(line, "step", &((Onlooker *)context)->step, error);
+}
+
+static bool note_save(void *context, const RunView *run, const char *checkpoint, Error *error)
+{
+    (void)checkpoint;
+    (void)error;
+    ((Onlooker *)context)->saved = run->state->step;
+    return true;
+}
+
+static bool has_seen_enough(void *context)
+{
+    const Onlooker *onlooker = context;
+    return onlooker->step >= onlooker->stop_after;
+}
+
+static size_t open_descriptors(void)
+{
+    AUTO(strings_free) Strings names = {0};
+    Error error;
+    assert_ok(folder_list("/proc/self/fd", &names, &error), &error);
+    return names.count;
+}
+
+static void an_observer_stops_a_run_after_the_step_that_it_saw(void **state)
+{
+    (void)state;
+    Error error;
+    for (int64_t step = 1; step <= 4; step++) { /* a validation is due after the third */
+        Onlooker onlooker = {step};
+        TrainHooks hooks = {.stop_requested = has_seen_enough,
+                            .context = &onlooker,
+                            .observer = {note_plan, note_line, NULL, note_save, &onlooker}};
+        assert_ok(run_with(hooks, "stopped", "a,b,c", "a", "batch-size=1 epochs=2", &error),
+                  &error);
+        assert_int_equal(onlooker.planned, 6);
+        assert_int_equal(onlooker.saved, step);
+        assert_near(saved_statistic("stopped/last/model.safetensors"), step, 0);
+    }
+}
+
+static bool refuse_line(void *context, json_object *line, bool old, Error *error)
+{
+    (void)context;
+    return old || !json_member(line, "lr") || FAIL(error, "the observer has had enough");
+}
+
+static void a_failed_run_leaves_nothing_open(void **state)
+{
+    (void)state;
+    const char *options = "batch-size=1 epochs=1 workers=1";
+    size_t before = open_descriptors();
+    Error error;
+    TrainHooks hooks = {.observer.line = refuse_line};
+    assert_fails(run_with(hooks, "failed", "a,b,c", "a", options, &error), &error, "had enough");
+    assert_fails(run("failed", "a,b,d", "a", options, &error), &error, "other --train data");
+    assert_int_equal(open_descriptors(), before);
+    assert_ok(run_with((TrainHooks){0}, "failed", "a,b,c", "a", options, &error), &error);
+    assert_int_equal(toy_log.passes_when_saved, 2);
+}
+
 static void misfits_leave_training_but_are_scored(void **state)
 {
     (void)state;
@@ -232,6 +313,8 @@ int main(void)
         cmocka_unit_test(each_loss_and_each_head_is_reported),
         cmocka_unit_test(a_skipped_step_leaves_weights_moments_and_statistics_alone),
         cmocka_unit_test(a_family_is_told_that_it_resumes),
+        cmocka_unit_test(an_observer_stops_a_run_after_the_step_that_it_saw),
+        cmocka_unit_test(a_failed_run_leaves_nothing_open),
         cmocka_unit_test(misfits_leave_training_but_are_scored),
         cmocka_unit_test(an_epoch_of_nothing_but_misfits_fails),
         cmocka_unit_test(long_recordings_do_not_share_a_batch),
