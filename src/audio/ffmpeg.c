@@ -2,12 +2,12 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <string.h>
 #include <sys/wait.h>
 
 #include "audio/containers.h"
 #include "base/strings.h"
+#include "base/variadic.h"
 
 /* Decoded and thrown away after a seek, while the decoder's state settles. */
 enum { LEAD_SECONDS = 2 };
@@ -50,10 +50,7 @@ static void hear(void *context, const char *line)
 static PRINTF_LIKE(2) void add_words(Strings *arguments, const char *format, ...)
 {
     char text[512];
-    va_list values;
-    va_start(values, format);
-    vsnprintf(text, sizeof text, format, values);
-    va_end(values);
+    FORMAT_VARIADIC(text, sizeof text, format);
     for (char *rest = text; rest;) {
         strings_add(arguments, strsep(&rest, " "));
     }

@@ -107,9 +107,7 @@ static bool list_steps(json_object *config, json_object *steps, Error *error)
     for (size_t i = 0; i < json_object_array_length(list); i++) {
         json_object *step = json_object_array_get_idx(list, i);
         json_object *inner = json_member(json_member(step, NESTED_KEY), "process");
-        bool wrapped = string_equal(type_of(step), NESTED_TYPE) &&
-                       json_object_is_type(inner, json_type_array) &&
-                       json_object_array_length(inner) == 1;
+        bool wrapped = string_equal(type_of(step), NESTED_TYPE) && json_length(inner) == 1;
         step = wrapped ? json_object_array_get_idx(inner, 0) : step;
         json_object_array_add(steps, json_object_get(step));
     }

@@ -53,6 +53,11 @@ char *arena_string(Arena *arena, const char *text, size_t length)
     return length ? memcpy(copy, text, length) : copy;
 }
 
+char *arena_text(Arena *arena, const char *text)
+{
+    return arena_string(arena, text, strlen(text));
+}
+
 void arena_free(Arena *arena)
 {
     while (arena->newest) {

@@ -14,5 +14,7 @@ __attribute__((returns_nonnull)) void *arena_copy(Arena *arena, const void *data
 /* A copy of `length` bytes, with a terminator. */
 __attribute__((returns_nonnull)) char *arena_string(Arena *arena, const char *text, size_t length);
 
+/* The same of terminated text. */
+__attribute__((returns_nonnull)) char *arena_text(Arena *arena, const char *text);
 /* Frees everything; the arena can be used again. */
 void arena_free(Arena *arena);

@@ -212,11 +212,6 @@ bool folder_make(const char *path, Error *error)
     return (made && sync_parent(path)) || FAIL_ERRNO(error, "cannot make the folder %s", path);
 }
 
-static int by_name(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 bool folder_list(const char *path, Strings *names, Error *error)
 {
     DIR *folder = opendir(path);
@@ -230,9 +225,7 @@ bool folder_list(const char *path, Strings *names, Error *error)
     }
     bool ok = !errno || FAIL_ERRNO(error, "%s", path);
     closedir(folder);
-    if (names->count) {
-        qsort(names->items, names->count, sizeof *names->items, by_name);
-    }
+    strings_sort(names);
     return ok;
 }
 

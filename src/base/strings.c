@@ -159,6 +159,18 @@ bool strings_contain(const Strings *list, const char *text)
     return false;
 }
 
+static int by_bytes(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void strings_sort(Strings *list)
+{
+    if (list->count) {
+        qsort(list->items, list->count, sizeof *list->items, by_bytes);
+    }
+}
+
 void strings_free(Strings *list)
 {
     for (size_t i = 0; i < list->count; i++) {

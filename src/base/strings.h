@@ -46,4 +46,6 @@ typedef ARRAY(char *) Strings;
 /* Appends a copy. */
 void strings_add(Strings *list, const char *text);
 bool strings_contain(const Strings *list, const char *text);
+/* By their bytes. */
+void strings_sort(Strings *list);
 void strings_free(Strings *list);

@@ -81,3 +81,8 @@ char *utf8_repair(const char *text, size_t length)
     utf8_append_repaired(&repaired, text, length);
     return buffer_take(&repaired);
 }
+
+size_t utf8_mark_length(const char *text)
+{
+    return string_starts_with(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+}

@@ -15,3 +15,7 @@ void utf8_append_repaired(Buffer *buffer, const char *text, size_t length);
 
 /* The same as a terminated copy, which the caller frees. */
 __attribute__((returns_nonnull)) char *utf8_repair(const char *text, size_t length);
+
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+/* The length of the byte-order mark that begins terminated text, or 0. */
+size_t utf8_mark_length(const char *text);

@@ -1,7 +1,7 @@
-#include <stdarg.h>
 #include <string.h>
 
 #include "base/counted.h"
+#include "base/variadic.h"
 #include "cli/check_output.h"
 #include "cli/terminal.h"
 #include "survey/spelling.h"
@@ -12,10 +12,7 @@ enum { LABEL_WIDTH = 13, LINE_WIDTH = 100, ROWS_TO_NAME = 5, LINES_IN_A_LIST = 6
 PRINTF_LIKE(2) static void print_line(FILE *out, const char *format, ...)
 {
     char line[4096];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
+    FORMAT_VARIADIC(line, sizeof line, format);
     terminal_write(out, line);
     fputc('\n', out);
 }

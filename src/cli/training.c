@@ -1,8 +1,8 @@
 #include "cli/training.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 
+#include "base/variadic.h"
 #include "cli/device.h"
 #include "cli/launch.h"
 #include "cli/signals.h"
@@ -30,10 +30,7 @@ static void abandon(void *context, Ranks *ranks, const Error *error)
 void print_line(const char *format, ...)
 {
     char line[4096];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
+    FORMAT_VARIADIC(line, sizeof line, format);
     terminal_write(stdout, line);
     putchar('\n');
 }

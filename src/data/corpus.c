@@ -263,7 +263,7 @@ bool corpus_read(Corpus *corpus, const char *path, Error *error)
 
 const char *corpus_keep_text(Corpus *corpus, const char *text)
 {
-    return arena_string(&corpus->strings, text, strlen(text));
+    return arena_text(&corpus->strings, text);
 }
 
 const char *corpus_keep_label(Corpus *corpus, const char *label)

@@ -48,7 +48,7 @@ static bool copy_string(Arena *arena, json_object *object, const char *key, cons
     if (!json_get_string(object, key, &text, error)) {
         return false;
     }
-    *copy = text ? arena_string(arena, text, strlen(text)) : *copy;
+    *copy = text ? arena_text(arena, text) : *copy;
     return true;
 }
 
@@ -59,7 +59,7 @@ static bool read_shape(json_object *object, int fewest, int most, int *shape, in
     if (!list) {
         return FAIL(error, "\"shape\" is missing");
     }
-    *axes = json_object_is_type(list, json_type_array) ? (int)json_object_array_length(list) : 0;
+    *axes = (int)json_length(list);
     bool ok = *axes >= fewest && *axes <= most;
     for (int i = 0; ok && i < *axes; i++) {
         json_object *size = json_object_array_get_idx(list, i);
@@ -109,7 +109,7 @@ static void note_name(DataJson *data, size_t id, const char *name)
     }
     const char **names = data->named.items[id].names;
     if (!names[1] && !string_equal(names[0], name)) {
-        names[names[0] ? 1 : 0] = arena_string(&data->arena, name, strlen(name));
+        names[names[0] ? 1 : 0] = arena_text(&data->arena, name);
     }
 }
 
@@ -158,7 +158,7 @@ static bool count_listed(json_object *object, const char *key, int *count, Error
     if (list && !json_object_is_type(list, json_type_array)) {
         return FAIL(error, "\"%s\" must be a list", key);
     }
-    *count = list ? (int)json_object_array_length(list) : 0;
+    *count = (int)json_length(list);
     return true;
 }
 
@@ -201,7 +201,7 @@ static bool add_utterance(Reader *reader, const char *id, json_object *object)
         return FAIL(reader->error, "the id is already on line %" PRId64,
                     data->utterances.items[index].line);
     }
-    DataUtterance utterance = {arena_string(&data->arena, id, strlen(id)),
+    DataUtterance utterance = {arena_text(&data->arena, id),
                                .line = reader->member_line};
     if (!read_utterance(data, object, &utterance, reader->error)) {
         return false;

@@ -7,11 +7,6 @@
 
 static const char EXTENSION[] = ".tar";
 
-static const char *keep(Corpus *corpus, const char *text)
-{
-    return arena_string(&corpus->strings, text, strlen(text));
-}
-
 static bool resolve(Shards *shards, Corpus *corpus, AudioClip *clip, const char *colon,
                     Error *error)
 {
@@ -29,7 +24,7 @@ static bool resolve(Shards *shards, Corpus *corpus, AudioClip *clip, const char 
         const Member *member = shards_find(shards, &wanted, &absent);
         shard->chosen = false;
         if (member && string_equal(member->place.name, wanted.written)) {
-            clip->path = keep(corpus, tar);
+            clip->path = corpus_keep_text(corpus, tar);
             clip->member = member->place;
             clip->member.name = wanted.written;
         }

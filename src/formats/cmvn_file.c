@@ -134,20 +134,15 @@ json_object *cmvn_sums_to_json(const StoredMatrix *sums)
     return rows;
 }
 
-static size_t length_of(json_object *list)
-{
-    return json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
-}
-
 bool cmvn_sums_from_json(json_object *rows, StoredMatrix *sums, Error *error)
 {
-    size_t columns = length_of(rows) ? length_of(json_object_array_get_idx(rows, 0)) : 0;
-    bool ok = matrix_check_size(length_of(rows), columns, error);
-    *sums = ok ? matrix_new(length_of(rows), columns) : (StoredMatrix){0};
+    size_t columns = json_length(rows) ? json_length(json_object_array_get_idx(rows, 0)) : 0;
+    bool ok = matrix_check_size(json_length(rows), columns, error);
+    *sums = ok ? matrix_new(json_length(rows), columns) : (StoredMatrix){0};
     for (size_t i = 0; ok && i < sums->rows * columns; i++) {
         json_object *row = json_object_array_get_idx(rows, i / columns);
         json_object *value =
-            length_of(row) == columns ? json_object_array_get_idx(row, i % columns) : NULL;
+            json_length(row) == columns ? json_object_array_get_idx(row, i % columns) : NULL;
         ok = json_object_is_type(value, json_type_double);
         sums->values[i] = json_object_get_double(value);
     }

@@ -106,7 +106,7 @@ static bool declare_tensors(Scan *scan, const char *path, const Pickle *tensors,
         if (scan->first + place != table->entries.count) {
             return FAIL(error, "it lists tensor %s twice", name);
         }
-        entry.tensor.name = arena_string(&table->arena, name, strlen(name));
+        entry.tensor.name = arena_text(&table->arena, name);
         array_push(&table->entries, entry);
     }
     return scan->places.count > 0 ||

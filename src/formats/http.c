@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "base/clock.h"
+#include "base/environment.h"
 
 enum { MAX_REDIRECTS = 10, MAX_HEADERS = 2000 };
 enum { MAX_TRIES = 4, FIRST_WAIT_MILLISECONDS = 250, LONGEST_WAIT_SECONDS = 20 };
@@ -70,8 +71,8 @@ static int on_tick(void *context, curl_off_t down_total, curl_off_t down, curl_o
 
 static void set_from_variable(CURL *curl, CURLoption option, const char *variable)
 {
-    const char *value = getenv(variable);
-    if (value && value[0]) {
+    const char *value = environment_value(variable, NULL);
+    if (value) {
         curl_easy_setopt(curl, option, value);
     }
 }

@@ -1,34 +1,13 @@
 #include "formats/hub_settings.h"
 
-#include <pwd.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
+#include "base/environment.h"
 #include "base/files.h"
 #include "base/path.h"
 
 enum { DEFAULT_SECONDS = 10, MAX_TOKEN_BYTES = 1 << 16 };
-
-/* An empty variable counts as unset. */
-static const char *variable(const char *name, const char *otherwise)
-{
-    const char *value = getenv(name);
-    return value && value[0] ? value : otherwise;
-}
-
-static char *expand_home(const char *path)
-{
-    if (!string_starts_with(path, "~/")) {
-        return string_copy(path);
-    }
-    const char *home = variable("HOME", NULL);
-    if (!home) {
-        const struct passwd *user = getpwuid(getuid());
-        home = user ? user->pw_dir : ".";
-    }
-    return string_format("%s%s", home, path + 1);
-}
 
 static bool is_on(const char *value)
 {
@@ -39,18 +18,18 @@ static bool is_on(const char *value)
 static double seconds(const char *name)
 {
     double value;
-    return parse_real(variable(name, ""), &value) && value > 0 ? value : DEFAULT_SECONDS;
+    return parse_real(environment_value(name, ""), &value) && value > 0 ? value : DEFAULT_SECONDS;
 }
 
 static char *read_token(const char *home)
 {
-    if (is_on(variable("HF_HUB_DISABLE_IMPLICIT_TOKEN", ""))) {
+    if (is_on(environment_value("HF_HUB_DISABLE_IMPLICIT_TOKEN", ""))) {
         return NULL;
     }
     AUTO(buffer_free) Buffer text = {0};
-    buffer_append_string(&text, variable("HF_TOKEN", variable("HUGGING_FACE_HUB_TOKEN", "")));
+    buffer_append_string(&text, environment_value("HF_TOKEN", environment_value("HUGGING_FACE_HUB_TOKEN", "")));
     AUTO_FREE char *usual = path_join(home, "token");
-    AUTO_FREE char *path = expand_home(variable("HF_TOKEN_PATH", usual));
+    AUTO_FREE char *path = expand_home(environment_value("HF_TOKEN_PATH", usual));
     Error ignored;
     if (!text.length && !file_read(path, MAX_TOKEN_BYTES, &text, &ignored)) {
         return NULL;
@@ -62,20 +41,20 @@ static char *read_token(const char *home)
 
 HubSettings hub_settings_read(void)
 {
-    AUTO_FREE char *usual_home = path_join(variable("XDG_CACHE_HOME", "~/.cache"), "huggingface");
-    const char *home = variable("HF_HOME", usual_home);
+    AUTO_FREE char *usual_home = path_join(environment_value("XDG_CACHE_HOME", "~/.cache"), "huggingface");
+    const char *home = environment_value("HF_HOME", usual_home);
     AUTO_FREE char *usual_cache = path_join(home, "hub");
-    const char *endpoint = variable("HF_ENDPOINT", "https://huggingface.co");
+    const char *endpoint = environment_value("HF_ENDPOINT", "https://huggingface.co");
     size_t length = strlen(endpoint);
     while (length > 0 && endpoint[length - 1] == '/') {
         length--;
     }
-    const char *cache = variable("HF_HUB_CACHE", variable("HUGGINGFACE_HUB_CACHE", usual_cache));
+    const char *cache = environment_value("HF_HUB_CACHE", environment_value("HUGGINGFACE_HUB_CACHE", usual_cache));
     return (HubSettings){
         .endpoint = string_slice(endpoint, length),
         .cache = expand_home(cache),
         .token = read_token(home),
-        .offline = is_on(variable("HF_HUB_OFFLINE", variable("TRANSFORMERS_OFFLINE", ""))),
+        .offline = is_on(environment_value("HF_HUB_OFFLINE", environment_value("TRANSFORMERS_OFFLINE", ""))),
         .answer_seconds = seconds("HF_HUB_ETAG_TIMEOUT"),
         .stall_seconds = seconds("HF_HUB_DOWNLOAD_TIMEOUT"),
     };

@@ -62,7 +62,8 @@ static void join_surrogates(const char *text, size_t length, Buffer *joined)
 /* On failure, `*stop` is how far into the text the fault lies. */
 static json_object *tokenize(const char *text, size_t length, size_t *stop, Error *error)
 {
-    size_t start = length >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    size_t start = length >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
     json_tokener *tokener = json_tokener_new_ex(MAX_DEPTH);
     json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
     json_object *value = json_tokener_parse_ex(tokener, length ? text + start : "", length - start);
@@ -262,6 +263,11 @@ bool json_is_container(json_object *value)
 {
     return json_object_is_type(value, json_type_object) ||
            json_object_is_type(value, json_type_array);
+}
+
+size_t json_length(json_object *value)
+{
+    return json_object_is_type(value, json_type_array) ? json_object_array_length(value) : 0;
 }
 
 static bool wrong_type(json_object *member, const char *key, const char *expected, Error *error)

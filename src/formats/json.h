@@ -26,6 +26,8 @@ json_object *json_member(json_object *object, const char *key);
 
 /* Whether it is an object or an array. */
 bool json_is_container(json_object *value);
+/* An array's length; 0 for any other value, and for NULL. */
+size_t json_length(json_object *value);
 
 /* These leave `*value` alone when the member is absent or null, so that it can hold the default.
  * A member of another type is an error that names the key. The string is borrowed. */

@@ -9,7 +9,6 @@
 
 enum { MOST_BYTES = 1 << 30 };
 
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 #define SPACES " \t"
 
 static bool load_text(const char *path, Buffer *text, Error *error)
@@ -59,8 +58,7 @@ static bool read_list(const char *path, bool inverted, KaldiList *list, Error *e
     if (!load_text(path, &list->text, error)) {
         return false;
     }
-    char *rest = list->text.data;
-    rest += string_starts_with(rest, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    char *rest = list->text.data + utf8_mark_length(list->text.data);
     for (int number = 1; *rest; number++) {
         char *line = rest;
         char *end = line + strcspn(line, "\r\n");

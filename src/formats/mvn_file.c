@@ -5,6 +5,7 @@
 
 #include "base/counted.h"
 #include "base/files.h"
+#include "base/utf8.h"
 
 enum { MOST_BYTES = 16 << 20 };
 
@@ -72,7 +73,6 @@ static bool parse(char *rest, Mvn *mvn, Error *error)
 
 bool mvn_read(const char *path, Mvn *mvn, Error *error)
 {
-    static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
     AUTO(buffer_free) Buffer text = {0};
     if (!file_read(path, MOST_BYTES, &text, error)) {
         return false;
@@ -82,8 +82,7 @@ bool mvn_read(const char *path, Mvn *mvn, Error *error)
         return FAIL(error, "%s: it is not text; Kaldi's nnet-copy --binary=false makes it so",
                     path);
     }
-    size_t mark = string_starts_with(text.data, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
-    return parse(text.data + mark, mvn, error) || FAIL_WITHIN(error, "%s", path);
+    return parse(text.data + utf8_mark_length(text.data), mvn, error) || FAIL_WITHIN(error, "%s", path);
 }
 
 static void format_vector(Buffer *text, const char *component, const MvnVector *vector)

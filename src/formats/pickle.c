@@ -241,7 +241,7 @@ static void make_global(Machine *machine)
                 "but do not trust this file",
                 text);
         }
-        char *copy = arena_string(machine->arena, text, strlen(text));
+        char *copy = arena_text(machine->arena, text);
         push(machine, (Pickle){PICKLE_GLOBAL, .text = copy});
     }
 }

@@ -167,7 +167,7 @@ bool safetensors_scan(const char *path, Extent file, TensorTable *table, Error *
         }
         TensorEntry entry = {.path = path};
         entry.storage = arena_allocate(&table->arena, 1, sizeof *entry.storage);
-        entry.tensor.name = arena_string(&table->arena, member.key, strlen(member.key));
+        entry.tensor.name = arena_text(&table->arena, member.key);
         if (!read_description(member.val, data, &entry, error)) {
             return FAIL_WITHIN(error, "tensor %s", member.key);
         }

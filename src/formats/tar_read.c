@@ -1,4 +1,5 @@
 /* libarchive would convert names through the locale, and does not verify a gzip's checksum. */
+#include "base/environment.h"
 #include "formats/tar.h"
 
 #include <fcntl.h>
@@ -62,8 +63,7 @@ static bool inflate_all(gzFile from, FILE *to, const char *folder, uint64_t *siz
 /* Puts an unpacked copy in the file's place. */
 static bool undo_gzip(Extent *file, Error *error)
 {
-    const char *folder = getenv("TMPDIR");
-    folder = folder && folder[0] ? folder : "/tmp";
+    const char *folder = environment_value("TMPDIR", "/tmp");
     AUTO_FREE char *name = string_format("%s/stapes-XXXXXX", folder);
     int copy = mkostemp(name, O_CLOEXEC);
     if (copy < 0) {
@@ -88,7 +88,7 @@ static bool read_number(const char *field, size_t width, int64_t *number)
     *number = 0;
     size_t i = 0;
     if (field[0] == '\x80') {
-        for (i = 1; i<width && * number<INT64_MAX>> 8; i++) {
+        for (i = 1; i < width && *number < (INT64_MAX >> 8); i++) {
             *number = *number << 8 | (unsigned char)field[i];
         }
         return i == width;
@@ -138,7 +138,7 @@ static bool read_pax_records(Tar *tar, Buffer *text, Overrides *next)
         key++;
         if (string_starts_with(key, "path=")) {
             const char *name = key + strlen("path=");
-            next->name = arena_string(&tar->names, name, strlen(name));
+            next->name = arena_text(&tar->names, name);
         } else if (string_starts_with(key, "size=")) {
             next->has_size = true;
             if (!parse_integer(key + strlen("size="), &next->size) || next->size < 0) {
@@ -172,7 +172,7 @@ static const char *own_name(Tar *tar, const TarHeader *header)
     AUTO_FREE char *name =
         string_format("%.*s%s%.*s", prefixed ? (int)sizeof header->prefix : 0, header->prefix,
                       prefixed ? "/" : "", (int)sizeof header->name, header->name);
-    return arena_string(&tar->names, name, strlen(name));
+    return arena_text(&tar->names, name);
 }
 
 /* Takes in the entry whose header ends at `offset`, and moves that past the entry. */

@@ -90,11 +90,6 @@ static const TensorEntry *find_entry(const TensorFile *file, const char *name)
     return bsearch(&key, file->table.entries.items, file->table.entries.count, sizeof key, by_name);
 }
 
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static bool list_shards(json_object *weight_map, Strings *shards, Error *error)
 {
     if (json_object_is_type(weight_map, json_type_object)) {
@@ -118,7 +113,7 @@ static bool list_shards(json_object *weight_map, Strings *shards, Error *error)
     if (!shards->count) {
         return FAIL(error, "no \"weight_map\" from tensors to shards");
     }
-    qsort(shards->items, shards->count, sizeof *shards->items, by_text);
+    strings_sort(shards);
     return true;
 }
 
@@ -213,7 +208,7 @@ bool tensor_file_rename(TensorFile *file, char *(*rename)(const char *name), Err
         TensorEntry entry = table->entries.items[i];
         AUTO_FREE char *name = rename(entry.tensor.name);
         if (name) {
-            entry.tensor.name = arena_string(&table->arena, name, strlen(name));
+            entry.tensor.name = arena_text(&table->arena, name);
             table->entries.items[kept++] = entry;
         }
     }

@@ -362,7 +362,7 @@ bool torch_scan(const char *path, Extent file, TensorTable *table, Error *error)
                         MAX_NAME_BYTES);
         }
         TensorEntry entry = {.path = path};
-        entry.tensor.name = arena_string(&table->arena, name->text, strlen(name->text));
+        entry.tensor.name = arena_text(&table->arena, name->text);
         if (!read_tensor(&torch, table, weights->items[i + 1], &entry, error)) {
             return FAIL_WITHIN(error, "tensor %s", name->text);
         }

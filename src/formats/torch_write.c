@@ -92,7 +92,7 @@ static void put_tensor(Buffer *pickle, const StoredTensor *tensor, const char *k
 static void add_member(TorchWriter *writer, const char *folder, const char *name, uint64_t size)
 {
     AUTO_FREE char *path = string_format("archive/%s%s", folder, name);
-    ZipMember member = {arena_string(&writer->names, path, strlen(path)), size};
+    ZipMember member = {arena_text(&writer->names, path), size};
     array_push(&writer->members, member);
 }
 

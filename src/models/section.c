@@ -1,8 +1,9 @@
 #include "models/section.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "base/variadic.h"
 
 bool config_reader_finish(ConfigReader *reader, Error *error)
 {
@@ -19,10 +20,7 @@ void section_fail(const Section *section, const char *key, const char *format, .
         return;
     }
     char message[512];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
+    FORMAT_VARIADIC(message, sizeof message, format);
     section->reader->failed = true;
     error_set(&section->reader->error, "%s%s %s", section->prefix, key, message);
 }

@@ -1,9 +1,10 @@
 #include "nn/declare.h"
 
 #include <math.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "base/variadic.h"
 
 Module module_within(const Module *parent, const char *name, ...)
 {
@@ -12,10 +13,7 @@ Module module_within(const Module *parent, const char *name, ...)
     if (length > 0) {
         module.prefix[length++] = '.';
     }
-    va_list arguments;
-    va_start(arguments, name);
-    vsnprintf(module.prefix + length, sizeof module.prefix - length, name, arguments);
-    va_end(arguments);
+    FORMAT_VARIADIC(module.prefix + length, sizeof module.prefix - length, name);
     return module;
 }
 

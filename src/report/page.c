@@ -1,11 +1,11 @@
 #include "report/page.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/counted.h"
 #include "base/path.h"
+#include "base/variadic.h"
 #include "report/html.h"
 
 #define OPENING                                                                    \
@@ -35,10 +35,7 @@ void page_begin(Buffer *html, const char *kind, const char *title)
 void page_add_fact(Buffer *html, const char *label, const char *format, ...)
 {
     char text[4096];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    FORMAT_VARIADIC(text, sizeof text, format);
     buffer_printf(html, "<div><dt>%s</dt><dd>", label);
     html_isolated(html, text);
     buffer_append_string(html, "</dd></div>\n");

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/environment.h"
 #include "base/path.h"
 #include "settings/espnet_idle.h"
 

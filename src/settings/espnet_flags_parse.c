@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/environment.h"
 #include "base/path.h"
 #include "formats/yaml.h"
 

@@ -72,8 +72,5 @@ char *choices_text(const char *choices);
 /* Appends the words that commas or spaces part. */
 void add_words(Strings *list, const char *text);
 
-/* No shell expands the tilde in a config file, or in --exp=~/run. The caller frees the path. */
-char *expand_home(const char *path);
-
 /* The nearest of `candidates` to a mistyped word, or NULL if none is near. */
 const char *nearest_word(const char *word, const char *const *candidates, size_t count);

@@ -1,11 +1,12 @@
 #include "settings/settings.h"
 
 #include <assert.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
+#include "base/environment.h"
+#include "base/variadic.h"
 #include "settings/options.h"
 #include "text/error_rate.h"
 
@@ -175,13 +176,6 @@ static void add_phrases(Strings *list, const char *text)
     }
 }
 
-char *expand_home(const char *path)
-{
-    const char *home = getenv("HOME");
-    return home && string_starts_with(path, "~/") ? string_format("%s%s", home, path + 1)
-                                                  : string_copy(path);
-}
-
 static bool set_switch(const Option *option, bool *field, const char *text, Error *error)
 {
     static const char *const WORDS[] = {"off", "on", "false", "true", "no", "yes"};
@@ -294,10 +288,7 @@ void settings_default(Settings *settings, void *field, const char *format, ...)
         return;
     }
     char text[128];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    FORMAT_VARIADIC(text, sizeof text, format);
     Error error;
     if (!option_set(settings, option, text, SOURCE_DEFAULT, &error)) {
         assert(!"a default must be a valid value");

@@ -47,7 +47,7 @@ static void warn(SetSurvey *survey, Warning warning, size_t row, const Error *ca
     if (count > 0 && survey->findings[warning].items[count - 1].row == row) {
         return; /* for another of its inputs or outputs */
     }
-    const char *kept = arena_string(&survey->causes, cause->message, strlen(cause->message));
+    const char *kept = arena_text(&survey->causes, cause->message);
     array_push(&survey->findings[warning], (Finding){row, kept});
 }
 

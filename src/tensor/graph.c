@@ -1,8 +1,9 @@
 #include "tensor/graph.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "base/variadic.h"
 
 #define TOTALS_BYTES (GRAPH_TOTALS * sizeof(double))
 
@@ -49,10 +50,7 @@ void graph_fail(Graph *g, const char *format, ...)
         return;
     }
     g->failed = true;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(g->error.message, sizeof g->error.message, format, arguments);
-    va_end(arguments);
+    FORMAT_VARIADIC(g->error.message, sizeof g->error.message, format);
 }
 
 bool graph_check(const Graph *g, Error *error)

@@ -1,12 +1,12 @@
 #include "tensor/parameters.h"
 
 #include <math.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/random.h"
 #include "base/strings.h"
+#include "base/variadic.h"
 #include "tensor/exchange.h"
 
 #define ALIGNED(count) ROUND_UP(count, POOL_ALIGNMENT / sizeof(float))
@@ -94,10 +94,7 @@ static Parameter *add_parameter(Block *block, size_t place, ParameterSpec spec, 
 Tensor *parameter_declare(Parameters *set, ParameterSpec spec, const char *name, ...)
 {
     char text[256];
-    va_list arguments;
-    va_start(arguments, name);
-    vsnprintf(text, sizeof text, name, arguments);
-    va_end(arguments);
+    FORMAT_VARIADIC(text, sizeof text, name);
     Block *block = set->blocks.items[set->blocks.count - 1];
     return &add_parameter(block, set->list.count, spec, string_copy(text))->tensor;
 }

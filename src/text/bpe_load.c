@@ -66,11 +66,6 @@ static bool is_a(json_object *value, json_type type)
     return json_object_is_type(value, type);
 }
 
-static size_t length_of(json_object *list)
-{
-    return is_a(list, json_type_array) ? json_object_array_length(list) : 0;
-}
-
 static json_object *value_at(json_object *root, const char *place)
 {
     json_object *value = NULL;
@@ -196,9 +191,9 @@ static bool read_merge_list(Bpe *bpe, json_object *merges, Error *error)
     if (!is_a(merges, json_type_array)) {
         return FAIL(error, "model.merges is not a list");
     }
-    for (size_t i = 0; i < length_of(merges); i++) {
+    for (size_t i = 0; i < json_length(merges); i++) {
         json_object *merge = json_object_array_get_idx(merges, i);
-        json_object *left = length_of(merge) == 2 ? json_object_array_get_idx(merge, 0) : NULL;
+        json_object *left = json_length(merge) == 2 ? json_object_array_get_idx(merge, 0) : NULL;
         json_object *right = left ? json_object_array_get_idx(merge, 1) : NULL;
         AUTO_FREE char *rule = NULL;
         if (is_a(merge, json_type_string)) {
@@ -229,7 +224,7 @@ static bool read_merges_file(Bpe *bpe, const char *folder, Error *error)
     char *rest = contents.data;
     for (size_t number = 1; rest; number++) {
         char *line = string_trim(strsep(&rest, "\n"));
-        line += number == 1 && string_starts_with(line, "\uFEFF") ? 3 : 0;
+        line += number == 1 ? utf8_mark_length(line) : 0;
         if (*line && !string_starts_with(line, "#version") && !add_merge(bpe, line, error)) {
             return FAIL_WITHIN(error, "%s:%zu", path, number);
         }
@@ -280,7 +275,7 @@ static bool read_tokenizer(Bpe *bpe, json_object *root, Error *error)
         return false;
     }
     json_object *added = json_member(root, "added_tokens");
-    for (size_t i = 0; i < length_of(added); i++) {
+    for (size_t i = 0; i < json_length(added); i++) {
         json_object *token = json_object_array_get_idx(added, i);
         if (!read_added_token(bpe, token, id_in(json_member(token, "id")), error)) {
             return false;
@@ -321,7 +316,7 @@ static void make_special(Bpe *bpe, const char *text)
 /* A token is named by its text or by an object with its content, alone or in a list. */
 static void make_named_special(Bpe *bpe, json_object *named)
 {
-    for (size_t i = 0; i < length_of(named); i++) {
+    for (size_t i = 0; i < json_length(named); i++) {
         make_named_special(bpe, json_object_array_get_idx(named, i));
     }
     json_object *text = is_a(named, json_type_object) ? json_member(named, "content") : named;

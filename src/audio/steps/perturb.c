@@ -198,7 +198,7 @@ static bool bandpass_prepare(void *settings, Error *error)
     Perturbation *step = settings;
     bool ok = !step->axes || json_object_is_type(step->axes, json_type_array);
     step->along[1] = !step->axes;
-    for (size_t i = 0; ok && step->axes && i < json_object_array_length(step->axes); i++) {
+    for (size_t i = 0; ok && i < json_length(step->axes); i++) {
         json_object *axis = json_object_array_get_idx(step->axes, i);
         int number = json_object_get_int(axis);
         ok = json_object_is_type(axis, json_type_int) && number >= -2 && number <= 1;

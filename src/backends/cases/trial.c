@@ -2,11 +2,11 @@
 
 #include <assert.h>
 #include <math.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "backends/cases/guarded.h"
+#include "base/variadic.h"
 #include "device/pool.h"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -44,10 +44,7 @@ void trial_close(Trial *trial)
 
 void describe(Trial *trial, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(trial->title, sizeof trial->title, format, arguments);
-    va_end(arguments);
+    FORMAT_VARIADIC(trial->title, sizeof trial->title, format);
 }
 
 int pick(int *number, int count)

@@ -8,11 +8,6 @@
 /* Lhotse rounds times to samples, and some of its recipes to hundredths of a second. */
 static const double ROUNDING_SECONDS = 0.02;
 
-static size_t count_of(json_object *array)
-{
-    return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
-}
-
 static const char *type_of(json_object *object)
 {
     json_object *type = json_member(object, "type");
@@ -45,7 +40,7 @@ const char *lhotse_part(json_object *object)
 static bool apply_transforms(json_object *recording, Excerpt *excerpt, Error *error)
 {
     json_object *transforms = json_member(recording, "transforms");
-    for (size_t i = 0; i < count_of(transforms); i++) {
+    for (size_t i = 0; i < json_length(transforms); i++) {
         json_object *transform = json_object_array_get_idx(transforms, i);
         const char *name = "";
         double rate = 0;
@@ -67,7 +62,7 @@ static bool apply_transforms(json_object *recording, Excerpt *excerpt, Error *er
 /* Where a channel's number stands among a source's, or -1. */
 static int place_of(json_object *channel, json_object *channels)
 {
-    for (size_t i = 0; i < count_of(channels); i++) {
+    for (size_t i = 0; i < json_length(channels); i++) {
         if (json_object_equal(channel, json_object_array_get_idx(channels, i))) {
             return (int)i;
         }
@@ -80,9 +75,9 @@ static json_object *find_source(json_object *recording, json_object *wanted, int
                                 Error *error)
 {
     json_object *sources = json_member(recording, "sources");
-    size_t count = MAX(count_of(wanted), (size_t)1);
-    json_object *first = count_of(wanted) ? json_object_array_get_idx(wanted, 0) : wanted;
-    for (size_t i = 0; i < count_of(sources); i++) {
+    size_t count = MAX(json_length(wanted), (size_t)1);
+    json_object *first = json_length(wanted) ? json_object_array_get_idx(wanted, 0) : wanted;
+    for (size_t i = 0; i < json_length(sources); i++) {
         json_object *source = json_object_array_get_idx(sources, i);
         json_object *channels = json_member(source, "channels");
         int place = place_of(first, channels);
@@ -93,7 +88,7 @@ static json_object *find_source(json_object *recording, json_object *wanted, int
             error_set(error, "the %zu channels are neither one, nor all of one file", count);
             return NULL;
         }
-        *channel = count > 1 ? CHANNEL_UNNAMED : count_of(channels) > 1 ? place : CHANNEL_MEAN;
+        *channel = count > 1 ? CHANNEL_UNNAMED : json_length(channels) > 1 ? place : CHANNEL_MEAN;
         return source;
     }
     error_set(error, "no source of the recording has the channel");
@@ -162,7 +157,7 @@ static bool add_supervision(List *list, int line, json_object *cut, json_object 
     }
     /* A cut of one channel is heard through it, whichever its supervisions name. */
     json_object *wanted = json_member(cut, "channel");
-    if (count_of(wanted) > 1 && json_member(supervision, "channel")) {
+    if (json_length(wanted) > 1 && json_member(supervision, "channel")) {
         wanted = json_member(supervision, "channel");
     }
     int channel = CHANNEL_UNNAMED;
@@ -191,7 +186,7 @@ bool lhotse_add_cut(List *list, int line, json_object *cut, Error *error)
                     "the cut is mixed or padded from tracks, which Stapes does not reproduce");
     }
     json_object *supervisions = json_member(cut, "supervisions");
-    size_t count = count_of(supervisions);
+    size_t count = json_length(supervisions);
     for (size_t i = 0; i < count; i++) {
         if (!add_supervision(list, line, cut, json_object_array_get_idx(supervisions, i), error)) {
             if (count > 1) {

@@ -11,8 +11,6 @@
 
 enum { PIECE_BYTES = 64 << 10 };
 
-static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
-
 /* Whether a file that is read by --encoding is UTF-8 after all. */
 typedef struct Doubt {
     bool stands;   /* all bytes so far could be UTF-8 */
@@ -79,8 +77,8 @@ static void end_line(Lines *lines)
         stop(lines, cause);
     } else {
         /* On any line, because files get joined with cat. */
-        while (string_starts_with(text, BYTE_ORDER_MARK)) {
-            text += strlen(BYTE_ORDER_MARK);
+        while (utf8_mark_length(text)) {
+            text += utf8_mark_length(text);
         }
         strings_add(&lines->queue, text);
     }
@@ -90,8 +88,7 @@ static void end_line(Lines *lines)
 /* Python's json.dump puts a whole array on one line. */
 static void limit_line(Lines *lines)
 {
-    const char *text = lines->partial.data;
-    text += string_starts_with(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    const char *text = lines->partial.data + utf8_mark_length(lines->partial.data);
     bool array = lines->skipped == 0 && lines->queue.count == 0 && string_starts_with(text, "[{");
     size_t limit = array ? LONGEST_ARRAY_LINE : LONGEST_LINE;
     if (lines->partial.length > limit) {
@@ -217,7 +214,7 @@ static bool start(Lines *lines, const char *given, Error *error)
                     lines->path);
     }
     const char *encoding = wide_encoding(lines->raw);
-    if (!encoding && !string_starts_with(lines->raw, BYTE_ORDER_MARK)) {
+    if (!encoding && !utf8_mark_length(lines->raw)) {
         encoding = given;
         lines->doubt.stands = true;
     }

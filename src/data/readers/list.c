@@ -1,10 +1,7 @@
 #include "data/readers/list.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
-#include "base/log.h"
 #include "base/path.h"
 #include "data/readers/records.h"
 
@@ -38,19 +35,6 @@ bool reading_takes_row(Reading *reading)
                  reading->rows++ % reading->split.count == reading->split.index;
     reading->corpus->passed += !takes;
     return takes;
-}
-
-void reading_notice(const Reading *reading, const char *format, ...)
-{
-    if (reading->options->quiet) {
-        return;
-    }
-    char line[4096];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
-    notice("%s", line);
 }
 
 void reading_ignores_columns(const Reading *reading, const char *path)

@@ -1,6 +1,7 @@
 /* What the readers of all formats share: the user's options, the open list, and adding a row. */
 #pragma once
 
+#include "base/log.h"
 #include "data/corpus.h"
 #include "data/readers/columns.h"
 #include "data/readers/excerpt.h"
@@ -26,7 +27,7 @@ bool reading_is_split(const Reading *reading);
 bool reading_takes_row(Reading *reading);
 
 /* A notice, unless the reading is quiet. */
-PRINTF_LIKE(2) void reading_notice(const Reading *reading, const char *format, ...);
+#define reading_notice(reading, ...) ((reading)->options->quiet ? (void)0 : notice(__VA_ARGS__))
 
 /* For a format with fixed fields: gives a notice if --columns is set. */
 void reading_ignores_columns(const Reading *reading, const char *path);

@@ -34,7 +34,7 @@ bool shards_add(Shards *shards, const char *path, ShardSet *set, Error *error)
             return FAIL(error, "%s: the shard is missing", path);
         }
         place = string_map_number(&shards->by_path, key, strlen(key));
-        array_push(&shards->all, (Shard){.path = arena_string(&shards->names, path, strlen(path)),
+        array_push(&shards->all, (Shard){.path = arena_text(&shards->names, path),
                                          .number = shard_number(path)});
     }
     array_push(set, place);
@@ -44,7 +44,7 @@ bool shards_add(Shards *shards, const char *path, ShardSet *set, Error *error)
 static void add_member(Shards *shards, int32_t shard, TarMember place)
 {
     AUTO_FREE char *stem = path_stem(place.name);
-    place.name = arena_string(&shards->names, place.name, strlen(place.name));
+    place.name = arena_text(&shards->names, place.name);
     int32_t namesake = string_map_get(&shards->by_stem, stem, strlen(stem));
     string_map_set(&shards->by_stem, stem, strlen(stem), (int32_t)shards->members.count);
     array_push(&shards->members, (Member){.place = place, .shard = shard, .namesake = namesake});

@@ -194,7 +194,7 @@ static bool keep_named(Tarred *tarred, Rows *rows, Error *error)
 static const char *keep(Corpus *corpus, const char *text, const char *kept_already)
 {
     return string_equal(text, kept_already) ? kept_already
-                                            : arena_string(&corpus->strings, text, strlen(text));
+                                            : corpus_keep_text(corpus, text);
 }
 
 /* Returns how many rows are left. */
@@ -208,7 +208,7 @@ static size_t attach_members(Shards *shards, Corpus *corpus, Rows rows)
         Member *member = shards_find(shards, &row, &cause);
         if (!member) {
             array_push(&corpus->bad_rows,
-                       (BadRow){row.list, row.line, keep(corpus, cause.message, NULL)});
+                       (BadRow){row.list, row.line, corpus_keep_text(corpus, cause.message)});
             continue;
         }
         member->used = true;

@@ -1,18 +1,16 @@
 #include "models/whisper/stock.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "base/variadic.h"
 
 enum { SAMPLE_RATE = 16000, FFT_SIZE = 400, HOP = 160, WINDOW_SECONDS = 30, MOST_SHOWN = 12 };
 
 void stock_add_departure(Buffer *departures, const char *format, ...)
 {
     char clause[256];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(clause, sizeof clause, format, arguments);
-    va_end(arguments);
+    FORMAT_VARIADIC(clause, sizeof clause, format);
     buffer_printf(departures, "%s%s", departures->length ? "; " : "", clause);
 }
 
