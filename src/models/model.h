@@ -1,5 +1,5 @@
 /* The one interface behind which the model families stand. Adding a family means a folder here
- * and a line in the table in model.c. */
+ * and a line in families.def, as docs/extending.md tells. */
 #pragma once
 
 #include "data/dataset.h"
@@ -53,8 +53,7 @@ typedef struct Model {
     ARRAY(Companion) companions;
     Growth growth;
     Changes changes;
-    bool
-        saves_apart; /* under LoRA: `save` writes zeros for what trains, and lora_save the values */
+    bool saves_apart; /* under LoRA, `save` writes zeros for what trains */
 
     int sample_rate;
     size_t window_samples; /* the most that one pass hears */
@@ -101,17 +100,22 @@ typedef struct FeatureShape {
 
 typedef struct Family {
     const char *name;
-    /* Optional. Of a hub repository's files, those that this family needs; none if it is another's.
+    /* Which of the option table's `by_family` options it honours, as "a|b". The others are refused.
      */
+    const char *options;
+    size_t size;  /* of its own struct */
+    Model traits; /* what its Model starts as */
+
+    /* Optional. The files of a hub repository that it needs; none if the model is another's. */
     void (*choose_files)(const char *repository, const Strings *available, Strings *wanted);
     /* Optional. Whether the name is a short one that the peer gives a published model. */
     bool (*knows_name)(const char *name, ShortName *meaning);
     bool (*recognises)(const char *path);
 
-    /* Reads all but the weights' values and declares the parameters. Refuses settings that the
-     * model cannot honour, and gives the others their defaults. */
-    Model *(*open)(const char *path, Settings *settings, Error *error);
-    /* Frees what the family added to the Model. */
+    /* Reads all but the weights' values, declares the parameters, and completes the Model. Refuses
+     * settings that the model cannot honour, and gives the others any defaults of its own. */
+    bool (*open)(Model *model, const char *path, Settings *settings, Error *error);
+    /* Optional. Frees what the family added to the Model, however far `open` came. */
     void (*close)(Model *model);
     /* Writes the family's own format into an empty folder. A model that is not loaded passes its
      * weights from file to file. */
@@ -122,8 +126,8 @@ typedef struct Family {
     Verdict (*admit)(Model *model, const Utterance *utterance, Admission *admission, Error *cause);
     /* Optional. Judges as a whole the training rows that it admitted since it last did. */
     bool (*admit_set)(Model *model, Error *error);
-    /* Fits the loaded model, and the settings that are still open, to the rows that it admitted.
-     * `training` is all of them, or a fair sample. */
+    /* Optional. Fits the loaded model, and the settings that are still open, to the rows that it
+     * admitted. `training` is all of them, or a fair sample. */
     bool (*adapt)(Model *model, Graph *g, const Corpus *training, Settings *settings, Error *error);
 
     /* What `featurize` makes of so many samples. */
@@ -160,12 +164,15 @@ typedef struct Family {
 extern const Family *const FAMILIES[];
 extern const size_t FAMILY_COUNT;
 
+/* Whether it lists the option, which is named without its dashes. */
+bool family_takes(const Family *family, const char *option);
+
 /* Opens a hub name, a model's folder or file, a checkpoint, ours or MindSpeed-MM's, or a run
  * folder, and checks the names and shapes of its tensors. */
 Model *model_open(const char *name, Settings *settings, Error *error);
 void model_close(Model *model);
 
-/* Whether the run's --base is a YAML architecture. One that resumes has weights, but must have the
+/* Whether the run's --base is an architecture. One that resumes has weights, but must have the
  * defaults that it began with. */
 bool model_began_untrained(const Model *model, const Settings *settings);
 
@@ -184,6 +191,9 @@ RowRules model_row_rules(Model *model, const Settings *settings, bool training);
 /* Fails if the model cannot be trained on the rows that those rules have judged since the last
  * call. */
 bool model_admit_set(Model *model, Error *error);
+
+/* The family's `adapt`, if it has one. */
+bool model_adapt(Model *model, Graph *g, const Corpus *training, Settings *settings, Error *error);
 
 /* Reads lists and lets the model judge their rows, by the limits in the settings if `training`. */
 bool model_read_dataset(Model *model, const Settings *settings, char *const *lists,

@@ -38,9 +38,9 @@ typedef struct Option {
     const char *initial;     /* the default, as on the command line */
     const char *otherwise;   /* or, for --help, how the default is found */
     const char *alternative; /* another way to say the same thing, which this one replaces */
-    const char *family;      /* the only model families that it works for, as "a|b"; or NULL */
-    unsigned required;       /* by which of its commands */
-    double least;            /* the range of a number, ends included; a `most` of 0 is no limit */
+    bool by_family;    /* it is refused unless the model's family lists it among its `options` */
+    unsigned required; /* by which of its commands */
+    double least;      /* the range of a number, ends included; a `most` of 0 is no limit */
     double most;
     OnChange on_change;
     bool phrases; /* its words may hold spaces */

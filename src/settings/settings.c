@@ -295,6 +295,15 @@ void settings_default(Settings *settings, void *field, const char *format, ...)
     }
 }
 
+void settings_fallback(Settings *settings, void *field, const char *text)
+{
+    const Option *alternative = alternative_of(settings, option_at(settings, field));
+    if (settings_source(settings, field) == SOURCE_NONE &&
+        (!alternative || settings->sources[alternative - OPTIONS] == SOURCE_NONE)) {
+        settings_default(settings, field, "%s", text);
+    }
+}
+
 void settings_init(Settings *settings, Command command)
 {
     *settings = (Settings){.command = command};

@@ -162,3 +162,5 @@ bool settings_given(const Settings *settings, const void *field);
 /* A default that depends on the model or the data, written as on the command line. It yields to
  * a value that the user gave, for this option or its alternative. */
 PRINTF_LIKE(3) void settings_default(Settings *settings, void *field, const char *format, ...);
+/* The same, but it yields to an earlier default too. */
+void settings_fallback(Settings *settings, void *field, const char *text);

@@ -181,7 +181,7 @@ static bool load_model(Trainer *trainer, Error *error)
     Model *model = trainer->model;
     if (!ranks_agree(trainer->ranks, model_load(model, trainer->graph, settings->seed, error),
                      error) ||
-        !model->family->adapt(model, trainer->graph, &trainer->training.corpus, settings, error)) {
+        !model_adapt(model, trainer->graph, &trainer->training.corpus, settings, error)) {
         return false;
     }
     if (trainer->ranks && !feed_make_stand_in(trainer, error)) {

@@ -68,7 +68,7 @@ static const char *write_model(json_object *description)
               &error);
     Device *device = device_new(&backend);
     Graph *g = graph_new(device);
-    Model *model = ESPNET_FAMILY.open(path, &settings, &error);
+    Model *model = model_open(path, &settings, &error);
     assert_ok(model, &error);
     parameters_allocate(&model->parameters, g);
     for (size_t i = 0; i < model->parameters.list.count; i++) {

@@ -260,24 +260,20 @@ static void add_twins(Model *model)
 
 static void set_defaults(Settings *settings)
 {
-    settings_default(settings, &settings->batch_size, "16");
     if (settings->command != COMMAND_TRAIN) {
         return;
     }
     bool untrained = settings->base && string_equal(path_name(settings->base), DESCRIPTION);
-    settings_default(settings, &settings->augment, "on");
     settings_default(settings, &settings->lr, untrained ? "1e-3" : "1e-4");
     settings_default(settings, &settings->clip, "5");
-    settings_default(settings, &settings->sched, "cosine");
-    settings_default(settings, &settings->warmup_ratio, "0.1");
     settings_default(settings, &settings->epochs, untrained ? "30" : "10");
 }
 
-static bool read_model(Espnet *espnet, Settings *settings, Error *error)
+static bool open_model(Model *model, const char *path, Settings *settings, Error *error)
 {
-    Model *model = &espnet->model;
+    Espnet *espnet = (Espnet *)model;
     json_object *given = settings->regimen.arguments;
-    AUTO_FREE char *folder = given && !settings->resuming ? NULL : folder_of(model->path);
+    AUTO_FREE char *folder = given && !settings->resuming ? NULL : folder_of(path);
     if (folder && !read_description(espnet, folder, error)) {
         return false;
     }
@@ -298,18 +294,6 @@ static bool read_model(Espnet *espnet, Settings *settings, Error *error)
     add_twins(model);
     set_defaults(settings);
     return true;
-}
-
-static Model *open_model(const char *path, Settings *settings, Error *error)
-{
-    Espnet *espnet = allocate(1, sizeof *espnet);
-    espnet->model =
-        (Model){.family = &ESPNET_FAMILY, .path = string_copy(path), .noam_leads = true};
-    if (!read_model(espnet, settings, error)) {
-        model_close(&espnet->model);
-        return NULL;
-    }
-    return &espnet->model;
 }
 
 static void close_model(Model *model)
@@ -398,6 +382,11 @@ const Strings *espnet_token_names(const Model *model)
 
 const Family ESPNET_FAMILY = {
     .name = "espnet",
+    .options = "dropout|beam-size|nbest|decode-ctc-weight|lm|lm-conf|lm-weight|penalty|"
+               "max-length-ratio|min-length-ratio|weights-ctc-dec|maskctc-n-iterations|"
+               "maskctc-probability-threshold",
+    .size = sizeof(Espnet),
+    .traits = {.noam_leads = true},
     .recognises = recognises,
     .open = open_model,
     .close = close_model,

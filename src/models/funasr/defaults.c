@@ -24,39 +24,14 @@ void funasr_set_window(Funasr *funasr, const Settings *settings)
     funasr->model.window_samples = (size_t)(seconds * funasr->model.sample_rate);
 }
 
-static bool is_open(const Settings *settings, const void *field)
-{
-    return settings_source(settings, field) == SOURCE_NONE;
-}
-
-static void offer(Settings *settings, void *field, const char *value)
-{
-    if (is_open(settings, field)) {
-        settings_default(settings, field, "%s", value);
-    }
-}
-
 void funasr_defaults(Funasr *funasr, Settings *settings)
 {
     if (settings->command != COMMAND_TRAIN) {
-        offer(settings, &settings->batch_size, "16");
         return;
     }
     bool untrained = model_began_untrained(&funasr->model, settings);
-    if (is_open(settings, &settings->batch_size)) {
-        offer(settings, &settings->bd, "100");
-    }
-    offer(settings, &settings->maxdur, "30");
-    offer(settings, &settings->augment, "on");
-    offer(settings, &settings->lr, untrained ? "1e-3" : "2e-5");
-    offer(settings, &settings->betas, "0.9,0.999");
-    offer(settings, &settings->weight_decay, "0.01");
-    offer(settings, &settings->sched, "cosine");
-    if (is_open(settings, &settings->warmup)) {
-        offer(settings, &settings->warmup_ratio, "0.1");
-    }
-    if (is_open(settings, &settings->max_steps)) {
-        offer(settings, &settings->epochs, untrained ? "50" : "10");
-    }
+    settings_fallback(settings, &settings->bd, "100");
+    settings_fallback(settings, &settings->maxdur, "30");
+    settings_fallback(settings, &settings->lr, untrained ? "1e-3" : "2e-5");
     funasr_set_window(funasr, settings);
 }

@@ -248,7 +248,6 @@ bool funasr_open(Funasr *funasr, const char *path, const Settings *settings, Err
 {
     FunasrFolder *folder = funasr->folder = allocate(1, sizeof *folder);
     folder->path = folder_of(path);
-    funasr->model.path = settings->weights ? path_parent(settings->weights) : string_copy(path);
     funasr->model.text_folder = string_copy(folder->path);
 
     /* A YAML file of another name is not the one that its folder's files belong to. */
@@ -408,8 +407,9 @@ static bool recognises_other(const char *path)
                     !folder_has(path, "model.json"));
 }
 
-static Model *refuse_other(const char *path, Settings *settings, Error *error)
+static bool refuse_other(Model *model, const char *path, Settings *settings, Error *error)
 {
+    (void)model;
     (void)settings;
     AUTO_FREE char *config_path = find_config(path);
     AUTO_JSON json_object *config = read_yaml(config_path, error);
@@ -421,11 +421,13 @@ static Model *refuse_other(const char *path, Settings *settings, Error *error)
             "FunASRNano",
             config_path, name ? name : "missing");
     }
-    return NULL;
+    return false;
 }
 
 const Family OTHER_FUNASR_FAMILY = {
     .name = "funasr",
+    .options = FUNASR_OPTIONS,
+    .size = sizeof(Model),
     .choose_files = funasr_choose_files,
     .knows_name = funasr_knows_name,
     .recognises = recognises_other,

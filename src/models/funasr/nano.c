@@ -158,8 +158,9 @@ static bool read_parts(Nano *nano, const Section *top, Settings *settings, Error
     return ok;
 }
 
-static bool read_model(Nano *nano, const char *path, Settings *settings, Error *error)
+static bool open_model(Model *model, const char *path, Settings *settings, Error *error)
 {
+    Nano *nano = (Nano *)model;
     if (settings->tokenizer || settings->extend_vocab) {
         return FAIL_USAGE(error, "--%s: Fun-ASR-Nano keeps its language model's vocabulary",
                           settings->tokenizer ? "tokenizer" : "extend-vocab");
@@ -177,24 +178,6 @@ static bool read_model(Nano *nano, const char *path, Settings *settings, Error *
     }
     funasr_defaults(&nano->funasr, settings);
     return ok;
-}
-
-static Model *open_model(const char *path, Settings *settings, Error *error)
-{
-    Nano *nano = allocate(1, sizeof *nano);
-    Model *model = &nano->funasr.model;
-    *model = (Model){.family = &NANO_FAMILY,
-                     .losses = {{"cross_entropy", 1}, {"acc", .gauge = true}},
-                     .loss_count = NANO_LOSSES,
-                     .heads = {"attention"},
-                     .head_count = 1,
-                     .heeds_hints = true,
-                     .prefers_mer = true};
-    if (!read_model(nano, path, settings, error)) {
-        model_close(model);
-        return NULL;
-    }
-    return model;
 }
 
 static void close_model(Model *model)
@@ -234,6 +217,14 @@ static void describe(const Model *model, json_object *facts)
 
 const Family NANO_FAMILY = {
     .name = "funasr",
+    .options = FUNASR_OPTIONS,
+    .size = sizeof(Nano),
+    .traits = {.losses = {{"cross_entropy", 1}, {"acc", .gauge = true}},
+               .loss_count = NANO_LOSSES,
+               .heads = {"attention"},
+               .head_count = 1,
+               .heeds_hints = true,
+               .prefers_mer = true},
     .recognises = recognises,
     .open = open_model,
     .close = close_model,

@@ -104,8 +104,9 @@ static bool read_config(SenseVoice *voice, Settings *settings, Error *error)
     return config_reader_finish(&reader, error) && ok;
 }
 
-static bool read_model(SenseVoice *voice, const char *path, Settings *settings, Error *error)
+static bool open_model(Model *model, const char *path, Settings *settings, Error *error)
 {
+    SenseVoice *voice = (SenseVoice *)model;
     const char *foreign = settings->hotwords.count > 0                      ? "hotwords"
                           : settings_given(settings, &settings->max_tokens) ? "max-tokens"
                           : settings->context_header                        ? "context-header"
@@ -122,18 +123,6 @@ static bool read_model(SenseVoice *voice, const char *path, Settings *settings, 
     }
     funasr_defaults(&voice->funasr, settings);
     return true;
-}
-
-static Model *open_model(const char *path, Settings *settings, Error *error)
-{
-    SenseVoice *voice = allocate(1, sizeof *voice);
-    Model *model = &voice->funasr.model;
-    *model = (Model){.family = &SENSEVOICE_FAMILY, .heeds_hints = true, .prefers_mer = true};
-    if (!read_model(voice, path, settings, error)) {
-        model_close(model);
-        return NULL;
-    }
-    return model;
 }
 
 static void close_model(Model *model)
@@ -176,6 +165,9 @@ static void describe(const Model *model, json_object *facts)
 
 const Family SENSEVOICE_FAMILY = {
     .name = "funasr",
+    .options = FUNASR_OPTIONS,
+    .size = sizeof(SenseVoice),
+    .traits = {.heeds_hints = true, .prefers_mer = true},
     .recognises = recognises,
     .open = open_model,
     .close = close_model,

@@ -163,20 +163,16 @@ static bool declare_network(Nemo *nemo, Settings *settings, Error *error)
 static void set_defaults(const Nemo *nemo, Settings *settings)
 {
     if (settings->command != COMMAND_TRAIN) {
-        settings_default(settings, &settings->batch_size, "16");
         return;
     }
     bool untrained = model_began_untrained(&nemo->model, settings) ||
                      (settings->tokenizer && !settings->extend_vocab);
     settings_default(settings, &settings->bd, "100");
     settings_default(settings, &settings->maxdur, "45");
-    settings_default(settings, &settings->augment, "on");
     settings_default(settings, &settings->lr, untrained ? "1e-3" : "1e-4");
     settings_default(settings, &settings->betas,
                      string_equal(settings->opt, "novograd") ? "0.95,0.98" : "0.9,0.98");
     settings_default(settings, &settings->weight_decay, "1e-3");
-    settings_default(settings, &settings->sched, "cosine");
-    settings_default(settings, &settings->warmup_ratio, "0.1");
     settings_default(settings, &settings->epochs, untrained ? "50" : "10");
 }
 
@@ -189,10 +185,10 @@ static size_t window_samples(const Model *model, const Settings *settings)
     return (size_t)(seconds * model->sample_rate);
 }
 
-static bool read_model(Nemo *nemo, Settings *settings, Error *error)
+static bool open_model(Model *model, const char *path, Settings *settings, Error *error)
 {
-    Model *model = &nemo->model;
-    if (!nemo_archive_read(model->path, &nemo->archive, error)) {
+    Nemo *nemo = (Nemo *)model;
+    if (!nemo_archive_read(path, &nemo->archive, error)) {
         return false;
     }
     model->weights = TAKE(nemo->archive.weights);
@@ -211,18 +207,6 @@ static bool read_model(Nemo *nemo, Settings *settings, Error *error)
                model->path);
     }
     return true;
-}
-
-static Model *open_model(const char *path, Settings *settings, Error *error)
-{
-    Nemo *nemo = allocate(1, sizeof *nemo);
-    nemo->model =
-        (Model){.family = &NEMO_FAMILY, .path = string_copy(path), .warms_from_one = true};
-    if (!read_model(nemo, settings, error)) {
-        model_close(&nemo->model);
-        return NULL;
-    }
-    return &nemo->model;
 }
 
 static void close_model(Model *model)
@@ -280,6 +264,9 @@ static void describe(const Model *model, json_object *facts)
 
 const Family NEMO_FAMILY = {
     .name = "nemo",
+    .options = "dropout|tokenizer|extend-vocab|att-context|ctc-weight|frontend",
+    .size = sizeof(Nemo),
+    .traits = {.warms_from_one = true},
     .choose_files = nemo_choose_files,
     .knows_name = nemo_knows_name,
     .recognises = nemo_recognises,

@@ -178,11 +178,9 @@ static bool apply_settings(Whisper *whisper, Settings *settings, Error *error)
     if (training) {
         settings_default(settings, &settings->maxdur, "%.17g", window);
         settings_default(settings, &settings->dropout, "%.17g", config->dropout);
-        settings_default(settings, &settings->augment, "on");
         settings_default(settings, &settings->lr, "%.3g",
                          default_rate(config->width) * (whisper->packs ? PACKED_RATE_FACTOR : 1));
         settings_default(settings, &settings->sched, "linear");
-        settings_default(settings, &settings->warmup_ratio, "0.1");
         settings_default(settings, &settings->epochs, whisper->packs ? "4" : "3");
         settings_default(settings, &settings->label_smoothing, whisper->packs ? "0.1" : "0");
         whisper->label_smoothing = settings->label_smoothing;
@@ -219,19 +217,11 @@ static bool read_folder(Whisper *whisper, const char *path, Settings *settings, 
            apply_settings(whisper, settings, error);
 }
 
-static Model *open_model(const char *path, Settings *settings, Error *error)
+static bool open_model(Model *model, const char *path, Settings *settings, Error *error)
 {
-    Whisper *whisper = allocate(1, sizeof *whisper);
-    whisper->model = (Model){.family = &WHISPER_FAMILY,
-                             .path = string_copy(path),
-                             .optional_prefix = "model.",
-                             .losses = {{"cross_entropy", 1}},
-                             .loss_count = 1,
-                             .heads = {"attention"},
-                             .head_count = 1};
+    Whisper *whisper = (Whisper *)model;
     if (!read_folder(whisper, path, settings, error)) {
-        model_close(&whisper->model);
-        return NULL;
+        return false;
     }
     const WhisperConfig *config = &whisper->config;
     whisper_network_declare(&whisper->network, config, &whisper->model.parameters);
@@ -239,7 +229,7 @@ static Model *open_model(const char *path, Settings *settings, Error *error)
         log_mel_new(config->sample_rate, config->fft_size, config->hop, config->mel_bins);
     whisper->survey.tokens_seen = allocate(config->vocabulary, sizeof(bool));
     whisper->survey.language = NO_LANGUAGE;
-    return &whisper->model;
+    return true;
 }
 
 static void close_model(Model *model)
@@ -320,6 +310,14 @@ static void featurize(const Model *model, const Samples *samples, bool augment, 
 
 const Family WHISPER_FAMILY = {
     .name = "whisper",
+    .options = "dtype|language|borrow-language|task|pack|dropout|label-smoothing|max-tokens|"
+               "beam-size|nbest|fallback|no-speech|previous-text|timestamps",
+    .size = sizeof(Whisper),
+    .traits = {.optional_prefix = "model.",
+               .losses = {{"cross_entropy", 1}},
+               .loss_count = 1,
+               .heads = {"attention"},
+               .head_count = 1},
     .choose_files = choose_files,
     .recognises = recognises,
     .open = open_model,
