@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "formats/mindspeed.h"
 #include "models/changes.h"
+#include "models/checkpoint_format.h"
 #include "models/locate.h"
 #include "models/model.h"
 #include "models/weights.h"
@@ -211,7 +212,7 @@ Model *model_open(const char *name, Settings *settings, Error *error)
         return open_as(family_of_regimens(), name, settings, error);
     }
     AUTO_FREE char *path = model_locate(name, error);
-    if (!path) {
+    if (!path || !checkpoint_check_folder(path, error)) {
         return NULL;
     }
     if (changes_in_folder(path)) {
