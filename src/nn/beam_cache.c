@@ -9,7 +9,7 @@ BeamCache beam_cache_new(Graph *g, const Transformer *stack, Tensor *memory,
 {
     LayerCache *layers = allocate(stack->layer_count, sizeof *layers);
     for (int i = 0; i < stack->layer_count; i++) {
-        layers[i].cross = project_keys(g, &stack->layers[i].cross, memory);
+        layers[i].cross = project_memory(g, &stack->layers[i].cross, memory);
     }
     return (BeamCache){layers, stack, memory_sequences};
 }
@@ -150,19 +150,15 @@ TransformerInputs beam_cache_advance(Graph *g, BeamCache *cache, const Lineage *
                                      int count, int position)
 {
     follow_parents(g, cache, hypotheses, count, position);
-    AUTO_FREE int32_t *ones = allocate(count, sizeof *ones);
     AUTO_FREE int32_t *starts = allocate(count, sizeof *starts);
     AUTO_FREE int32_t *lengths = allocate(count, sizeof *lengths);
-    int32_t *rows = arena_allocate(&g->arena, count, sizeof *rows);
     for (int i = 0; i < count; i++) {
-        ones[i] = 1;
         starts[i] = cache->slots[i] * cache->slot_rows;
         lengths[i] = rows_before(cache, hypotheses[i], position) + 1;
-        rows[i] = starts[i] + lengths[i] - 1;
     }
-    TransformerInputs inputs = {.causal = true, .cache = cache->layers, .cache_rows = rows};
-    inputs.sequences = sequences_new(g, count, ones, NULL);
-    inputs.cache_sequences = sequences_at(g, count, starts, lengths);
+    TransformerInputs inputs = {.causal = true, .cache = cache->layers};
+    inputs.sequences = sequences_equal(g, count, 1, NULL);
+    inputs.whole = sequences_at(g, count, starts, lengths);
     share_memory(g, cache->memory_sequences, hypotheses, count, &inputs);
     return inputs;
 }

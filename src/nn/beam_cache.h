@@ -24,8 +24,7 @@ typedef struct BeamCache {
 /* The keys and values of `memory` go in the innermost scope. The rest is held until it is freed. */
 BeamCache beam_cache_new(Graph *g, const Transformer *stack, Tensor *memory,
                          const Sequences *memory_sequences);
-/* One whose hypotheses follow the prefixes. It borrows those, and their layers' view of the memory.
- */
+/* One whose hypotheses follow the prefixes. It borrows those, and their view of the memory. */
 BeamCache beam_cache_after(const Transformer *stack, CachedPrefixes prefixes,
                            const Sequences *memory_sequences);
 void beam_cache_free(Graph *g, BeamCache *cache);

@@ -10,72 +10,21 @@
 enum { WRAPPING_POSITIONS = 5000 };
 
 typedef struct LayerCall {
-    ConformerPass pass;
     const ConformerLayer *layer;
-    ConformerMemory *memory; /* NULL outside a stream */
-    float gain;              /* of every branch */
+    Scene scene;
+    History *gated; /* NULL outside a stream */
+    float gain;     /* of every branch */
 } LayerCall;
 
-static Junction junction(const LayerCall *call, float scale)
+static Tensor *conv_module(Graph *g, const ConvModule *c, const LayerNorm *norm, Tensor *x,
+                           History *gated, Junction junction)
 {
-    return (Junction){scale * call->gain, call->layer->dropout, call->pass.pattern.queries};
-}
-
-/* The most keys before its chunk that a query sees; negative for no limit. */
-static int keys_behind(Reach reach)
-{
-    return reach.chunk > 0 && reach.back >= 0 ? reach.back * reach.chunk : -1;
-}
-
-static Tensor *feed_forward(Graph *g, const LayerCall *call, const LayerNorm *norm,
-                            const FeedForward *f, Tensor *x)
-{
-    Tensor *h = feed_forward_hidden(g, f, branch_norm(g, norm, x), call->pass.pattern.queries);
-    float scale = call->layer->first_norm.weight ? 0.5f : 1;
-    return join_branch(g, junction(call, scale), x, &f->contract, h);
-}
-
-static Tensor *self_attention(Graph *g, const LayerCall *call, Tensor *x)
-{
-    const ConformerLayer *layer = call->layer;
-    const ConformerPass *pass = &call->pass;
-    const MultiHeadAttention *a = &layer->attention;
-    Tensor *h = branch_norm(g, &layer->attention_norm, x);
-    Tensor *q = linear(g, &a->query, h);
-    KeyValues kv = project_keys(g, a, h);
-    if (call->memory) {
-        int limit = keys_behind(pass->pattern.reach);
-        kv.keys = history_extend(g, &call->memory->keys, kv.keys, limit);
-        kv.values = history_extend(g, &call->memory->values, kv.values, limit);
-    }
-    RelativePositions positions = {0};
-    if (layer->position.weight) {
-        Tensor *projected =
-            call->memory ? call->memory->positions : linear(g, &layer->position, pass->positions);
-        positions = (RelativePositions){projected, layer->content_bias, layer->position_bias,
-                                        pass->stack->positions == POSITION_WRAPPING};
-    }
-    h = attend(g, a, q, kv, positions, pass->pattern, pass->pictures);
-    return join_branch(g, junction(call, 1), x, &a->output, h);
-}
-
-static Tensor *self_convolution(Graph *g, const LayerCall *call, Tensor *x)
-{
-    const LightConvolution *c = &call->layer->light;
-    REQUIRE(g, !call->memory);
-    Tensor *h = light_gate(g, c, branch_norm(g, &call->layer->attention_norm, x));
-    h = light_convolve(g, c, h, h, call->pass.pattern, call->pass.pictures);
-    return join_branch(g, junction(call, 1), x, &c->output, h);
-}
-
-static Tensor *convolution(Graph *g, const LayerCall *call, Tensor *x)
-{
-    const ConvModule *c = &call->layer->conv;
-    const Sequences *sequences = call->pass.pattern.queries;
-    Tensor *h = glu(g, linear(g, &c->expand, branch_norm(g, &call->layer->conv_norm, x)));
+    const Sequences *sequences = junction.sequences;
+    Scope scope = scope_open(g);
+    Tensor *h = glu(g, linear(g, &c->expand, branch_norm(g, norm, x)));
     Conv depthwise = c->depthwise;
-    if (call->memory) { /* what it remembers takes the place of padding */
-        h = history_extend(g, &call->memory->gated, h, depthwise.time.before);
+    if (gated) { /* what a stream remembers takes the place of padding */
+        h = history_extend(g, gated, h, depthwise.time.before);
         depthwise.time.before -= h->rows - x->rows;
         sequences = sequences_new(g, 1, &h->rows, NULL);
     }
@@ -85,26 +34,33 @@ static Tensor *convolution(Graph *g, const LayerCall *call, Tensor *x)
     } else {
         h = channel_norm(g, &c->channel_norm, h, sequences, c->activation, 0);
     }
-    return join_branch(g, junction(call, 1), x, &c->contract, h);
+    return scope_close(g, scope, join_branch(g, junction, x, &c->contract, h));
 }
 
 /* One layer. x: [frames, width] */
 static Tensor *layer_block(Graph *g, const void *context, Tensor *x)
 {
     const LayerCall *call = context;
-    const ConformerLayer *layer = call->layer;
+    const ConformerLayer *l = call->layer;
+    const Scene *scene = &call->scene;
+    bool macaron = l->first_norm.weight;
+    Junction full = {call->gain, l->dropout, scene->pattern.queries};
+    Junction half = {call->gain / 2, l->dropout, scene->pattern.queries};
+
     Scope scope = scope_open(g);
-    if (layer->first_norm.weight) {
-        x = scope_close(g, scope, feed_forward(g, call, &layer->first_norm, &layer->first, x));
+    if (macaron) {
+        x = feed_forward(g, &l->first, &l->first_norm, x, half);
     }
-    bool convolves = layer->light.expand.weight;
-    x = scope_close(g, scope,
-                    convolves ? self_convolution(g, call, x) : self_attention(g, call, x));
-    if (layer->conv_norm.weight) {
-        x = scope_close(g, scope, convolution(g, call, x));
+    x = l->light.expand.weight
+            ? light_convolution(g, &l->light, &l->attention_norm, x, scene, full)
+            : self_attention(g, &l->attention, &l->attention_norm, x, scene, full);
+    scope_close(g, scope, x);
+    if (l->conv_norm.weight) {
+        x = scope_close(g, scope, conv_module(g, &l->conv, &l->conv_norm, x, call->gated, full));
     }
-    x = scope_close(g, scope, feed_forward(g, call, &layer->second_norm, &layer->second, x));
-    return layer->final_norm.weight ? layer_norm(g, &layer->final_norm, x) : x;
+    x = feed_forward(g, &l->second, &l->second_norm, x, macaron ? half : full);
+    scope_close(g, scope, x);
+    return l->final_norm.weight ? layer_norm(g, &l->final_norm, x) : x;
 }
 
 static Tensor *relative_positions(Graph *g, const Conformer *stack, Distances distances, int width)
@@ -119,14 +75,11 @@ static Tensor *relative_positions(Graph *g, const Conformer *stack, Distances di
         return dropout(g, table, 0, NULL);
     }
     /* Each distance draws for itself, since the batch's longest clip decides where its row lies. */
-    AUTO_FREE int32_t *ones = allocate(distances.count, sizeof *ones);
     AUTO_FREE uint64_t *keys = allocate(distances.count, sizeof *keys);
     for (int i = 0; i < distances.count; i++) {
-        ones[i] = 1;
         keys[i] = random_key(g->step_key, RANDOM_POSITIONS, (uint64_t)(distances.most - i));
     }
-    return dropout(g, table, stack->position_dropout,
-                   sequences_new(g, distances.count, ones, keys));
+    return dropout(g, table, stack->position_dropout, sequences_equal(g, distances.count, 1, keys));
 }
 
 /* Once a stream has filled its left context, every chunk meets the same distances. Projecting them
@@ -141,11 +94,11 @@ static void keep_positions(Graph *g, const Conformer *stack, Distances distances
     Scope whole = scope_open(g);
     Tensor *table = relative_positions(g, stack, distances, width);
     for (int i = 0; i < stack->layer_count; i++) {
-        Tensor **kept = &cache->layers[i].positions;
+        Tensor **kept = &cache->layers[i].attention.positions;
         tensor_release(g, *kept);
         *kept = tensor_hold(g, distances.count, width);
         Scope scope = scope_open(g);
-        store_slice(g, *kept, 0, linear(g, &stack->layers[i].position, table));
+        store_slice(g, *kept, 0, linear(g, &stack->layers[i].attention.position, table));
         scope_close(g, scope, NULL);
     }
     scope_close(g, whole, NULL);
@@ -196,8 +149,14 @@ Tensor *conformer_layer(Graph *g, const ConformerPass *pass, int index, Tensor *
     if (layer_is_dropped(g, layer->block, layer->drop_rate)) {
         return x;
     }
-    LayerCall call = {*pass, layer, pass->cache ? &pass->cache->layers[index] : NULL,
-                      g->training ? 1 / (1 - layer->drop_rate) : 1};
+    Scene scene = {pass->pattern, .distances = pass->positions,
+                   .wraps = pass->stack->positions == POSITION_WRAPPING,
+                   .pictures = pass->pictures};
+    LayerCall call = {layer, scene, .gain = g->training ? 1 / (1 - layer->drop_rate) : 1};
+    if (pass->cache) {
+        call.scene.history = &pass->cache->layers[index].attention;
+        call.gated = &pass->cache->layers[index].gated;
+    }
     return block_run(
         g, (BlockCall){layer->block, layer_block, &call, sizeof call, x, pass->positions});
 }
@@ -226,10 +185,10 @@ ConformerCache conformer_cache_new(const Conformer *stack)
 void conformer_cache_free(Graph *g, const Conformer *stack, ConformerCache *cache)
 {
     for (int i = 0; i < stack->layer_count; i++) {
-        history_free(g, &cache->layers[i].keys);
-        history_free(g, &cache->layers[i].values);
+        history_free(g, &cache->layers[i].attention.keys);
+        history_free(g, &cache->layers[i].attention.values);
         history_free(g, &cache->layers[i].gated);
-        tensor_release(g, cache->layers[i].positions);
+        tensor_release(g, cache->layers[i].attention.positions);
     }
     free(TAKE(cache->layers));
 }

@@ -1,12 +1,10 @@
 /* A stack of Conformer layers (Gulati et al., 2020), for training and for streams. */
 #pragma once
 
+#include "nn/attention.h"
+#include "nn/feed_forward.h"
 #include "nn/light_convolution.h"
-#include "nn/sublayers.h"
 #include "ops/convolution.h"
-#include "ops/norm.h"
-#include "ops/slices.h"
-#include "tensor/parameters.h"
 
 typedef struct ConvModule {
     Linear expand;
@@ -26,9 +24,6 @@ typedef struct ConformerLayer {
     LayerNorm attention_norm;
     MultiHeadAttention attention;
     LightConvolution light; /* in place of that, if it is there; not in a stream */
-    Linear position;        /* these three only with relative positions */
-    Tensor *content_bias;
-    Tensor *position_bias;
     LayerNorm conv_norm;
     ConvModule conv;
     LayerNorm second_norm;
@@ -57,10 +52,8 @@ typedef struct Conformer {
 
 /* What a layer remembers of a stream. */
 typedef struct ConformerMemory {
-    History keys;
-    History values;
-    History gated;     /* the depthwise convolution's input */
-    Tensor *positions; /* its projection of the cache's distances */
+    AttentionHistory attention;
+    History gated; /* the depthwise convolution's input */
 } ConformerMemory;
 
 typedef struct ConformerCache {
@@ -80,7 +73,7 @@ typedef struct ConformerPass {
     const Conformer *stack;
     AttentionPattern pattern;
     ConformerCache *cache; /* these two may be NULL */
-    Pictures *pictures;    /* see `attend` */
+    Pictures *pictures;    /* see Scene */
     Tensor *positions;     /* NULL unless they are relative, and in a stream */
 } ConformerPass;
 

@@ -4,6 +4,7 @@
 
 #include "ops/convolution.h"
 #include "ops/norm.h"
+#include "ops/recurrent.h"
 #include "tensor/parameters.h"
 
 /* How the weights of linear layers and convolutions start. */
@@ -47,3 +48,8 @@ LayerNorm declare_layer_norm(const Module *module, const char *name, int width);
 /* Batch norm if `groups` is 0. */
 ChannelNorm declare_channel_norm(const Module *module, const char *name, int width, int groups,
                                  float epsilon);
+
+/* PREFIX.NAME.weight_ihSUFFIX, bias_ih, weight_hh and bias_hh. The suffix is empty for a cell, and
+ * otherwise such as "_l0" or "_l0_reverse". */
+Rnn declare_rnn(const Module *module, const char *name, const char *suffix, CellKind kind,
+                int inputs, int width, bool bias);

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "base/strings.h"
-#include "nn/sublayers.h"
 #include "ops/convolution.h"
 #include "ops/dynamic_filter.h"
 #include "ops/gates.h"
@@ -12,11 +10,6 @@
 #include "ops/pointwise.h"
 #include "ops/slices.h"
 
-Tensor *light_gate(Graph *g, const LightConvolution *c, Tensor *x)
-{
-    return glu(g, linear(g, &c->expand, x));
-}
-
 /* All utterances of a step have the same light filters, so those draw from the step's key. */
 static Tensor *drop_for_all(Graph *g, Tensor *x, float rate)
 {
@@ -24,8 +17,7 @@ static Tensor *drop_for_all(Graph *g, Tensor *x, float rate)
     return dropout(g, x, rate, live ? sequences_new(g, 1, &x->rows, &g->step_key) : NULL);
 }
 
-/* The rows of a cache that a causal filter reads for the latest ones, with zeros before the first.
- */
+/* A cache's rows that a causal filter reads for the latest ones, with zeros before the first. */
 static Tensor *recent_rows(Graph *g, Tensor *cache, FilterPattern pattern, const Sequences **recent)
 {
     const Sequences *held = pattern.sources;
@@ -71,21 +63,14 @@ static float *values_of(Graph *g, Tensor *x)
     return values;
 }
 
-static float *add_picture(Pictures *pictures, const LightConvolution *c, const char *suffix,
-                          int panels, int rows, int cols)
-{
-    AUTO_FREE char *module = module_name_of(&c->expand);
-    AUTO_FREE char *name = string_format("%s%s", module, suffix);
-    return pictures_add(pictures, name, panels, rows, cols);
-}
-
 /* As the weights of an attention, which they are. */
 static void draw_in_time(Graph *g, const LightConvolution *c, Tensor *weights, FilterForm form,
                          Pictures *pictures)
 {
     int rows = weights->rows;
     const char *suffix = c->across.from_row.weight ? "_time" : "";
-    float *picture = add_picture(pictures, c, suffix, form.heads, rows, rows);
+    float *picture = pictures_add_beside(pictures, c->expand.weight->parameter->name, suffix,
+                                         form.heads, rows, rows);
     AUTO_FREE float *values = values_of(g, weights);
     for (size_t head = 0; head < (size_t)form.heads; head++) {
         for (int row = 0; row < rows; row++) {
@@ -116,25 +101,36 @@ static Tensor *filter_across(Graph *g, const LightConvolution *c, Tensor *gated,
                                        : linear(g, &c->across.from_row, gated);
     if (pictures && !c->across.logits) {
         AUTO_FREE float *values = values_of(g, weights);
-        memcpy(add_picture(pictures, c, "_freq", 1, weights->rows, weights->cols), values,
-               tensor_elements(weights) * sizeof *values);
+        float *picture = pictures_add_beside(pictures, c->expand.weight->parameter->name, "_freq",
+                                             1, weights->rows, weights->cols);
+        memcpy(picture, values, tensor_elements(weights) * sizeof *values);
     }
     FilterForm form = {1, c->taps, c->taps / 2, c->taps / 2, .across = true};
     return dynamic_filter(g, gated, weights, NULL, (FilterPattern){form, sequences, sequences});
 }
 
-Tensor *light_convolve(Graph *g, const LightConvolution *c, Tensor *gated, Tensor *sources,
-                       AttentionPattern pattern, Pictures *pictures)
+static Tensor *convolve(Graph *g, const LightConvolution *c, Tensor *gated, const Scene *scene)
 {
-    REQUIRE(g, c->causal || sources == gated);
+    AttentionPattern pattern = scene->pattern;
+    Tensor *sources = scene->cache ? cache_append(g, scene->cache->keys, gated, pattern) : gated;
     FilterForm form = {c->heads, c->taps, (c->taps - 1) / 2, c->causal ? 0 : c->taps / 2};
     FilterPattern in_time = {form, pattern.queries, pattern.keys};
     Scope scope = scope_open(g);
     Tensor *y = c->time.logits ? light_in_time(g, c, sources, in_time)
-                               : dynamic_in_time(g, c, gated, sources, in_time, pictures);
+                               : dynamic_in_time(g, c, gated, sources, in_time, scene->pictures);
     if (c->across.logits || c->across.from_row.weight) {
-        Tensor *both[] = {y, filter_across(g, c, gated, pattern.queries, pictures)};
+        Tensor *both[] = {y, filter_across(g, c, gated, pattern.queries, scene->pictures)};
         y = join_cols(g, both, COUNT_OF(both));
     }
     return scope_close(g, scope, y);
+}
+
+Tensor *light_convolution(Graph *g, const LightConvolution *c, const LayerNorm *norm, Tensor *x,
+                          const Scene *scene, Junction junction)
+{
+    REQUIRE(g, !scene->history && !scene->whole_rows && (c->causal || !scene->cache));
+    Scope scope = scope_open(g);
+    Tensor *h = glu(g, linear(g, &c->expand, branch_norm(g, norm, x)));
+    h = convolve(g, c, h, scene);
+    return scope_close(g, scope, join_branch(g, junction, x, &c->output, h));
 }

@@ -2,9 +2,7 @@
  * their forms with a second filter across the channels (Fujita et al., 2020). */
 #pragma once
 
-#include "nn/pictures.h"
-#include "ops/attention.h"
-#include "ops/dense.h"
+#include "nn/attention.h"
 
 /* A light filter has the first, and a dynamic one the second. One that is absent has neither. */
 typedef struct LearnedFilter {
@@ -27,11 +25,7 @@ typedef struct LightConvolution {
     float dropout; /* on the filters */
 } LightConvolution;
 
-/* What the filters read, and so what a search must remember. */
-Tensor *light_gate(Graph *g, const LightConvolution *c, Tensor *x);
-
-/* The rest but `output`, which ends the branch. `gated` has the pattern's queries, and `sources`
- * its keys: it is the same tensor, or a cache that holds it too. `pictures` are as for `attend`;
- * only dynamic filters have any. */
-Tensor *light_convolve(Graph *g, const LightConvolution *c, Tensor *gated, Tensor *sources,
-                       AttentionPattern pattern, Pictures *pictures);
+/* The sublayer. A scene's cache holds what has been gated, as its keys. There is no streaming, and
+ * only dynamic filters give pictures. */
+Tensor *light_convolution(Graph *g, const LightConvolution *c, const LayerNorm *norm, Tensor *x,
+                          const Scene *scene, Junction junction);

@@ -67,13 +67,12 @@ static Tensor *fixed_shares(Graph *g, Spectrum x, int channel)
 static Tensor *attended_shares(Graph *g, const Reference *reference, Spectrum x, BinTensor voice)
 {
     int count = x.sequences->count;
-    AUTO_FREE int32_t *lengths = allocate(count, sizeof *lengths);
     AUTO_FREE int32_t *utterances = allocate(count, sizeof *utterances);
     for (int i = 0; i < count; i++) {
-        lengths[i] = x.channels;
         utterances[i] = i;
     }
-    Outlook channels = outlook_new(g, sequences_new(g, count, lengths, NULL), utterances, count);
+    Outlook channels =
+        outlook_new(g, sequences_equal(g, count, x.channels, NULL), utterances, count);
     Tensor *common = curve(g, power(g, cross_means(g, voice)), CURVE_ROOT, LEAST_COHERENCE);
     Tensor *hidden = linear_fused(g, &reference->hidden, common, (Epilogue){ACTIVATION_TANH});
     return span_softmax(g, &channels, linear(g, &reference->score, hidden), REFERENCE_SHARPNESS);

@@ -18,4 +18,7 @@ typedef ARRAY(Picture) Pictures;
 
 /* Adds a picture of zeros, and returns its values. */
 float *pictures_add(Pictures *pictures, const char *name, int panels, int rows, int cols);
+/* The same under the name MODULE and the suffix, for a weight that is named MODULE.LAYER.weight. */
+float *pictures_add_beside(Pictures *pictures, const char *weight, const char *suffix, int panels,
+                           int rows, int cols);
 void pictures_free(Pictures *pictures);

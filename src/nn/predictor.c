@@ -14,11 +14,7 @@ static Tensor *embed_starts(Graph *g, const Predictor *p, const int32_t *inputs,
     for (int i = 0; i < count; i++) {
         rows[i] = inputs[i] == NO_TOKEN ? 0 : NO_TOKEN;
     }
-    bool recording = g->recording;
-    g->recording = false;
-    Tensor *starts = gather_rows(g, p->embedding, rows, count);
-    g->recording = recording;
-    return starts;
+    return gather_fixed_rows(g, p->embedding, rows, count);
 }
 
 Tensor *predictor_read(Graph *g, const Predictor *p, Labels labels, const Sequences *utterances)

@@ -1,7 +1,7 @@
 /* The layers of a recurrent encoder, and the VGG convolutions that may precede them. */
 #pragma once
 
-#include "nn/recurrent.h"
+#include "nn/declare.h"
 
 enum { VGG_STAGES = 2, VGG_POOL = 2 };
 

@@ -227,13 +227,11 @@ typedef struct Lesson {
 /* Drops the rows whose texts have ended before `position`. */
 static void narrow(Graph *g, RnnRun *run, Lesson *lesson, int position)
 {
-    AUTO_FREE int32_t *ones = allocate(lesson->count, sizeof *ones);
     AUTO_FREE uint64_t *keys = allocate(lesson->count, sizeof *keys);
     int kept = 0;
     for (int row = 0; row < lesson->count; row++) {
         int utterance = lesson->utterances[row];
         if (lesson->texts->lengths[utterance] > position) {
-            ones[kept] = 1;
             keys[kept] = lesson->texts->keys[utterance];
             lesson->parents[kept] = row;
             lesson->utterances[kept++] = utterance;
@@ -241,7 +239,7 @@ static void narrow(Graph *g, RnnRun *run, Lesson *lesson, int position)
     }
     if (position == 0 || kept < lesson->count) {
         follow(g, run, (RnnRows){kept, lesson->utterances, position > 0 ? lesson->parents : NULL});
-        run->draws = sequences_new(g, kept, ones, keys);
+        run->draws = sequences_equal(g, kept, 1, keys);
     }
     lesson->count = kept;
 }

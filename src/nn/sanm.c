@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "nn/positions.h"
+#include "ops/attention.h"
 #include "ops/pointwise.h"
 #include "tensor/block.h"
 
@@ -20,7 +21,7 @@ static Tensor *remember(Graph *g, const LayerCall *call, Tensor *values)
     return scope_close(g, scope, dropout(g, h, call->encoder->attention_dropout, sequences));
 }
 
-static Tensor *self_attention(Graph *g, const LayerCall *call, Tensor *x)
+static Tensor *attention_with_memory(Graph *g, const LayerCall *call, Tensor *x)
 {
     const Sanm *encoder = call->encoder;
     const SanmLayer *layer = call->layer;
@@ -39,13 +40,11 @@ static Tensor *self_attention(Graph *g, const LayerCall *call, Tensor *x)
 static Tensor *sanm_layer(Graph *g, const void *context, Tensor *x)
 {
     const LayerCall *call = context;
-    const FeedForward *f = &call->layer->feed_forward;
+    const SanmLayer *layer = call->layer;
+    Junction junction = {1, call->encoder->dropout, call->sequences};
     Scope scope = scope_open(g);
-    x = scope_close(g, scope, self_attention(g, call, x));
-    Tensor *h = branch_norm(g, &call->layer->feed_forward_norm, x);
-    h = feed_forward_hidden(g, f, h, call->sequences);
-    return join_branch(g, (Junction){1, call->encoder->dropout, call->sequences}, x, &f->contract,
-                       h);
+    x = scope_close(g, scope, attention_with_memory(g, call, x));
+    return feed_forward(g, &layer->feed_forward, &layer->feed_forward_norm, x, junction);
 }
 
 Tensor *sanm(Graph *g, const Sanm *encoder, Tensor *x, const Sequences *sequences)

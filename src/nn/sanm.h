@@ -1,11 +1,9 @@
 /* An encoder of self-attention with memory (Gao et al., 2020): a depthwise filter over the values
- * is added to each attention's output. This is SenseVoice's, which has two stacks of such layers.
- */
+ * is added to each attention's output. SenseVoice's has two stacks of such layers. */
 #pragma once
 
-#include "nn/sublayers.h"
+#include "nn/feed_forward.h"
 #include "ops/convolution.h"
-#include "ops/norm.h"
 
 typedef struct SanmLayer {
     const Block *block;

@@ -4,8 +4,7 @@
 #include "tensor/block.h"
 
 enum {
-    /* With three taps to a halving, a frame sees less than two frames' worth of earlier features.
-     */
+    /* With three taps to a halving, a frame sees back less than two frames' worth of features. */
     FRAMES_OF_HISTORY = 2,
     FEATURES_PER_PIECE = 2048,
 };

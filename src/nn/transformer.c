@@ -1,100 +1,72 @@
 #include "nn/transformer.h"
 
-#include "ops/movement.h"
 #include "tensor/block.h"
 
 typedef struct LayerCall {
     const TransformerLayer *layer;
     const LayerCache *cache;
-    TransformerInputs inputs;
+    Tensor *memory;
+    Scene self;
+    Scene cross; /* without keys unless there is a memory */
 } LayerCall;
-
-static Tensor *join(Graph *g, const LayerCall *call, Tensor *x, const Linear *projection, Tensor *h)
-{
-    Junction junction = {1, call->layer->dropout, call->inputs.sequences};
-    return join_branch(g, junction, x, projection, h);
-}
-
-static Tensor *self_attention(Graph *g, const LayerCall *call, Tensor *x)
-{
-    const MultiHeadAttention *a = &call->layer->self;
-    const TransformerInputs *in = &call->inputs;
-    AttentionPattern pattern = {in->sequences, in->sequences, in->causal};
-    Tensor *h = branch_norm(g, &call->layer->self_norm, x);
-    KeyValues kv = project_keys(g, a, h);
-    if (call->cache) {
-        store_rows(g, call->cache->self.keys, in->cache_rows, kv.keys);
-        store_rows(g, call->cache->self.values, in->cache_rows, kv.values);
-        kv = call->cache->self;
-        pattern.keys = in->cache_sequences;
-    }
-    h = attend(g, a, linear(g, &a->query, h), kv, (RelativePositions){0}, pattern, in->pictures);
-    return join(g, call, x, &a->output, h);
-}
-
-static Tensor *self_convolution(Graph *g, const LayerCall *call, Tensor *x)
-{
-    const LightConvolution *c = &call->layer->light;
-    const TransformerInputs *in = &call->inputs;
-    AttentionPattern pattern = {in->sequences, in->sequences};
-    Tensor *gated = light_gate(g, c, branch_norm(g, &call->layer->self_norm, x));
-    Tensor *sources = gated;
-    if (call->cache) {
-        sources = call->cache->self.keys;
-        store_rows(g, sources, in->cache_rows, gated);
-        pattern.keys = in->cache_sequences;
-    }
-    Tensor *h = light_convolve(g, c, gated, sources, pattern, in->pictures);
-    return join(g, call, x, &c->output, h);
-}
-
-static Tensor *cross_attention(Graph *g, const LayerCall *call, Tensor *x)
-{
-    const MultiHeadAttention *a = &call->layer->cross;
-    const TransformerInputs *in = &call->inputs;
-    AttentionPattern pattern = {in->memory_readers ? in->memory_readers : in->sequences,
-                                in->memory_sequences};
-    KeyValues kv = call->cache ? call->cache->cross : project_keys(g, a, in->memory);
-    Tensor *h = branch_norm(g, &call->layer->cross_norm, x);
-    h = attend(g, a, linear(g, &a->query, h), kv, (RelativePositions){0}, pattern, in->pictures);
-    return join(g, call, x, &a->output, h);
-}
-
-static Tensor *feed_forward(Graph *g, const LayerCall *call, Tensor *x)
-{
-    const FeedForward *f = &call->layer->feed_forward;
-    Tensor *h = branch_norm(g, &call->layer->feed_forward_norm, x);
-    h = feed_forward_hidden(g, f, h, call->inputs.sequences);
-    return join(g, call, x, &f->contract, h);
-}
 
 /* One layer. x: [frames or tokens, width] */
 static Tensor *transformer_layer(Graph *g, const void *context, Tensor *x)
 {
     const LayerCall *call = context;
+    const TransformerLayer *l = call->layer;
+    Junction junction = {1, l->dropout, call->self.pattern.queries};
     Scope scope = scope_open(g);
-    bool convolves = call->layer->light.expand.weight;
-    x = scope_close(g, scope,
-                    convolves ? self_convolution(g, call, x) : self_attention(g, call, x));
-    if (call->inputs.memory_sequences) {
-        x = scope_close(g, scope, cross_attention(g, call, x));
+    x = l->light.expand.weight
+            ? light_convolution(g, &l->light, &l->self_norm, x, &call->self, junction)
+            : self_attention(g, &l->self, &l->self_norm, x, &call->self, junction);
+    if (call->cross.pattern.keys) {
+        KeyValues memory =
+            call->cache ? call->cache->cross : project_memory(g, &l->cross, call->memory);
+        x = cross_attention(g, &l->cross, &l->cross_norm, x, memory, &call->cross, junction);
+        scope_close(g, scope, x);
     }
-    return feed_forward(g, call, x);
+    return feed_forward(g, &l->feed_forward, &l->feed_forward_norm, x, junction);
+}
+
+/* What the calls of all layers have in common. Any rotations go in the innermost scope. */
+static LayerCall begin_calls(Graph *g, const Transformer *stack, const TransformerInputs *in)
+{
+    const Sequences *whole = in->whole ? in->whole : in->sequences;
+    const Sequences *readers = in->memory_readers ? in->memory_readers : in->sequences;
+    bool rotates = stack->rotary.base > 0;
+    LayerCall call = {
+        .memory = in->memory,
+        .self = {{in->sequences, whole, in->causal}, .keys_first = !rotates},
+        .cross = {{readers, in->memory_sequences}},
+    };
+    call.self.pictures = call.cross.pictures = in->pictures;
+    if (rotates) {
+        call.self.rotations = rotations(g, in->sequences, whole, stack->head_size, stack->rotary);
+    }
+    if (in->whole_rows) { /* the backward pass may run the layers again */
+        call.self.whole_rows = arena_copy(&g->arena, in->whole_rows, whole->rows * sizeof(int32_t));
+    }
+    return call;
 }
 
 Tensor *transformer(Graph *g, const Transformer *stack, Tensor *x, const TransformerInputs *inputs)
 {
+    Scope outer = scope_open(g);
+    LayerCall call = begin_calls(g, stack, inputs);
     Scope scope = scope_open(g);
     for (int i = 0; i < stack->layer_count; i++) {
-        const TransformerLayer *layer = &stack->layers[i];
+        const TransformerLayer *layer = call.layer = &stack->layers[i];
+        if (inputs->cache) {
+            call.cache = &inputs->cache[i];
+            call.self.cache = &call.cache->self;
+        }
         if (!layer_is_dropped(g, layer->block, stack->layer_drop)) {
-            LayerCall call = {layer, inputs->cache ? &inputs->cache[i] : NULL, *inputs};
-            BlockCall block = {layer->block,  transformer_layer, &call, sizeof call, x,
-                               inputs->memory};
+            BlockCall block = {layer->block, transformer_layer, &call, sizeof call, x, call.memory};
             x = scope_close(g, scope, block_run(g, block));
         }
     }
-    return scope_close(g, scope,
+    return scope_close(g, outer,
                        stack->final_norm.weight ? layer_norm(g, &stack->final_norm, x) : x);
 }
 
@@ -103,10 +75,12 @@ const LayerCache *transformer_cache(Graph *g, const Transformer *stack, Tensor *
     LayerCache *cache = arena_allocate(&g->arena, stack->layer_count, sizeof *cache);
     for (int i = 0; i < stack->layer_count; i++) {
         const TransformerLayer *layer = &stack->layers[i];
-        cache[i].self.keys = tensor_new_as(g, branch_type(g), rows, layer->self.key.weight->rows);
-        cache[i].self.values =
-            tensor_new_as(g, branch_type(g), rows, layer->self.value.weight->rows);
-        cache[i].cross = project_keys(g, &layer->cross, memory);
+        int width = layer->self.key.weight->rows;
+        cache[i].self.keys = tensor_new_as(g, branch_type(g), rows, width);
+        cache[i].self.values = tensor_new_as(g, branch_type(g), rows, width);
+        if (memory) {
+            cache[i].cross = project_memory(g, &layer->cross, memory);
+        }
     }
     return cache;
 }

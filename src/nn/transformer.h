@@ -1,17 +1,16 @@
 /* A stack of pre-norm Transformer layers, for encoders and decoders, training and search. */
 #pragma once
 
+#include "nn/attention.h"
+#include "nn/feed_forward.h"
 #include "nn/light_convolution.h"
-#include "nn/sublayers.h"
-#include "ops/norm.h"
-#include "tensor/parameters.h"
 
 typedef struct TransformerLayer {
     const Block *block;
     LayerNorm self_norm;
     MultiHeadAttention self;
     LightConvolution light; /* in place of `self`, if it is there */
-    LayerNorm cross_norm;   /* these two only in a decoder */
+    LayerNorm cross_norm;   /* these two only with a memory */
     MultiHeadAttention cross;
     LayerNorm feed_forward_norm;
     FeedForward feed_forward;
@@ -23,6 +22,8 @@ typedef struct Transformer {
     int layer_count;
     float layer_drop;     /* the chance that a training step skips a layer */
     LayerNorm final_norm; /* absent without a weight */
+    Frequencies rotary;   /* with a base, self-attention has rotary positions */
+    int head_size;        /* for those */
 } Transformer;
 
 /* What a decoder layer remembers from one step of a search to the next. */
@@ -36,17 +37,22 @@ typedef struct TransformerInputs {
     bool causal;
 
     Tensor *memory;                    /* a decoder's encoder output; unused with a cache */
-    const Sequences *memory_sequences; /* NULL for an encoder */
+    const Sequences *memory_sequences; /* NULL without one */
     const Sequences *memory_readers; /* the rows that attend to each of those; NULL: `sequences` */
 
-    const LayerCache *cache;          /* one for each layer, or NULL */
-    const int32_t *cache_rows;        /* where in it each row of x goes */
-    const Sequences *cache_sequences; /* what it holds once they are there */
+    /* Optional: longer sequences, of which x has the last rows. One of the next two has the rest.
+     */
+    const Sequences *whole;
+    const LayerCache *cache; /* one for each layer; `whole` is what it holds once x is there */
+    /* Sequences that begin alike may leave those rows to one of them. This is then the row of x for
+     * each position of `whole`. */
+    const int32_t *whole_rows;
 
-    Pictures *pictures; /* see `attend`; may be NULL */
+    Pictures *pictures; /* see Scene; may be NULL */
 } TransformerInputs;
 
 Tensor *transformer(Graph *g, const Transformer *stack, Tensor *x, const TransformerInputs *inputs);
 
-/* An attending decoder's cache, in the innermost scope, with room for `rows` tokens in all. */
+/* An attending decoder's cache, in the innermost scope, with room for `rows` tokens in all.
+ * `memory` may be NULL. */
 const LayerCache *transformer_cache(Graph *g, const Transformer *stack, Tensor *memory, int rows);

@@ -180,6 +180,9 @@ static bool is_square(AttentionPattern pattern)
 Tensor *relative_attention(Graph *g, Tensor *q, KeyValues kv, RelativePositions positions,
                            int heads, AttentionPattern pattern, float dropout_rate)
 {
+    if (!positions.table) {
+        return attention(g, q, kv, heads, pattern, dropout_rate);
+    }
     Distances distances = attention_distances(pattern);
     int rows = positions.wraps ? pattern.keys->spans.longest : distances.count;
     REQUIRE(g, has_shape(positions.table, rows, q->cols) && kv.keys->cols == q->cols);
@@ -214,9 +217,7 @@ void attention_weights(Graph *g, Tensor *q, Tensor *keys, RelativePositions posi
         Scope scope = scope_open(g);
         KeyValues kv = {keys, picking_values(g, keys, size, first)};
         Tensor *y = tensor_new(g, q->rows, q->cols);
-        store_slice(g, y, 0,
-                    positions.table ? relative_attention(g, q, kv, positions, heads, pattern, 0)
-                                    : attention(g, q, kv, heads, pattern, 0));
+        store_slice(g, y, 0, relative_attention(g, q, kv, positions, heads, pattern, 0));
         graph_download(g, picked, y->data, tensor_bytes(y));
         scope_close(g, scope, NULL);
         for (size_t head = 0; head < (size_t)heads; head++) {

@@ -1,3 +1,4 @@
+/* Scaled dot-product attention, for a whole batch or for the latest rows of a cache. */
 #pragma once
 
 #include "tensor/sequences.h"
@@ -29,7 +30,7 @@ typedef struct Distances {
 
 Distances attention_distances(AttentionPattern pattern);
 
-/* Transformer-XL's terms. The two biases are parameters of [heads, head size]. */
+/* Transformer-XL's terms, or all zeros for none. The biases are parameters: [heads, head size]. */
 typedef struct RelativePositions {
     Tensor *table; /* a row for each of attention_distances, as wide as q */
     Tensor *content_bias;
@@ -37,12 +38,12 @@ typedef struct RelativePositions {
     bool wraps; /* as RelativeTerms says; the table then has a row for each key of the longest */
 } RelativePositions;
 
-/* The same with the scores (q + content_bias) k + (q + position_bias) table[distance]. Its heads
- * are not grouped. */
+/* The same with the scores (q + content_bias) k + (q + position_bias) table[distance]. With
+ * such terms its heads are not grouped. */
 Tensor *relative_attention(Graph *g, Tensor *q, KeyValues kv, RelativePositions positions,
                            int heads, AttentionPattern pattern, float dropout_rate);
 
-/* Brings one sequence's weights to the host, to be looked at: [heads, queries, keys]. `positions`
- * is all zeros for plain attention. It is slow, and has no gradient. */
+/* Brings one sequence's weights to the host, to be looked at: [heads, queries, keys]. It is slow,
+ * and has no gradient. */
 void attention_weights(Graph *g, Tensor *q, Tensor *keys, RelativePositions positions, int heads,
                        AttentionPattern pattern, float *weights);

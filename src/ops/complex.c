@@ -250,33 +250,3 @@ Tensor *power(Graph *g, Tensor *x)
     }
     return op.y;
 }
-
-typedef struct CurveOp {
-    Tensor *x;
-    Tensor *y;
-    CurveKind kind;
-    float least;
-} CurveOp;
-
-static CurveArgs curve_args(const CurveOp *op)
-{
-    return (CurveArgs){matrix_of(op->x), matrix_of(op->y), op->kind, op->least};
-}
-
-static void curve_backward(Graph *g, const void *state)
-{
-    const CurveOp *op = state;
-    CurveBackwardArgs args = {curve_args(op), gradient_of(op->y), gradient_target(g, op->x)};
-    LAUNCH(g, curve_backward, &args);
-}
-
-Tensor *curve(Graph *g, Tensor *x, CurveKind kind, float least)
-{
-    CurveOp op = {x, tensor_new_as(g, x->dtype, x->rows, x->cols), kind, least};
-    CurveArgs args = curve_args(&op);
-    LAUNCH(g, curve, &args);
-    if (g->recording && trains(x)) {
-        node_save(tape_record(g, op.y, curve_backward, &op, sizeof op), x);
-    }
-    return op.y;
-}

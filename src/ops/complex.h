@@ -51,6 +51,3 @@ Tensor *cross_means(Graph *g, BinTensor x);
 
 /* |x|^2, in half as many columns. */
 Tensor *power(Graph *g, Tensor *x);
-
-/* Of real numbers, element by element. */
-Tensor *curve(Graph *g, Tensor *x, CurveKind kind, float least);

@@ -119,6 +119,15 @@ Tensor *gather_rows(Graph *g, Tensor *x, const int32_t *sources, int count)
     return y;
 }
 
+Tensor *gather_fixed_rows(Graph *g, Tensor *x, const int32_t *sources, int count)
+{
+    bool recording = g->recording;
+    g->recording = false;
+    Tensor *y = gather_rows(g, x, sources, count);
+    g->recording = recording;
+    return y;
+}
+
 void store_rows(Graph *g, Tensor *store, const int32_t *targets, const Tensor *x)
 {
     REQUIRE(g, !g->recording && store->cols == x->cols && all_below(targets, x->rows, store->rows));

@@ -11,6 +11,8 @@ void put_matrix(Graph *g, Gradient target, Matrix value);
 
 /* Row i is row sources[i] of x, or zeros where that is negative. An embedding is this. */
 Tensor *gather_rows(Graph *g, Tensor *x, const int32_t *sources, int count);
+/* The same without a gradient. */
+Tensor *gather_fixed_rows(Graph *g, Tensor *x, const int32_t *sources, int count);
 
 /* The same with `taps` sources for each row of the result, laid side by side. They number the rows
  * of by_band(x, bands). */

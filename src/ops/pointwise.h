@@ -14,5 +14,8 @@ Tensor *dropout(Graph *g, Tensor *x, float rate, const Sequences *sequences);
 Tensor *activate(Graph *g, Tensor *x, Activation activation, float dropout_rate,
                  const Sequences *sequences);
 
+/* A logarithm, a root, a reciprocal or a square, as CurveKind has them. */
+Tensor *curve(Graph *g, Tensor *x, CurveKind kind, float least);
+
 /* For ops with dropout inside: the next site, with a rate of 0 unless dropout is live. */
 Dropout next_dropout(Graph *g, float rate);

@@ -11,8 +11,7 @@ static float round_to_bits(float value, int bits)
     return bits ? ldexpf(rintf(ldexpf(fraction, bits)), exponent - bits) : value;
 }
 
-/* Each step is rounded to f32, as in transformers: a far position magnifies a frequency's last bit.
- */
+/* Steps are rounded to f32, as in transformers: far positions magnify a frequency's last bit. */
 static void fill_angles(float *table, const int32_t *positions, int rows, int size,
                         Frequencies frequencies)
 {
@@ -39,13 +38,10 @@ Rotations rotations(Graph *g, const Sequences *sequences, const Sequences *whole
         return (Rotations){0};
     }
     int rows = sequences->rows;
-    AUTO_FREE int32_t *positions = allocate(rows, sizeof *positions);
     for (int s = 0; s < sequences->count; s++) {
         REQUIRE(g, whole->lengths[s] >= sequences->lengths[s]);
-        for (int i = 0; i < sequences->lengths[s]; i++) {
-            positions[sequences->starts[s] + i] = whole->lengths[s] - sequences->lengths[s] + i;
-        }
     }
+    AUTO_FREE int32_t *positions = row_positions(sequences, whole);
     size_t count = (size_t)rows * head_size;
     AUTO_FREE float *table = allocate(count, sizeof *table);
     fill_angles(table, positions, rows, head_size, frequencies);

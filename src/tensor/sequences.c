@@ -37,7 +37,28 @@ const Sequences *sequences_new(Graph *g, int count, const int32_t *lengths, cons
     return describe(g, count, NULL, lengths, keys);
 }
 
+const Sequences *sequences_equal(Graph *g, int count, int length, const uint64_t *keys)
+{
+    AUTO_FREE int32_t *lengths = allocate(count, sizeof *lengths);
+    for (int i = 0; i < count; i++) {
+        lengths[i] = length;
+    }
+    return sequences_new(g, count, lengths, keys);
+}
+
 const Sequences *sequences_at(Graph *g, int count, const int32_t *starts, const int32_t *lengths)
 {
     return describe(g, count, starts, lengths, NULL);
+}
+
+int32_t *row_positions(const Sequences *sequences, const Sequences *whole)
+{
+    int32_t *positions = allocate(sequences->rows, sizeof *positions);
+    for (int s = 0; s < sequences->count; s++) {
+        int first = whole ? whole->lengths[s] - sequences->lengths[s] : 0;
+        for (int i = 0; i < sequences->lengths[s]; i++) {
+            positions[sequences->starts[s] + i] = first + i;
+        }
+    }
+    return positions;
 }

@@ -14,8 +14,13 @@ typedef struct Sequences {
     Spans spans;          /* the same on the device */
 } Sequences;
 
-/* Both copy their arguments, and last until the graph is reset. `keys` may be NULL where
+/* These copy their arguments, and last until the graph is reset. `keys` may be NULL where
  * nothing is drawn. */
 const Sequences *sequences_new(Graph *g, int count, const int32_t *lengths, const uint64_t *keys);
+const Sequences *sequences_equal(Graph *g, int count, int length, const uint64_t *keys);
 /* Sequences that lie anywhere, as in a cache. */
 const Sequences *sequences_at(Graph *g, int count, const int32_t *starts, const int32_t *lengths);
+
+/* The position of each row in its sequence; or, if `whole` is not NULL, in the longer one there
+ * that it is the end of. The caller frees them. */
+int32_t *row_positions(const Sequences *sequences, const Sequences *whole);

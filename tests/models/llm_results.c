@@ -59,7 +59,7 @@ static Batch batch_of(json_object *prompts, const float *greedy, int steps, int 
     return batch;
 }
 
-static Tensor *states_of(Graph *g, const Llm *llm, const Batch *batch, QwenInputs *inputs)
+static Tensor *states_of(Graph *g, const Llm *llm, const Batch *batch, TransformerInputs *inputs)
 {
     inputs->sequences = sequences_new(g, (int)batch->lengths.count, batch->lengths.items, NULL);
     Tensor *x = qwen_embed(g, &llm->network, batch->tokens.items, inputs->sequences->rows);
@@ -90,7 +90,7 @@ void results_add_llm_pass(Results *results, const LoneLlm *lone, Graph *g, json_
 {
     const Llm *llm = &lone->llm;
     AUTO(batch_free) Batch batch = batch_of(prompts, NULL, 0, 0);
-    QwenInputs inputs = {0};
+    TransformerInputs inputs = {0};
     g->training = g->recording = false;
     Shape shape = {2, {(int64_t)batch.tokens.count, llm->vocabulary}};
     fetch_logits(g, llm, states_of(g, llm, &batch, &inputs),
@@ -121,7 +121,7 @@ void results_add_llm_pass(Results *results, const LoneLlm *lone, Graph *g, json_
 }
 
 /* The logits after each text of the batch. */
-static Tensor *next_logits(Graph *g, const Llm *llm, const Batch *batch, QwenInputs inputs,
+static Tensor *next_logits(Graph *g, const Llm *llm, const Batch *batch, TransformerInputs inputs,
                            float *values)
 {
     Tensor *states = states_of(g, llm, batch, &inputs);
@@ -147,13 +147,14 @@ void results_add_llm_search(Results *results, const Llm *llm, Graph *g, json_obj
     for (int s = 0; s < count; s++) {
         starts[s + 1] = starts[s] + fresh.lengths.items[s] + steps;
     }
-    const KeyValues *cache = qwen_cache(g, &llm->network, starts[count]);
+    const LayerCache *cache = transformer_cache(g, &llm->network.stack, NULL, starts[count]);
     for (int step = 0; step < steps; step++) {
         Scope scope = scope_open(g);
         size_t offset = (size_t)step * count * llm->vocabulary;
         AUTO(batch_free) Batch whole = batch_of(prompts, greedy, steps, step);
-        next_logits(g, llm, &whole, (QwenInputs){0}, uncached + offset);
-        QwenInputs inputs = {NULL, cache, sequences_at(g, count, starts, whole.lengths.items)};
+        next_logits(g, llm, &whole, (TransformerInputs){0}, uncached + offset);
+        TransformerInputs inputs = {.cache = cache,
+                                    .whole = sequences_at(g, count, starts, whole.lengths.items)};
         best_classes(g, next_logits(g, llm, &fresh, inputs, cached + offset), fresh.tokens.items);
         for (int s = 0; s < count; s++) {
             greedy[s * steps + step] = (float)fresh.tokens.items[s];

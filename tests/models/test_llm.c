@@ -73,7 +73,7 @@ static void logits_gradients_and_tokens_are_transformers(void **state)
 static size_t kept_by_pass(Graph *g, const Llm *llm, int32_t rows)
 {
     Tensor *x = variable(g, rows, llm->width, NULL);
-    QwenInputs inputs = {sequences_new(g, 1, &rows, NULL)};
+    TransformerInputs inputs = {sequences_new(g, 1, &rows, NULL)};
     size_t before = pool_bytes_in_use(g->device->pool);
     size_t result = tensor_bytes(qwen(g, &llm->network, x, &inputs));
     size_t kept = pool_bytes_in_use(g->device->pool) - before - result;

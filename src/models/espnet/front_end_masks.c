@@ -3,6 +3,7 @@
 
 #include "base/random.h"
 #include "models/espnet/front_end.h"
+#include "ops/pointwise.h"
 #include "ops/slices.h"
 
 static const char *key_for(char key[static 16], char letter, const char *rest)

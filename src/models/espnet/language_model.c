@@ -2,7 +2,7 @@
 
 #include "base/path.h"
 #include "models/weights.h"
-#include "nn/recurrent.h"
+#include "nn/declare.h"
 #include "ops/movement.h"
 #include "ops/slices.h"
 

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "nn/recurrent.h"
+#include "nn/declare.h"
 
 enum { MOST_WIDTH = 1 << 16, MOST_HEADS = 256, MOST_DEPTH = 256, MOST_REACH = 1 << 14 };
 

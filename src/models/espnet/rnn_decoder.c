@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "models/espnet/rnn_attention.h"
-#include "nn/recurrent.h"
+#include "nn/declare.h"
 #include "nn/rnn_decoder.h"
 #include "ops/slices.h"
 #include "tensor/block.h"

@@ -3,7 +3,8 @@
 #pragma once
 
 #include "models/espnet/network.h"
-#include "nn/sublayers.h"
+#include "nn/attention.h"
+#include "nn/feed_forward.h"
 
 enum { MOST_UNITS = 1 << 15, MOST_LAYERS = 1 << 10 };
 

@@ -7,7 +7,7 @@
 #include "models/espnet/losses.h"
 #include "models/espnet/start.h"
 #include "models/weights.h"
-#include "nn/recurrent.h"
+#include "nn/declare.h"
 
 #define TASKS "transducer_tasks"
 

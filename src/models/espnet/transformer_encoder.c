@@ -206,9 +206,10 @@ static void declare_relative_terms(ConformerLayer *layer, const Module *parent,
     int size = form->width / form->heads;
     float xavier = sqrtf(6 / (float)(form->heads + size));
     ParameterSpec bias = {{form->heads, size}, .fill = FILL_UNIFORM, .scale = xavier};
-    layer->content_bias = declare_tensor(&module, "pos_bias_u", bias);
-    layer->position_bias = declare_tensor(&module, "pos_bias_v", bias);
-    layer->position = declare_linear(&module, "linear_pos", form->width, form->width, false);
+    layer->attention.content_bias = declare_tensor(&module, "pos_bias_u", bias);
+    layer->attention.position_bias = declare_tensor(&module, "pos_bias_v", bias);
+    layer->attention.position =
+        declare_linear(&module, "linear_pos", form->width, form->width, false);
 }
 
 static ConvModule declare_conv_module(const Module *layer, const EncoderForm *form)

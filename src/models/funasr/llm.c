@@ -156,28 +156,29 @@ static LayerNorm declare_rms_norm(const Module *module, const char *name, const 
     return (LayerNorm){declare_tensor(&norm, "weight", spec), .epsilon = d->epsilon, .rms = true};
 }
 
-static QwenLayer declare_layer(const Module *module, const Design *d)
+static TransformerLayer declare_layer(const Module *module, const Design *d)
 {
-    QwenLayer layer = {layer_declare(module->set)};
+    TransformerLayer layer = {layer_declare(module->set)};
     Module self = module_within(module, "self_attn");
     int queries = d->heads * d->head_size;
     int keys = d->key_heads * d->head_size;
-    MultiHeadAttention *a = &layer.attention;
+    MultiHeadAttention *a = &layer.self;
     *a = (MultiHeadAttention){.heads = d->heads, .dropout = d->dropout};
     a->query = declare_projection(&self, "q_proj", d, d->width, queries, d->input_bias);
     a->key = declare_projection(&self, "k_proj", d, d->width, keys, d->input_bias);
     a->value = declare_projection(&self, "v_proj", d, d->width, keys, d->input_bias);
     a->output = declare_projection(&self, "o_proj", d, queries, d->width, d->output_bias);
     if (d->kind == KIND_QWEN3) {
-        layer.query_norm = declare_rms_norm(&self, "q_norm", d, d->head_size);
-        layer.key_norm = declare_rms_norm(&self, "k_norm", d, d->head_size);
+        a->query_norm = declare_rms_norm(&self, "q_norm", d, d->head_size);
+        a->key_norm = declare_rms_norm(&self, "k_norm", d, d->head_size);
     }
     Module mlp = module_within(module, "mlp");
     bool bias = d->feed_forward_bias;
-    layer.gate = declare_projection(&mlp, "gate_proj", d, d->width, d->hidden, bias);
-    layer.up = declare_projection(&mlp, "up_proj", d, d->width, d->hidden, bias);
-    layer.down = declare_projection(&mlp, "down_proj", d, d->hidden, d->width, bias);
-    layer.attention_norm = declare_rms_norm(module, "input_layernorm", d, d->width);
+    FeedForward *f = &layer.feed_forward;
+    f->gate = declare_projection(&mlp, "gate_proj", d, d->width, d->hidden, bias);
+    f->expand = declare_projection(&mlp, "up_proj", d, d->width, d->hidden, bias);
+    f->contract = declare_projection(&mlp, "down_proj", d, d->hidden, d->width, bias);
+    layer.self_norm = declare_rms_norm(module, "input_layernorm", d, d->width);
     layer.feed_forward_norm = declare_rms_norm(module, "post_attention_layernorm", d, d->width);
     return layer;
 }
@@ -194,13 +195,14 @@ static void declare_network(Llm *llm, const Module *parent, const Design *d)
                            .alias = d->tied ? llm->output_name : NULL};
     block_declare(model.set);
     network->embedding = declare_tensor(&model, "embed_tokens.weight", table);
-    network->layers = allocate(network->layer_count, sizeof *network->layers);
-    for (int i = 0; i < network->layer_count; i++) {
+    Transformer *stack = &network->stack;
+    stack->layers = allocate(stack->layer_count, sizeof *stack->layers);
+    for (int i = 0; i < stack->layer_count; i++) {
         Module layer = module_within(&model, "layers.%d", i);
-        network->layers[i] = declare_layer(&layer, d);
+        stack->layers[i] = declare_layer(&layer, d);
     }
     block_declare(model.set);
-    network->final_norm = declare_rms_norm(&model, "norm", d, d->width);
+    stack->final_norm = declare_rms_norm(&model, "norm", d, d->width);
     network->output.weight =
         d->tied ? network->embedding : parameter_declare(model.set, table, "%s", llm->output_name);
 }
@@ -218,11 +220,11 @@ static bool read_config(Llm *llm, Design *design, Error *error)
     llm->positions = section_int(&top, "max_position_embeddings",
                                  design->kind == KIND_LLAMA ? 2048 : 32768, 1, 1 << 24);
     Qwen *network = &llm->network;
-    network->layer_count = section_int(&top, "num_hidden_layers", REQUIRED, 1, MAX_LAYERS);
-    network->head_size = design->head_size;
-    network->rotary.base = read_rotary_base(&top);
+    network->stack.layer_count = section_int(&top, "num_hidden_layers", REQUIRED, 1, MAX_LAYERS);
+    network->stack.head_size = design->head_size;
+    network->stack.rotary.base = read_rotary_base(&top);
     network->padding = section_int(&top, "pad_token_id", -1, -1, llm->vocabulary - 1);
-    refuse_windows(&top, network->layer_count);
+    refuse_windows(&top, network->stack.layer_count);
     refuse_the_rest(&top);
     read_ends(llm, &top);
     return config_reader_finish(&reader, error);
@@ -272,7 +274,7 @@ bool llm_save(const Llm *llm, const char *folder, Error *error)
 
 void llm_free(Llm *llm)
 {
-    free(llm->network.layers);
+    free(llm->network.stack.layers);
     free(llm->output_name);
     tokens_free(&llm->ends);
     json_object_put(llm->config);

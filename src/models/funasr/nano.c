@@ -58,7 +58,7 @@ static bool open_llm(Nano *nano, const Section *top, Error *error)
     funasr_keep_path(&nano->funasr, "llm_conf." FOLDER_KEY, nano->llm_name);
     Module module = funasr_module(&nano->funasr, "llm");
     bool ok = llm_declare(&nano->llm, folder, &module, error);
-    nano->llm.network.rotary.bits = significant_bits[dtype];
+    nano->llm.network.stack.rotary.bits = significant_bits[dtype];
     return ok;
 }
 
@@ -208,7 +208,7 @@ static void describe(const Model *model, json_object *facts)
     json_set_real(facts, "frame_seconds", funasr_seconds(&nano->funasr, 1));
     json_set_real(facts, "window_seconds", (double)model->window_samples / model->sample_rate);
     json_set_int(facts, "llm_width", nano->llm.width);
-    json_set_int(facts, "llm_layers", nano->llm.network.layer_count);
+    json_set_int(facts, "llm_layers", nano->llm.network.stack.layer_count);
     json_set_int(facts, "vocab_size", nano->llm.vocabulary);
     json_set_bool(facts, "low_frame_rate", nano->adaptor.low_frame_rate);
     json_set_int(facts, "ctc_tensors", (int64_t)model->companions.count);

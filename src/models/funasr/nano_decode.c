@@ -18,7 +18,7 @@ typedef struct Search {
     Graph *g;
     Tensor *speech;
     Tokens prompts; /* end to end */
-    const KeyValues *cache;
+    const LayerCache *cache;
     int32_t *starts; /* of each chat in the cache */
     int32_t *prompt_lengths;
 } Search;
@@ -54,8 +54,8 @@ static Tensor *next_logits(const Search *search, const Hypothesis *hypotheses, c
     }
     Tensor *x = answered > 0 ? qwen_embed(g, network, last_tokens, count)
                              : chat_embed(search->nano, g, &search->prompts, search->speech);
-    QwenInputs inputs = {sequences_new(g, count, lengths, NULL), search->cache};
-    inputs.cache_sequences = sequences_at(g, count, starts, totals);
+    TransformerInputs inputs = {sequences_new(g, count, lengths, NULL), .cache = search->cache};
+    inputs.whole = sequences_at(g, count, starts, totals);
     x = qwen(g, network, x, &inputs);
     return linear(g, &network->output, gather_rows(g, x, last_rows, count));
 }
@@ -104,7 +104,7 @@ static bool answer(const Nano *nano, Graph *g, const Example *const *clips, int 
         ok = ok && (rows <= INT32_MAX || FAIL(error, "--max-tokens is too large for this batch"));
     }
     if (ok) {
-        search.cache = qwen_cache(g, &nano->llm.network, (int)rows);
+        search.cache = transformer_cache(g, &nano->llm.network.stack, NULL, (int)rows);
         greedy_search(&(Scorer){&search, best_next, ANY_END}, hypotheses, count, nano->max_tokens);
     }
     tokens_free(&search.prompts);

@@ -48,8 +48,8 @@ static void end_dropout(Nano *nano, const bool learns[PARTS])
         TransformerLayer *layer = &nano->adaptor.stack.layers[i];
         layer->dropout = layer->self.dropout = layer->feed_forward.dropout = 0;
     }
-    for (int i = 0; !learns[LLM] && i < nano->llm.network.layer_count; i++) {
-        nano->llm.network.layers[i].attention.dropout = 0;
+    for (int i = 0; !learns[LLM] && i < nano->llm.network.stack.layer_count; i++) {
+        nano->llm.network.stack.layers[i].self.dropout = 0;
     }
 }
 
@@ -57,7 +57,7 @@ static void end_dropout(Nano *nano, const bool learns[PARTS])
 static void keep_llm_in_fp32(Nano *nano)
 {
     json_set_string(json_member(nano->funasr.config, "llm_conf"), "llm_dtype", "fp32");
-    nano->llm.network.rotary.bits = 0;
+    nano->llm.network.stack.rotary.bits = 0;
 }
 
 void nano_freeze(Nano *nano, const Section *top, Settings *settings)

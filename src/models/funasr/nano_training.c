@@ -154,12 +154,12 @@ static void lesson_add(Lesson *lesson, const Example *example, int speech_row, b
     array_push(&lesson->keys, example->key);
 }
 
-static QwenInputs lesson_inputs(Graph *g, const Lesson *lesson)
+static TransformerInputs lesson_inputs(Graph *g, const Lesson *lesson)
 {
     int count = (int)lesson->keys.count;
-    QwenInputs inputs = {sequences_new(g, count, lesson->lengths.items, lesson->keys.items)};
+    TransformerInputs inputs = {sequences_new(g, count, lesson->lengths.items, lesson->keys.items)};
     if (lesson->whole_rows.count > lesson->inputs.count) {
-        inputs.whole_sequences = sequences_new(g, count, lesson->whole_lengths.items, NULL);
+        inputs.whole = sequences_new(g, count, lesson->whole_lengths.items, NULL);
         inputs.whole_rows = lesson->whole_rows.items;
     }
     return inputs;
@@ -170,7 +170,7 @@ void nano_score(const Nano *nano, Graph *g, const Example *const *examples, int 
 {
     const Qwen *network = &nano->llm.network;
     /* With dropout, each chat must draw its own. */
-    bool borrows = !g->training || network->layers[0].attention.dropout == 0;
+    bool borrows = !g->training || network->stack.layers[0].self.dropout == 0;
     AUTO(lesson_free) Lesson lesson = {0};
     for (int i = 0, speech_row = 0; i < count; i++) {
         if (examples[i]->labels.count > 0) {
@@ -181,7 +181,7 @@ void nano_score(const Nano *nano, Graph *g, const Example *const *examples, int 
     if (lesson.inputs.count == 0) {
         return;
     }
-    QwenInputs inputs = lesson_inputs(g, &lesson);
+    TransformerInputs inputs = lesson_inputs(g, &lesson);
     Scope scope = scope_open(g);
     speech = gather_rows(g, speech, lesson.speech_rows.items, (int)lesson.speech_rows.count);
     Tensor *x = scope_close(g, scope, chat_embed(nano, g, &lesson.inputs, speech));

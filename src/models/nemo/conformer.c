@@ -170,11 +170,11 @@ static void declare_attention(Nemo *nemo, const Module *parent, const LayerForm 
     a->value = declare_linear(&module, "linear_v", width, width, form->bias);
     a->output = declare_linear(&module, "linear_out", width, width, form->bias);
     if (form->relative) {
-        const ConformerLayer *first = nemo->encoder.conformer.layers;
-        layer->position = declare_linear(&module, "linear_pos", width, width, false);
-        layer->content_bias =
+        const MultiHeadAttention *first = &nemo->encoder.conformer.layers->attention;
+        a->position = declare_linear(&module, "linear_pos", width, width, false);
+        a->content_bias =
             declare_position_bias(&nemo->model, &module, "pos_bias_u", form, first->content_bias);
-        layer->position_bias =
+        a->position_bias =
             declare_position_bias(&nemo->model, &module, "pos_bias_v", form, first->position_bias);
     }
 }

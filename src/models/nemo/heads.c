@@ -1,7 +1,7 @@
 /* The sections of the CTC head and the transducer: their layers, losses and decoding. */
 #include "base/log.h"
 #include "models/nemo/nemo.h"
-#include "nn/recurrent.h"
+#include "nn/declare.h"
 
 enum { USUAL_TOKENS_AT_A_FRAME = 10 };
 

@@ -66,20 +66,15 @@ static Tensor *read_runs(const Decoder *decoder, const Run *runs, int count, con
     AUTO_FREE int32_t *lengths = allocate(count, sizeof *lengths);
     AUTO_FREE int32_t *starts = allocate(count, sizeof *starts);
     AUTO_FREE int32_t *totals = allocate(count, sizeof *totals);
-    AUTO(tokens_free) Tokens cache_rows = {0};
     for (int i = 0; i < count; i++) {
         windows[i] = runs[i].window;
         lengths[i] = runs[i].length;
         starts[i] = decoder->starts[windows[i]];
         totals[i] = runs[i].position + runs[i].length;
-        for (int position = runs[i].position; position < totals[i]; position++) {
-            array_push(&cache_rows, starts[i] + position);
-        }
     }
-    TransformerInputs inputs = {
-        .causal = true, .cache = decoder->cache, .cache_rows = cache_rows.items};
+    TransformerInputs inputs = {.causal = true, .cache = decoder->cache};
     inputs.sequences = sequences_new(g, count, lengths, NULL);
-    inputs.cache_sequences = sequences_at(g, count, starts, totals);
+    inputs.whole = sequences_at(g, count, starts, totals);
     inputs.memory_sequences = encoded_subset(g, &decoder->encoded, windows, count);
     return whisper_decode(g, &decoder->whisper->network, tokens, &inputs);
 }

@@ -87,13 +87,7 @@ void whisper_network_free(WhisperNetwork *network)
 static Tensor *add_positions(Graph *g, Tensor *x, Tensor *table, const Sequences *sequences,
                              const Sequences *whole)
 {
-    AUTO_FREE int32_t *positions = allocate(sequences->rows, sizeof *positions);
-    for (int s = 0; s < sequences->count; s++) {
-        int first = whole ? whole->lengths[s] - sequences->lengths[s] : 0;
-        for (int i = 0; i < sequences->lengths[s]; i++) {
-            positions[sequences->starts[s] + i] = first + i;
-        }
-    }
+    AUTO_FREE int32_t *positions = row_positions(sequences, whole);
     return add(g, x, gather_rows(g, table, positions, sequences->rows));
 }
 
@@ -114,21 +108,12 @@ static Tensor *stem(Graph *g, const void *context, Tensor *x)
     return dropout(g, x, network->dropout, sequences);
 }
 
-static const Sequences *equal_sequences(Graph *g, int count, int length, const uint64_t *keys)
-{
-    AUTO_FREE int32_t *lengths = allocate(count, sizeof *lengths);
-    for (int i = 0; i < count; i++) {
-        lengths[i] = length;
-    }
-    return sequences_new(g, count, lengths, keys);
-}
-
 EncodedWindows whisper_encode(Graph *g, const WhisperNetwork *network, const float *const *windows,
                               const uint64_t *keys, int count)
 {
     int positions = network->audio_positions->rows;
     int frames = positions * network->conv2.time.stride;
-    TransformerInputs inputs = {.sequences = equal_sequences(g, count, positions, keys)};
+    TransformerInputs inputs = {.sequences = sequences_equal(g, count, positions, keys)};
 
     Scope scope = scope_open(g);
     Tensor *x = tensor_new(g, count * frames,
@@ -136,7 +121,7 @@ EncodedWindows whisper_encode(Graph *g, const WhisperNetwork *network, const flo
     for (int i = 0; i < count; i++) {
         tensor_write(g, x, i * frames, frames, windows[i]);
     }
-    StemCall call = {network, equal_sequences(g, count, frames, keys)};
+    StemCall call = {network, sequences_equal(g, count, frames, keys)};
     x = scope_close(g, scope,
                     block_run(g, (BlockCall){network->stem, stem, &call, sizeof call, x}));
     x = scope_close(g, scope, transformer(g, &network->encoder, x, &inputs));
@@ -150,7 +135,7 @@ Tensor *whisper_decode(Graph *g, const WhisperNetwork *network, const int32_t *t
     Scope scope = scope_open(g);
     block_use(network->embedding->parameter->block);
     Tensor *x = gather_rows(g, network->embedding, tokens, sequences->rows);
-    x = add_positions(g, x, network->text_positions, sequences, inputs->cache_sequences);
+    x = add_positions(g, x, network->text_positions, sequences, inputs->whole);
     x = dropout(g, x, network->dropout, sequences);
     return scope_close(g, scope, transformer(g, &network->decoder, x, inputs));
 }
