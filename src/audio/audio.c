@@ -9,9 +9,6 @@
 #include "audio/resampler.h"
 #include "base/strings.h"
 
-/* How far a stretch may run past the end of its file: lists round their times. Kaldi's limit. */
-static const double OVERSHOOT_SECONDS = 0.5;
-
 struct AudioReader {
     char *name;
     AudioFile file;
@@ -34,6 +31,14 @@ void samples_append(Samples *samples, const float *more, size_t count)
         array_reserve(samples, samples->count + count);
         memcpy(samples->items + samples->count, more, count * sizeof *more);
         samples->count += count;
+    }
+}
+
+void samples_drop(Samples *samples, size_t count)
+{
+    if (count) {
+        samples->count -= count;
+        memmove(samples->items, samples->items + count, samples->count * sizeof *samples->items);
     }
 }
 
@@ -73,7 +78,7 @@ static bool fail_cut(const AudioReader *reader, Error *error)
                 seconds_of(reader, reader->decoder.frames));
 }
 
-bool check_limits(int rate, int channels, int64_t frames, Error *error)
+bool audio_check_limits(int rate, int channels, int64_t frames, Error *error)
 {
     if (rate < AUDIO_LOWEST_RATE || rate > AUDIO_HIGHEST_RATE) {
         return FAIL(error, "the header gives a rate of %d Hz; the limits are %d and %d", rate,
@@ -97,7 +102,7 @@ static bool open_decoder(AudioReader *reader, bool needs_length, Error *error)
     bool opened = file->demuxer ? ffmpeg_decoder_open(decoder, file, needs_length, error)
                   : file->mpeg  ? mp3_decoder_open(decoder, file, error)
                                 : sndfile_decoder_open(decoder, file, needs_length, error);
-    if (!opened || !check_limits(decoder->rate, decoder->channels, decoder->frames, error)) {
+    if (!opened || !audio_check_limits(decoder->rate, decoder->channels, decoder->frames, error)) {
         return false;
     }
     reader->block = allocate(BLOCK_FRAMES, decoder->channels * sizeof(float));
@@ -114,7 +119,7 @@ static bool decode_block(AudioReader *reader, int64_t end, int64_t *count, Error
     }
     reader->position += *count;
     if (*count > 0) {
-        return check_limits(decoder->rate, decoder->channels, reader->position, error);
+        return audio_check_limits(decoder->rate, decoder->channels, reader->position, error);
     }
     if (decoder->frames != FRAMES_UNKNOWN) {
         return fail_cut(reader, error);
@@ -163,7 +168,7 @@ static bool select_stretch(AudioReader *reader, const AudioClip *clip, Error *er
         return FAIL(error, "the offset %g s is past the end of the audio, at %.2f s", clip->offset,
                     length);
     }
-    if (clip->offset + clip->duration > length + OVERSHOOT_SECONDS) {
+    if (clip->offset + clip->duration > length + AUDIO_OVERSHOOT_SECONDS) {
         return FAIL(error, "the stretch from %g to %g s runs past the end of the audio, at %.2f s",
                     clip->offset, clip->offset + clip->duration, length);
     }
@@ -372,30 +377,26 @@ static bool resample_channels(Tracks *tracks, int rate, Error *error)
 {
     size_t channels = tracks->channels;
     size_t frames = tracks->samples.count / channels;
-    AUTO_FREE float *alone = allocate(frames, sizeof *alone);
     AUTO(samples_free) Samples all = {0};
     for (size_t channel = 0; channel < channels; channel++) {
+        AUTO(samples_free) Samples alone = {0};
+        array_reserve(&alone, frames);
         for (size_t i = 0; i < frames; i++) {
-            alone[i] = tracks->samples.items[i * channels + channel];
+            alone.items[alone.count++] = tracks->samples.items[i * channels + channel];
         }
-        AUTO(samples_free) Samples changed = {0};
-        Resampler *resampler = resampler_new(tracks->rate, rate, error);
-        bool ok = resampler && resampler_push(resampler, alone, frames, &changed, error) &&
-                  resampler_finish(resampler, &changed, error);
-        resampler_free(resampler);
-        if (!ok) {
+        if (!samples_resample(&alone, tracks->rate, rate, error)) {
             return false;
         }
-        array_reserve(&all, changed.count * channels);
-        all.count = changed.count * channels;
-        for (size_t i = 0; i < changed.count; i++) {
-            all.items[i * channels + channel] = changed.items[i];
+        array_reserve(&all, alone.count * channels);
+        all.count = alone.count * channels;
+        for (size_t i = 0; i < alone.count; i++) {
+            all.items[i * channels + channel] = alone.items[i];
         }
     }
-    Samples old = tracks->samples;
+    samples_free(&tracks->samples);
     tracks->samples = all;
     tracks->rate = rate;
-    all = old;
+    all = (Samples){0};
     return true;
 }
 

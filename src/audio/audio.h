@@ -20,10 +20,15 @@ enum { AUDIO_INDEX_BYTES = 32 << 20 };
 typedef ARRAY(float) Samples;
 
 void samples_append(Samples *samples, const float *more, size_t count);
+/* Removes the first `count`, which it must have. */
+void samples_drop(Samples *samples, size_t count);
 void samples_free(Samples *samples);
 
-/* A whole file, or a stretch of one. A stretch may run up to half a second past the end of the
- * file, and then stops there. */
+/* Lists round their times, so a stretch may run this far past the end of its file, and then stops
+ * there. It is Kaldi's limit. */
+#define AUDIO_OVERSHOOT_SECONDS 0.5
+
+/* A whole file, or a stretch of one. */
 typedef struct AudioClip {
     const char *path;
     double offset;    /* seconds */

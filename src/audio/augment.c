@@ -1,16 +1,9 @@
 #include "audio/augment.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "audio/resampler.h"
 #include "base/random.h"
-
-enum { TRIM_HOP = 512, TRIM_FRAME = 2048 };
-
-/* As mean squares: 60 dB, and the level below which all is equally quiet. */
-static const double TRIM_RANGE = 1e-6;
-static const double TRIM_FLOOR = 1e-10;
 
 typedef struct Span {
     size_t first;
@@ -26,22 +19,7 @@ double speed_draw(uint64_t key)
 
 bool speed_change(Samples *samples, double factor, Error *error)
 {
-    if (factor == 1) {
-        return true;
-    }
-    Resampler *resampler = resampler_new(factor, 1, error);
-    Samples changed = {0};
-    bool ok = resampler &&
-              resampler_push(resampler, samples->items, samples->count, &changed, error) &&
-              resampler_finish(resampler, &changed, error);
-    resampler_free(resampler);
-    if (!ok) {
-        samples_free(&changed);
-        return false;
-    }
-    samples_free(samples);
-    *samples = changed;
-    return true;
+    return factor == 1 || samples_resample(samples, factor, 1, error);
 }
 
 /* 0 to `widest` places, anywhere within `length`. */
@@ -91,44 +69,4 @@ void spec_augment(const SpecAugment *settings, uint64_t key, float *features, in
         Span span = draw_span(settings, &random, widest, frames);
         fill(features + span.first * bins, span.count * bins, settings->fill);
     }
-}
-
-/* The mean square of the frame about each hop's start, with silence past the ends. */
-static double *frame_powers(const Samples *samples, size_t frames)
-{
-    enum { REACH = TRIM_FRAME / TRIM_HOP / 2 };
-    double *powers = allocate(frames, sizeof *powers);
-    for (size_t hop = 0; hop < frames; hop++) {
-        double sum = 0;
-        for (size_t i = hop * TRIM_HOP; i < MIN((hop + 1) * TRIM_HOP, samples->count); i++) {
-            sum += (double)samples->items[i] * samples->items[i];
-        }
-        for (size_t i = hop - MIN(hop, REACH - 1); i <= hop + REACH && i < frames; i++) {
-            powers[i] += sum / TRIM_FRAME;
-        }
-    }
-    return powers;
-}
-
-void trim_silence(Samples *samples)
-{
-    size_t end = samples->count / TRIM_HOP + 1;
-    AUTO_FREE double *powers = frame_powers(samples, end);
-    double loudest = 0;
-    for (size_t i = 0; i < end; i++) {
-        loudest = MAX(loudest, powers[i]);
-    }
-    double silence = loudest * TRIM_RANGE;
-    if (silence < TRIM_FLOOR) {
-        return;
-    }
-    size_t first = 0;
-    while (first + 1 < end && powers[first] <= silence) {
-        first++;
-    }
-    while (first + 1 < end && powers[end - 1] <= silence) {
-        end--;
-    }
-    samples->count = MIN(end * TRIM_HOP, samples->count) - first * TRIM_HOP;
-    memmove(samples->items, samples->items + first * TRIM_HOP, samples->count * sizeof(float));
 }

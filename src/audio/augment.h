@@ -31,6 +31,3 @@ typedef struct SpecAugment {
 
 /* Sets bands of `features`, [frames, bins], to `fill`. Pass only the clip's own frames. */
 void spec_augment(const SpecAugment *settings, uint64_t key, float *features, int frames, int bins);
-
-/* Cuts both ends of a clip where they are 60 dB below its loudest part, as librosa's trim does. */
-void trim_silence(Samples *samples);

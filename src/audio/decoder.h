@@ -27,4 +27,4 @@ bool ffmpeg_decoder_open(Decoder *decoder, AudioFile *file, bool needs_length, E
 bool mp3_decoder_open(Decoder *decoder, AudioFile *file, Error *error);
 
 /* Fails past the limits that audio.h states. Whatever counts frames calls it as it goes. */
-bool check_limits(int rate, int channels, int64_t frames, Error *error);
+bool audio_check_limits(int rate, int channels, int64_t frames, Error *error);

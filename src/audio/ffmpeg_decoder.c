@@ -68,7 +68,7 @@ static bool read_blocks(FILE *lines, Scan *scan, Error *error)
             if (scan->frames == 0) {
                 scan->channels = (int)(block.bytes / block.frames / (int)sizeof(float));
             }
-            if (!check_limits(scan->rate, scan->channels, scan->frames, error)) {
+            if (!audio_check_limits(scan->rate, scan->channels, scan->frames, error)) {
                 return false;
             }
             if (scan->frames > 0) {

@@ -223,9 +223,8 @@ static void drop_used_samples(FeatureStream *stream)
     size_t centre = MIN(stream->frames * settings->hop - stream->dropped, kept->count);
     if (centre > frame_reach(settings)) {
         size_t used = centre - frame_reach(settings);
-        kept->count -= used;
+        samples_drop(kept, used);
         stream->dropped += used;
-        memmove(kept->items, kept->items + used, kept->count * sizeof *kept->items);
     }
 }
 

@@ -1,4 +1,4 @@
-/* Log-mel features. */
+/* Log-mel features as Whisper computes them. */
 #pragma once
 
 #include <stddef.h>

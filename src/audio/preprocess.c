@@ -184,12 +184,6 @@ Preprocess *preprocess_new(const char *name, json_object *steps, Error *error)
     return preprocess;
 }
 
-Preprocess *preprocess_read(const char *path, Error *error)
-{
-    AUTO_JSON json_object *steps = preprocess_read_steps(path, error);
-    return steps ? preprocess_new(path, steps, error) : NULL;
-}
-
 void preprocess_free(Preprocess *preprocess)
 {
     if (!preprocess) {

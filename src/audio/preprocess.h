@@ -7,16 +7,15 @@
 /* One serves many threads at once. */
 typedef struct Preprocess Preprocess;
 
-/* Reads the YAML file, and the lists and statistics that it names, whose relative paths start at
- * the working directory. An unknown step or key is an error. preprocess_free accepts NULL. */
-Preprocess *preprocess_read(const char *path, Error *error);
+/* Makes a list of steps ready, and reads the lists and statistics that it names, whose relative
+ * paths start at the working directory. The "stats" of a global cmvn may also be the sums
+ * themselves, as cmvn_sums_to_json gives them. An unknown step or key is an error, which starts
+ * with `name`. It keeps a reference to the list. preprocess_free accepts NULL. */
+Preprocess *preprocess_new(const char *name, json_object *steps, Error *error);
 void preprocess_free(Preprocess *preprocess);
 
-/* The same in two halves, between which the list of steps may be changed. The "stats" of a global
- * cmvn may also be the sums themselves, as cmvn_sums_to_json gives them. The second keeps a
- * reference to the list, and starts its errors with `name`. */
+/* The list in a YAML file. */
 json_object *preprocess_read_steps(const char *path, Error *error);
-Preprocess *preprocess_new(const char *name, json_object *steps, Error *error);
 /* A file that ESPnet reads too. */
 bool preprocess_write_steps(const char *path, json_object *steps, Error *error);
 

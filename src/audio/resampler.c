@@ -86,3 +86,20 @@ bool resampler_finish(Resampler *resampler, Samples *output, Error *error)
     }
     return true;
 }
+
+bool samples_resample(Samples *samples, double from_rate, double to_rate, Error *error)
+{
+    Resampler *resampler = resampler_new(from_rate, to_rate, error);
+    Samples changed = {0};
+    bool ok = resampler &&
+              resampler_push(resampler, samples->items, samples->count, &changed, error) &&
+              resampler_finish(resampler, &changed, error);
+    resampler_free(resampler);
+    if (!ok) {
+        samples_free(&changed);
+        return false;
+    }
+    samples_free(samples);
+    *samples = changed;
+    return true;
+}

@@ -15,3 +15,7 @@ bool resampler_push(Resampler *resampler, const float *input, size_t count, Samp
 
 /* Appends the rest, which brings the total to ceil(inputs * to_rate / from_rate). */
 bool resampler_finish(Resampler *resampler, Samples *output, Error *error);
+
+/* All of that for a whole signal, which it replaces. After a failure the samples are as they were.
+ */
+bool samples_resample(Samples *samples, double from_rate, double to_rate, Error *error);

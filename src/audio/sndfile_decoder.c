@@ -86,7 +86,7 @@ static bool count_frames(AudioFile *file, Scan *scan, Error *error)
     bool ok = true;
     for (int64_t count = 1; ok && count > 0; scan->frames += count) {
         ok = read_frames(&decoder, block, BLOCK_FRAMES, &count, error) &&
-             check_limits(decoder.rate, decoder.channels, scan->frames, error);
+             audio_check_limits(decoder.rate, decoder.channels, scan->frames, error);
     }
     close_decoder(&decoder);
     return ok;

@@ -1,8 +1,8 @@
 #include "audio/stft.h"
 
-#include <kiss_fftr.h>
 #include <string.h>
 
+#include "audio/real_fft.h"
 #include "base/memory.h"
 
 struct Stft {
@@ -38,16 +38,13 @@ void signal_frame(const Signal *signal, size_t centre, int size, float *frame)
 
 Stft *stft_new(const float *window, int size)
 {
-    size_t plan_size = 0;
-    kiss_fftr_alloc(size, 0, NULL, &plan_size);
     Stft *stft = allocate(1, sizeof *stft);
     *stft = (Stft){.window = window,
                    .size = size,
-                   .plan = allocate(1, plan_size),
+                   .plan = real_fft_plan(size, false),
                    .windowed = allocate(size, sizeof *stft->windowed),
                    .spectrum = allocate(size / 2 + 1, sizeof *stft->spectrum),
                    .power = allocate(size / 2 + 1, sizeof *stft->power)};
-    kiss_fftr_alloc(size, 0, stft->plan, &plan_size);
     return stft;
 }
 
@@ -60,12 +57,18 @@ void stft_free(Stft *stft)
     free(stft);
 }
 
-float *stft_power(Stft *stft, const float *frame)
+const float *stft_spectrum(Stft *stft, const float *frame)
 {
     for (int i = 0; i < stft->size; i++) {
         stft->windowed[i] = frame[i] * stft->window[i];
     }
     kiss_fftr(stft->plan, stft->windowed, stft->spectrum);
+    return (const float *)stft->spectrum;
+}
+
+float *stft_power(Stft *stft, const float *frame)
+{
+    stft_spectrum(stft, frame);
     for (int i = 0; i <= stft->size / 2; i++) {
         kiss_fft_cpx value = stft->spectrum[i];
         stft->power[i] = value.r * value.r + value.i * value.i;

@@ -20,5 +20,7 @@ typedef struct Stft Stft;
 Stft *stft_new(const float *window, int size);
 void stft_free(Stft *stft);
 
-/* The size / 2 + 1 squared magnitudes of a frame under the window, valid until the next call. */
+/* The size / 2 + 1 frequencies of a frame under the window, valid until the next call: as pairs of
+ * a real and an imaginary part, or as squared magnitudes. */
+const float *stft_spectrum(Stft *stft, const float *frame);
 float *stft_power(Stft *stft, const float *frame);

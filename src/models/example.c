@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "audio/augment.h"
+#include "audio/quiet.h"
 #include "base/random.h"
 #include "data/stored.h"
 #include "models/model.h"

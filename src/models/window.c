@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "audio/augment.h"
+#include "audio/quiet.h"
 #include "base/random.h"
 #include "data/stored.h"
 #include "models/model.h"

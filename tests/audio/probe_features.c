@@ -10,7 +10,8 @@
 
 static bool process(char **words, Features *features, SignalShape bounds[2], Error *error)
 {
-    Preprocess *preprocess = preprocess_read(words[0], error);
+    AUTO_JSON json_object *steps = preprocess_read_steps(words[0], error);
+    Preprocess *preprocess = steps ? preprocess_new(words[0], steps, error) : NULL;
     const char *id = words[1];
     int64_t key = 0;
     bool training = parse_integer(words[2], &key);

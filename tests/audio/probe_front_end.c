@@ -4,6 +4,7 @@
 
 #include "audio/augment.h"
 #include "audio/front_end.h"
+#include "audio/quiet.h"
 #include "base/strings.h"
 
 static char **words;

@@ -1,3 +1,4 @@
+#include "audio/quiet.h"
 #include "support/support.h"
 
 #include <math.h>

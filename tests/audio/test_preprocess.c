@@ -24,7 +24,9 @@ static Features load(const char *filetype, const char *feat)
 static Preprocess *read_steps(const char *steps)
 {
     AUTO_FREE char *text = string_format("process: %s\n", steps);
-    return preprocess_read(scratch_file("steps.yaml", text), &error);
+    const char *path = scratch_file("steps.yaml", text);
+    AUTO_JSON json_object *list = preprocess_read_steps(path, &error);
+    return list ? preprocess_new(path, list, &error) : NULL;
 }
 
 /* Checks the result against the shapes that were foretold. A negative key is evaluation. */

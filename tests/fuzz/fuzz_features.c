@@ -60,7 +60,8 @@ void fuzz_preprocess(const Buffer *input)
 {
     AUTO(features_free) Features features = {0};
     bool usable = load(input, &features) && feature_floats(features.shape) <= MOST_FLOATS;
-    Preprocess *preprocess = preprocess_read("preprocess.yaml", &error);
+    AUTO_JSON json_object *steps = preprocess_read_steps("preprocess.yaml", &error);
+    Preprocess *preprocess = steps ? preprocess_new("preprocess.yaml", steps, &error) : NULL;
     if (fuzz_passed(preprocess, &error) && usable) {
         run_steps(preprocess, &features, PREPROCESS_EVALUATION, PREPROCESS_EVALUATION);
         run_steps(preprocess, &features, PREPROCESS_SHORTEST_IN_TRAINING,

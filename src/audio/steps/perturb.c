@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "audio/augment.h"
-#include "audio/steps/real_fft.h"
+#include "audio/real_fft.h"
 #include "audio/steps/step.h"
 #include "formats/kaldi_list.h"
 

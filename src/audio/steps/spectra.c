@@ -6,7 +6,7 @@
 
 #include "audio/audio.h"
 #include "audio/mel_filters.h"
-#include "audio/steps/real_fft.h"
+#include "audio/real_fft.h"
 #include "audio/steps/step.h"
 #include "audio/stft.h"
 #include "audio/window.h"
@@ -217,15 +217,14 @@ static bool forward_apply(const void *settings, StepCall *call, Features *featur
     const Spectra *spectra = settings;
     AUTO_FREE float *window = padded_window(spectra, spectra->fft_size);
     AUTO_FREE float *frame = allocate(spectra->fft_size, sizeof *frame);
-    AUTO_FREE kiss_fftr_cfg plan = real_fft_plan(spectra->fft_size, false);
+    Stft *stft = stft_new(window, spectra->fft_size);
     Features result = features_new(call->result);
+    size_t width = 2 * result.shape.columns;
     for (size_t index = 0; index < result.shape.rows; index++) {
         take_frame(spectra, features, index, frame);
-        for (int i = 0; i < spectra->fft_size; i++) {
-            frame[i] *= window[i];
-        }
-        kiss_fftr(plan, frame, (kiss_fft_cpx *)result.values + index * result.shape.columns);
+        memcpy(result.values + index * width, stft_spectrum(stft, frame), width * sizeof(float));
     }
+    stft_free(stft);
     features_replace(features, result);
     return true;
 }

@@ -4,12 +4,11 @@
 #include <string.h>
 #include <strings.h>
 
+#include "audio/audio.h"
 #include "base/strings.h"
 
 enum { MOST_CHANNELS = 1024, LONGEST_CLOCK = 63 };
 
-/* As far as a stretch may run past the end of a file. */
-static const double OVERSHOOT_SECONDS = 0.5;
 /* Thirty years. Sums of such times stay far from overflow, in samples too. */
 static const double LATEST_SECONDS = 1e9;
 
@@ -26,7 +25,7 @@ bool excerpt_trim(Excerpt *excerpt, double start, double duration, Error *error)
     }
     if (excerpt->duration > 0) {
         double left = excerpt->duration - start;
-        if (left <= 0 || duration > left + OVERSHOOT_SECONDS) {
+        if (left <= 0 || duration > left + AUDIO_OVERSHOOT_SECONDS) {
             return FAIL(error, "the stretch at %g s ends after the %g s that a trim leaves", start,
                         excerpt->duration);
         }
