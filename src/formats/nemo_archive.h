@@ -12,8 +12,6 @@ typedef struct Artifact {
 
 typedef ARRAY(Artifact) Artifacts;
 
-void artifacts_free(Artifacts *artifacts);
-
 /* All zeros is empty. */
 typedef struct NemoArchive {
     /* The model's own section, with every key, its references resolved, and the `cls` and `params`

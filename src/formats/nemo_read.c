@@ -15,7 +15,7 @@ enum { MAX_ARTIFACT_BYTES = 1 << 30, UUID_DIGITS = 32 };
 static const char REFERENCE[] = "nemo:";
 static const char USUAL_NAME[] = "model.nemo";
 
-void artifacts_free(Artifacts *artifacts)
+static void artifacts_free(Artifacts *artifacts)
 {
     for (size_t i = 0; i < artifacts->count; i++) {
         free(artifacts->items[i].name);

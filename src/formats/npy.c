@@ -2,14 +2,13 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <zlib.h>
 
 #include "base/dtype.h"
-#include "formats/checksum.h"
+#include "base/files.h"
 
 #define MAGIC "\x93NUMPY"
 
-enum { VERSION_AT = 6, LENGTH_AT = 8, ALIGNMENT = 64, PIECE_BYTES = 1 << 16 };
+enum { VERSION_AT = 6, LENGTH_AT = 8, ALIGNMENT = 64 };
 
 static const size_t MOST_BYTES = (size_t)MATRIX_MOST_NUMBERS * sizeof(double) + (1 << 20);
 
@@ -159,47 +158,6 @@ bool npy_read(Extent file, StoredMatrix *matrix, Error *error)
     return extent_load(file, MOST_BYTES, &bytes, error) && parse(&bytes, matrix, error);
 }
 
-/* The buffer grows with what comes out, so that a false size allocates nothing. */
-static bool inflate_member(Extent packed, uint64_t size, Buffer *bytes, Error *error)
-{
-    AUTO_FREE Bytef *input = allocate(2, PIECE_BYTES);
-    Bytef *output = input + PIECE_BYTES;
-    z_stream stream = {0};
-    int status = inflateInit2(&stream, -MAX_WBITS);
-    bool ok = true;
-    while (ok && status == Z_OK && bytes->length <= size) {
-        stream.next_in = input;
-        stream.avail_in = MIN(packed.size - stream.total_in, PIECE_BYTES);
-        stream.next_out = output;
-        stream.avail_out = PIECE_BYTES;
-        ok = extent_read(packed, stream.total_in, input, stream.avail_in, error);
-        status = inflate(&stream, Z_NO_FLUSH);
-        buffer_append(bytes, output, PIECE_BYTES - stream.avail_out);
-    }
-    inflateEnd(&stream);
-    return ok && ((status == Z_STREAM_END && bytes->length == size) ||
-                  FAIL(error, "damaged, or compressed in another way than deflate"));
-}
-
-static bool load_member(const Zip *zip, const ZipMember *member, Buffer *bytes, Error *error)
-{
-    Extent place;
-    if (member->size > MOST_BYTES) {
-        return FAIL(error, "larger than the limit of %zu bytes", MOST_BYTES);
-    }
-    if (!member->encoded) {
-        return zip_locate(zip, member, &place, error) &&
-               extent_load(place, MOST_BYTES, bytes, error);
-    }
-    /* A deflate stream marks its own end, so only its start is needed. */
-    ZipMember start = {.name = member->name, .header_offset = member->header_offset};
-    if (!zip_locate(zip, &start, &place, error)) {
-        return false;
-    }
-    place.size = zip->file.start + zip->file.size - place.start;
-    return inflate_member(place, member->size, bytes, error);
-}
-
 bool npz_read(const Zip *zip, const char *key, StoredMatrix *matrix, Error *error)
 {
     AUTO_FREE char *name = string_format("%s.npy", key);
@@ -208,9 +166,7 @@ bool npz_read(const Zip *zip, const char *key, StoredMatrix *matrix, Error *erro
         return FAIL(error, "the file has no such array");
     }
     AUTO(buffer_free) Buffer bytes = {0};
-    return load_member(zip, member, &bytes, error) &&
-           checksum_agrees(checksum_bytes(0, bytes.data, bytes.length), member->checksum, error) &&
-           parse(&bytes, matrix, error);
+    return zip_load(zip, member, MOST_BYTES, &bytes, error) && parse(&bytes, matrix, error);
 }
 
 bool npy_write(const char *path, const Shape *shape, const float *values, Error *error)

@@ -8,12 +8,11 @@
 #include "base/files.h"
 #include "base/path.h"
 #include "formats/png_file.h"
+#include "formats/protobuf.h"
 
 #define NAME_PREFIX "events.out.tfevents."
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "records are little-endian");
-
-typedef enum WireType { WIRE_VARINT, WIRE_64_BITS, WIRE_BYTES, WIRE_32_BITS = 5 } WireType;
 
 enum { EVENT_WALL_TIME = 1, EVENT_STEP = 2, EVENT_FILE_VERSION = 3, EVENT_SUMMARY = 5 };
 enum { SUMMARY_VALUE = 1 };
@@ -25,36 +24,6 @@ struct EventFile {
     char *path;
     uint32_t remainders[256]; /* of each byte under CRC-32C, which zlib lacks */
 };
-
-static void put_varint(Buffer *message, uint64_t value)
-{
-    do {
-        uint8_t byte = (value & 0x7f) | (value > 0x7f ? 0x80 : 0);
-        buffer_append(message, &byte, 1);
-        value >>= 7;
-    } while (value);
-}
-
-static void put_key(Buffer *message, unsigned field, WireType type)
-{
-    put_varint(message, field << 3 | type);
-}
-
-static void put_field(Buffer *message, unsigned field, WireType type, const void *bytes,
-                      size_t size)
-{
-    put_key(message, field, type);
-    if (type == WIRE_BYTES) {
-        put_varint(message, size);
-    }
-    buffer_append(message, bytes, size);
-}
-
-static void put_number(Buffer *message, unsigned field, uint64_t value)
-{
-    put_key(message, field, WIRE_VARINT);
-    put_varint(message, value);
-}
 
 static void find_remainders(EventFile *file)
 {
@@ -103,10 +72,9 @@ EventFile *event_file_create(const char *path, Error *error)
     *file = (EventFile){stream, string_copy(path)};
     find_remainders(file);
     const char *version = "brain.Event:2";
-    double now = clock_wall_seconds();
     AUTO(buffer_free) Buffer event = {0};
-    put_field(&event, EVENT_WALL_TIME, WIRE_64_BITS, &now, sizeof now);
-    put_field(&event, EVENT_FILE_VERSION, WIRE_BYTES, version, strlen(version));
+    protobuf_put_double(&event, EVENT_WALL_TIME, clock_wall_seconds());
+    protobuf_put_bytes(&event, EVENT_FILE_VERSION, version, strlen(version));
     if (!write_record(file, &event, error)) {
         event_file_close(file);
         return NULL;
@@ -144,25 +112,24 @@ static bool add_value(EventFile *file, const char *tag, int64_t step, double wal
                       const Buffer *value, Error *error)
 {
     AUTO(buffer_free) Buffer tagged = {0};
-    put_field(&tagged, VALUE_TAG, WIRE_BYTES, tag, strlen(tag));
+    protobuf_put_bytes(&tagged, VALUE_TAG, tag, strlen(tag));
     buffer_append(&tagged, value->data, value->length);
 
     AUTO(buffer_free) Buffer summary = {0};
-    put_field(&summary, SUMMARY_VALUE, WIRE_BYTES, tagged.data, tagged.length);
+    protobuf_put_bytes(&summary, SUMMARY_VALUE, tagged.data, tagged.length);
 
     AUTO(buffer_free) Buffer event = {0};
-    put_field(&event, EVENT_WALL_TIME, WIRE_64_BITS, &wall_time, sizeof wall_time);
-    put_number(&event, EVENT_STEP, (uint64_t)step);
-    put_field(&event, EVENT_SUMMARY, WIRE_BYTES, summary.data, summary.length);
+    protobuf_put_double(&event, EVENT_WALL_TIME, wall_time);
+    protobuf_put_number(&event, EVENT_STEP, (uint64_t)step);
+    protobuf_put_bytes(&event, EVENT_SUMMARY, summary.data, summary.length);
     return write_record(file, &event, error);
 }
 
 bool event_file_add(EventFile *file, const char *tag, int64_t step, double wall_time, double value,
                     Error *error)
 {
-    float single = (float)value;
     AUTO(buffer_free) Buffer scalar = {0};
-    put_field(&scalar, VALUE_SIMPLE, WIRE_32_BITS, &single, sizeof single);
+    protobuf_put_float(&scalar, VALUE_SIMPLE, (float)value);
     return add_value(file, tag, step, wall_time, &scalar, error);
 }
 
@@ -175,12 +142,12 @@ bool event_file_add_png(EventFile *file, const char *tag, int64_t step, double w
         return FAIL(error, "the picture for %s is no PNG", tag);
     }
     AUTO(buffer_free) Buffer image = {0};
-    put_number(&image, IMAGE_HEIGHT, height);
-    put_number(&image, IMAGE_WIDTH, width);
-    put_number(&image, IMAGE_CHANNELS, 3);
-    put_field(&image, IMAGE_BYTES, WIRE_BYTES, png->data, png->length);
+    protobuf_put_number(&image, IMAGE_HEIGHT, height);
+    protobuf_put_number(&image, IMAGE_WIDTH, width);
+    protobuf_put_number(&image, IMAGE_CHANNELS, 3);
+    protobuf_put_bytes(&image, IMAGE_BYTES, png->data, png->length);
 
     AUTO(buffer_free) Buffer value = {0};
-    put_field(&value, VALUE_IMAGE, WIRE_BYTES, image.data, image.length);
+    protobuf_put_bytes(&value, VALUE_IMAGE, image.data, image.length);
     return add_value(file, tag, step, wall_time, &value, error);
 }

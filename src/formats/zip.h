@@ -1,4 +1,4 @@
-/* Zip files whose members are not compressed: read in place, and written as a stream. */
+/* Zip files: read in place, and written as a stream without compression. */
 #pragma once
 
 #include "base/files.h"
@@ -31,8 +31,11 @@ void zip_free(Zip *zip);
 /* NULL if there is none. */
 const ZipMember *zip_find(const Zip *zip, const char *name);
 
-/* Where a member's bytes lie. It is for their reader to compare the checksum. */
+/* Where a stored member's bytes lie. It is for their reader to compare the checksum. */
 bool zip_locate(const Zip *zip, const ZipMember *member, Extent *bytes, Error *error);
+/* Fills an empty buffer with a member of at most `limit` bytes, which may be deflated, and compares
+ * its checksum. */
+bool zip_load(const Zip *zip, const ZipMember *member, size_t limit, Buffer *bytes, Error *error);
 
 /* Writes all bytes of the `index`th member. */
 typedef void ZipBytes(void *context, size_t index, Output *output);

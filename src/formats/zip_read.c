@@ -1,10 +1,12 @@
+#include "formats/checksum.h"
 #include "formats/zip.h"
 
 #include <string.h>
+#include <zlib.h>
 
 #include "formats/zip_records.h"
 
-enum { MAX_DIRECTORY_BYTES = 64 << 20 };
+enum { MAX_DIRECTORY_BYTES = 64 << 20, PIECE_BYTES = 1 << 16 };
 
 static const char CORRUPT[] = "its zip directory is corrupt";
 
@@ -149,4 +151,51 @@ bool zip_locate(const Zip *zip, const ZipMember *member, Extent *bytes, Error *e
     }
     *bytes = extent_part(zip->file, start, member->size);
     return true;
+}
+
+/* The buffer grows with what comes out, so that a false size allocates nothing. */
+static bool inflate_member(Extent packed, uint64_t size, Buffer *bytes, Error *error)
+{
+    AUTO_FREE Bytef *input = allocate(2, PIECE_BYTES);
+    Bytef *output = input + PIECE_BYTES;
+    z_stream stream = {0};
+    int status = inflateInit2(&stream, -MAX_WBITS);
+    bool ok = true;
+    while (ok && status == Z_OK && bytes->length <= size) {
+        stream.next_in = input;
+        stream.avail_in = MIN(packed.size - stream.total_in, PIECE_BYTES);
+        stream.next_out = output;
+        stream.avail_out = PIECE_BYTES;
+        ok = extent_read(packed, stream.total_in, input, stream.avail_in, error);
+        status = inflate(&stream, Z_NO_FLUSH);
+        buffer_append(bytes, output, PIECE_BYTES - stream.avail_out);
+    }
+    inflateEnd(&stream);
+    return ok && ((status == Z_STREAM_END && bytes->length == size) ||
+                  FAIL(error, "damaged, or compressed in another way than deflate"));
+}
+
+static bool load_member(const Zip *zip, const ZipMember *member, Buffer *bytes, Error *error)
+{
+    Extent place;
+    if (!member->encoded) {
+        return zip_locate(zip, member, &place, error) &&
+               extent_load(place, member->size, bytes, error);
+    }
+    /* A deflate stream marks its own end, so only its start is needed. */
+    ZipMember start = {.name = member->name, .header_offset = member->header_offset};
+    if (!zip_locate(zip, &start, &place, error)) {
+        return false;
+    }
+    place.size = zip->file.start + zip->file.size - place.start;
+    return inflate_member(place, member->size, bytes, error);
+}
+
+bool zip_load(const Zip *zip, const ZipMember *member, size_t limit, Buffer *bytes, Error *error)
+{
+    if (member->size > limit) {
+        return FAIL(error, "larger than the limit of %zu bytes", limit);
+    }
+    return load_member(zip, member, bytes, error) &&
+           checksum_agrees(checksum_bytes(0, bytes->data, bytes->length), member->checksum, error);
 }
