@@ -14,3 +14,16 @@ Counted counted(int64_t count, const char *noun)
              count == 1 ? "" : plural);
     return result;
 }
+
+TimeText time_text(double seconds)
+{
+    TimeText time;
+    if (seconds >= 3600) {
+        snprintf(time.text, sizeof time.text, "%.2f h", seconds / 3600);
+    } else if (seconds >= 60) {
+        snprintf(time.text, sizeof time.text, "%.1f min", seconds / 60);
+    } else {
+        snprintf(time.text, sizeof time.text, "%.1f s", seconds);
+    }
+    return time;
+}

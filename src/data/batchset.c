@@ -48,7 +48,7 @@ static size_t size_by_seq(const Group *group, size_t start)
     int64_t factor =
         MAX(times_held(first->frames, rules->max_length_in),
             times_held(MAX(first->tokens, first->other_tokens), rules->max_length_out));
-    return rules->sort == SORT_SHUFFLED ? rules->size : rules->size / (1 + factor);
+    return rules->size / (1 + factor);
 }
 
 /* The widths are those of the category's first utterance. */
@@ -192,8 +192,7 @@ static int compare_places(const void *a, const void *b)
     return (first->item > second->item) - (first->item < second->item);
 }
 
-static Place *sort_items(const BatchRules *rules, const BatchItem *items, size_t count,
-                         Random *random)
+static Place *sort_items(const BatchRules *rules, const BatchItem *items, size_t count)
 {
     AUTO(string_map_free) StringMap categories = {0};
     Place *places = allocate(count, sizeof *places);
@@ -202,9 +201,7 @@ static Place *sort_items(const BatchRules *rules, const BatchItem *items, size_t
         const char *name = items[i].category;
         int category =
             string_map_number(&categories, name ? name : "", name ? strlen(name) + 1 : 0);
-        int64_t rank = rules->sort == SORT_SHUFFLED   ? (int64_t)(random_bits(random) >> 1)
-                       : rules->sort == SORT_BY_INPUT ? items[i].frames
-                                                      : items[i].tokens;
+        int64_t rank = items[i].frames;
         places[i] = (Place){category, rules->shortest_first ? rank : -rank, i};
     }
     qsort(places, count, sizeof *places, compare_places);
@@ -236,9 +233,6 @@ static bool settle(BatchRules *rules, Error *error)
     if (!limited[rules->count]) {
         return FAIL_USAGE(error, "--batch-count %s", NEEDS[rules->count]);
     }
-    if (rules->sort == SORT_SHUFFLED && rules->count != COUNT_SEQ) {
-        return FAIL_USAGE(error, "shuffled batches need --batch-count seq");
-    }
     rules->min_size = MAX(rules->min_size, 1);
     return true;
 }
@@ -251,7 +245,7 @@ bool batchset_make(const BatchRules *rules, const BatchItem *items, size_t count
         return false;
     }
     Random random = {.key = rules->key};
-    AUTO_FREE Place *places = sort_items(rules, items, count, &random);
+    AUTO_FREE Place *places = sort_items(rules, items, count);
     for (size_t begin = 0, end = 0; begin < count; begin = end) {
         while (end < count && places[end].category == places[begin].category) {
             end++;

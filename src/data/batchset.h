@@ -1,7 +1,6 @@
 /* ESPnet's batches. They are made once, from the shapes alone, and an epoch only reorders them.
  * These are the batches of its make_batchset, ties and order included, except that:
- * - what it draws at random (the shuffled order, and the repeats that fill a last short batch) is
- *   drawn from `key` here;
+ * - the repeats that fill a last short batch, which it draws at random, are drawn from `key` here;
  * - where a category's first batch by frames is below the minimum, it takes in the next utterances.
  *   ESPnet loses that batch. */
 #pragma once
@@ -24,13 +23,11 @@ typedef struct BatchItem {
 /* Automatic means the first of the others that has a limit. */
 typedef enum BatchCount { COUNT_AUTO, COUNT_SEQ, COUNT_BIN, COUNT_FRAME } BatchCount;
 
-typedef enum BatchSort { SORT_BY_INPUT, SORT_BY_OUTPUT, SORT_SHUFFLED } BatchSort;
-
 /* A limit of 0 is no limit. */
 typedef struct BatchRules {
     BatchCount count;
     /* By seq: the size is divided by 1 more than the times that a batch's first utterance holds
-     * either of these lengths. A shuffled batch does not shrink. */
+     * either of these lengths. */
     int64_t size;
     int64_t max_length_in;
     int64_t max_length_out;
@@ -43,8 +40,7 @@ typedef struct BatchRules {
 
     int64_t min_size;     /* which wins over the limits */
     int64_t most_batches; /* --minibatches */
-    BatchSort sort;
-    bool shortest_first; /* of the batches; within one, the longest still leads */
+    bool shortest_first;  /* of the batches; within one, the longest still leads */
     uint64_t key;
 } BatchRules;
 

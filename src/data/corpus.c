@@ -7,7 +7,7 @@
 #include "data/members.h"
 #include "data/readers/folder.h"
 #include "data/readers/kaldi.h"
-#include "data/readers/pattern.h"
+#include "data/readers/name_ranges.h"
 #include "data/readers/roster.h"
 #include "data/readers/side_files.h"
 #include "data/readers/tarred.h"
@@ -187,8 +187,8 @@ static bool joins_lists(const char *path)
     AUTO_FREE char *first = string_slice(path, strcspn(path, ","));
     AUTO(strings_free) Strings names = {0};
     Error unexpanded; /* the whole fails in the same way */
-    return strchr(path, ',') && !path_exists(path) && pattern_expand(first, &names, &unexpanded) &&
-           path_exists(names.items[0]);
+    return strchr(path, ',') && !path_exists(path) &&
+           name_ranges_expand(first, &names, &unexpanded) && path_exists(names.items[0]);
 }
 
 static bool expand_all(char *const *patterns, size_t count, Strings *names, Error *error)
@@ -198,7 +198,7 @@ static bool expand_all(char *const *patterns, size_t count, Strings *names, Erro
         bool joined = joins_lists(copy);
         for (char *rest = copy; rest;) {
             char *part = joined ? string_trim(strsep(&rest, ",")) : TAKE(rest);
-            if ((!joined || part[0]) && !pattern_expand(part, names, error)) {
+            if ((!joined || part[0]) && !name_ranges_expand(part, names, error)) {
                 return false;
             }
         }

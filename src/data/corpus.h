@@ -105,9 +105,9 @@ typedef struct CorpusOptions {
  * an utterance or a bad row; the call fails only if the corpus as a whole is unreadable, ambiguous
  * or empty, or if one of its shards is, and then adds nothing. No audio is opened.
  *
- * `path` may be a pattern (readers/pattern.h), or several paths joined by commas. It may also name
- * shards of one of NeMo's tarred sets, and then stands for their rows in the manifest beside them;
- * or a list of manifests. */
+ * `path` may be a pattern (readers/name_ranges.h), or several paths joined by commas. It may also
+ * name shards of one of NeMo's tarred sets, and then stands for their rows in the manifest beside
+ * them; or a list of manifests. */
 bool corpus_read(Corpus *corpus, const char *path, Error *error);
 
 /* The same for several. */

@@ -7,9 +7,7 @@
 #include <string.h>
 
 #include "base/files.h"
-#include "base/log.h"
 #include "base/string_map.h"
-#include "data/readers/lines.h"
 #include "formats/json.h"
 
 #define WHITE_SPACE " \t\r\n"
@@ -201,8 +199,7 @@ static bool add_utterance(Reader *reader, const char *id, json_object *object)
         return FAIL(reader->error, "the id is already on line %" PRId64,
                     data->utterances.items[index].line);
     }
-    DataUtterance utterance = {arena_text(&data->arena, id),
-                               .line = reader->member_line};
+    DataUtterance utterance = {arena_text(&data->arena, id), .line = reader->member_line};
     if (!read_utterance(data, object, &utterance, reader->error)) {
         return false;
     }
@@ -367,45 +364,4 @@ bool data_json_read(const char *path, DataJson *data, Error *error)
         data_json_free(data);
     }
     return ok;
-}
-
-BatchItem *data_json_batch_items(const DataJson *data)
-{
-    BatchItem *items = allocate(data->utterances.count, sizeof *items);
-    for (size_t i = 0; i < data->utterances.count; i++) {
-        const DataUtterance *utterance = &data->utterances.items[i];
-        const int *shape = utterance->inputs[0].shape;
-        DataOutput output = utterance->output_count ? utterance->outputs[0] : (DataOutput){0};
-        items[i] = (BatchItem){utterance->id, utterance->category, shape[0],
-                               shape[1],      output.length,       output.classes};
-        for (int other = 1; other < utterance->output_count; other++) {
-            items[i].other_tokens = MAX(items[i].other_tokens, utterance->outputs[other].length);
-        }
-    }
-    return items;
-}
-
-bool dictionary_read(const char *path, Strings *tokens, Error *error)
-{
-    Lines *lines = lines_open(path, NULL, error);
-    if (!lines) {
-        return false;
-    }
-    strings_add(tokens, "<blank>");
-    bool noticed = false;
-    for (const char *line; (line = lines_filled(lines)); lines_skip(lines, 1)) {
-        size_t length = strcspn(line, " \t");
-        AUTO_FREE char *rest = string_copy(line + length);
-        int64_t number;
-        if (!noticed && parse_integer(string_trim(rest), &number) &&
-            number != (int64_t)tokens->count) {
-            notice("%s:%d: %.*s is numbered %" PRId64 ", but its place makes it token %zu", path,
-                   lines_number(lines), (int)length, line, number, tokens->count);
-            noticed = true;
-        }
-        array_push(tokens, string_slice(line, length));
-    }
-    strings_add(tokens, "<eos>");
-    return lines_close(lines, error) &&
-           (tokens->count > 2 || FAIL(error, "%s: the dictionary is empty", path));
 }

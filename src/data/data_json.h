@@ -1,4 +1,4 @@
-/* ESPnet's data.json and its dictionary. */
+/* ESPnet's data.json. */
 #pragma once
 
 #include "base/arena.h"
@@ -48,11 +48,3 @@ typedef struct DataJson {
  * name the file, the line, the utterance and the cause; an id that comes twice is one. */
 bool data_json_read(const char *path, DataJson *data, Error *error);
 void data_json_free(DataJson *data);
-
-/* One item for each utterance, for batchset_make. The caller frees the list, which borrows. */
-BatchItem *data_json_batch_items(const DataJson *data);
-
-/* Fills an empty list with ESPnet's char_list: <blank>, the first word of each line, and <eos>.
- * The order of the lines gives the ids, as in ESPnet, with a notice if their numbers disagree.
- * Blank lines do not count. The caller frees the list even after a failure. */
-bool dictionary_read(const char *path, Strings *tokens, Error *error);

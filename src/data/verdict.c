@@ -1,7 +1,5 @@
 #include "data/verdict.h"
 
-#include <stdio.h>
-
 static const struct {
     const char *name;
     const char *phrase;
@@ -68,17 +66,4 @@ size_t tally_bad_rows(const Tally *tally)
         rows += verdict_is_bad(verdict) ? tally->of[verdict].rows : 0;
     }
     return rows;
-}
-
-TimeText time_text(double seconds)
-{
-    TimeText time;
-    if (seconds >= 3600) {
-        snprintf(time.text, sizeof time.text, "%.2f h", seconds / 3600);
-    } else if (seconds >= 60) {
-        snprintf(time.text, sizeof time.text, "%.1f min", seconds / 60);
-    } else {
-        snprintf(time.text, sizeof time.text, "%.1f s", seconds);
-    }
-    return time;
 }

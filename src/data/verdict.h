@@ -46,10 +46,3 @@ void tally_add(Tally *tally, Verdict verdict, double seconds);
 /* Every row that was read. */
 Amount tally_total(const Tally *tally);
 size_t tally_bad_rows(const Tally *tally);
-
-/* Such as "41.3 s", "12.5 min" or "3.20 h". */
-typedef struct TimeText {
-    char text[24];
-} TimeText;
-
-TimeText time_text(double seconds);

@@ -64,151 +64,158 @@ int transducer_beam_slots(const TransducerBeamRules *rules, int vocabulary)
     return 2 * most_expansions(MIN(rules->size, vocabulary)) + 1;
 }
 
-static int32_t take_slot(Search *s, int32_t prefix)
+static int32_t take_slot(Search *search, int32_t prefix)
 {
     for (;;) {
-        int32_t slot = s->next_slot;
-        s->next_slot = (slot + 1) % s->slot_count;
-        Prefix *owner = s->owners[slot] == NONE ? NULL : &s->prefixes.items[s->owners[slot]];
-        if (owner && owner->frame >= s->frame - 1) {
+        int32_t slot = search->next_slot;
+        search->next_slot = (slot + 1) % search->slot_count;
+        Prefix *owner =
+            search->owners[slot] == NONE ? NULL : &search->prefixes.items[search->owners[slot]];
+        if (owner && owner->frame >= search->frame - 1) {
             continue;
         }
         if (owner) {
             owner->slot = NONE;
         }
-        s->owners[slot] = prefix;
+        search->owners[slot] = prefix;
         return slot;
     }
 }
 
-static int32_t child_of(Search *s, int32_t parent, int32_t token)
+static int32_t child_of(Search *search, int32_t parent, int32_t token)
 {
-    int32_t eldest = s->prefixes.items[parent].first_child;
-    for (int32_t child = eldest; child != NONE; child = s->prefixes.items[child].sibling) {
-        if (s->prefixes.items[child].token == token) {
+    int32_t eldest = search->prefixes.items[parent].first_child;
+    for (int32_t child = eldest; child != NONE; child = search->prefixes.items[child].sibling) {
+        if (search->prefixes.items[child].token == token) {
             return child;
         }
     }
-    array_push(&s->prefixes, (Prefix){token, NONE, eldest, NONE});
-    return s->prefixes.items[parent].first_child = (int32_t)s->prefixes.count - 1;
+    array_push(&search->prefixes, (Prefix){token, NONE, eldest, NONE});
+    return search->prefixes.items[parent].first_child = (int32_t)search->prefixes.count - 1;
 }
 
 /* Has the networks read the hypothesis's last token. */
-static Hypothesis settle(Search *s, Hypothesis h)
+static Hypothesis settle(Search *search, Hypothesis hypothesis)
 {
-    if (h.token == BLANK) {
-        return h;
+    if (hypothesis.token == BLANK) {
+        return hypothesis;
     }
-    int32_t child = child_of(s, h.prefix, h.token);
-    Prefix *prefixes = s->prefixes.items;
+    int32_t child = child_of(search, hypothesis.prefix, hypothesis.token);
+    Prefix *prefixes = search->prefixes.items;
     if (prefixes[child].slot == NONE) {
-        prefixes[child].slot = take_slot(s, child);
-        s->scorer->advance(s->scorer->context, prefixes[h.prefix].slot, prefixes[child].slot,
-                           h.token);
+        prefixes[child].slot = take_slot(search, child);
+        search->scorer->advance(search->scorer->context, prefixes[hypothesis.prefix].slot,
+                                prefixes[child].slot, hypothesis.token);
     }
-    array_push(&s->emissions, (Emission){h.latest, h.token, s->frame});
-    return (Hypothesis){h.score, child, (int32_t)s->emissions.count - 1, BLANK};
+    array_push(&search->emissions, (Emission){hypothesis.latest, hypothesis.token, search->frame});
+    return (Hypothesis){hypothesis.score, child, (int32_t)search->emissions.count - 1, BLANK};
 }
 
-static size_t best_open(const Search *s)
+static size_t best_open(const Search *search)
 {
     size_t best = 0;
-    for (size_t i = 1; i < s->open.count; i++) {
-        best = s->open.items[i].score > s->open.items[best].score ? i : best;
+    for (size_t i = 1; i < search->open.count; i++) {
+        best = search->open.items[i].score > search->open.items[best].score ? i : best;
     }
     return best;
 }
 
-static void keep(Hypotheses *kept, Hypothesis h)
+static void keep(Hypotheses *kept, Hypothesis hypothesis)
 {
-    array_push(kept, h);
+    array_push(kept, hypothesis);
     size_t place = kept->count - 1;
-    for (; place > 0 && h.score > kept->items[place - 1].score; place--) {
+    for (; place > 0 && hypothesis.score > kept->items[place - 1].score; place--) {
         kept->items[place] = kept->items[place - 1];
     }
-    kept->items[place] = h;
+    kept->items[place] = hypothesis;
 }
 
-static bool expand(Search *s, size_t which, Error *error)
+static bool expand(Search *search, size_t which, Error *error)
 {
-    const TransducerBeamScorer *scorer = s->scorer;
-    Hypothesis h = settle(s, s->open.items[which]);
-    memmove(s->open.items + which, s->open.items + which + 1, (--s->open.count - which) * sizeof h);
-    Prefix *prefix = &s->prefixes.items[h.prefix];
-    prefix->frame = s->frame;
-    if (!scorer->score(scorer->context, s->frame, prefix->slot, s->joint, s->language, error)) {
+    const TransducerBeamScorer *scorer = search->scorer;
+    Hypothesis hypothesis = settle(search, search->open.items[which]);
+    memmove(search->open.items + which, search->open.items + which + 1,
+            (--search->open.count - which) * sizeof hypothesis);
+    Prefix *prefix = &search->prefixes.items[hypothesis.prefix];
+    prefix->frame = search->frame;
+    if (!scorer->score(scorer->context, search->frame, prefix->slot, search->joint,
+                       search->language, error)) {
         return false;
     }
-    if (isnan(s->joint[BLANK] + s->language[BLANK])) {
+    if (isnan(search->joint[BLANK] + search->language[BLANK])) {
         return FAIL(error, "the model's outputs are not finite, so its weights have diverged");
     }
-    keep(&s->kept, (Hypothesis){h.score + s->joint[BLANK], h.prefix, h.latest, BLANK});
+    keep(&search->kept, (Hypothesis){hypothesis.score + search->joint[BLANK], hypothesis.prefix,
+                                     hypothesis.latest, BLANK});
 
     /* The joint alone chooses among the tokens after the blank. */
     BeamScorer others = {.vocabulary = scorer->vocabulary - 1, .end_token = NONE};
     BeamStep step = {.needs_decoder = true,
                      .needs_language = true,
-                     .width = MIN(s->size, others.vocabulary),
-                     .offers = s->offers};
-    beam_offer(&others, &step, 0, s->joint + 1, s->language + 1);
+                     .width = MIN(search->size, others.vocabulary),
+                     .offers = search->offers};
+    beam_offer(&others, &step, 0, search->joint + 1, search->language + 1);
     for (int i = 0; i < step.width; i++) {
-        Offer offer = s->offers[i];
-        double score = h.score + offer.decoder + s->rules->language_weight * offer.language;
-        array_push(&s->open, (Hypothesis){score, h.prefix, h.latest, offer.token + 1});
+        Offer offer = search->offers[i];
+        double score =
+            hypothesis.score + offer.decoder + search->rules->language_weight * offer.language;
+        array_push(&search->open,
+                   (Hypothesis){score, hypothesis.prefix, hypothesis.latest, offer.token + 1});
     }
     return true;
 }
 
-static bool pass_frame(Search *s, Error *error)
+static bool pass_frame(Search *search, Error *error)
 {
-    Hypotheses spent = s->open;
-    s->open = s->kept;
-    s->kept = (Hypotheses){spent.items, 0, spent.capacity};
+    Hypotheses spent = search->open;
+    search->open = search->kept;
+    search->kept = (Hypotheses){spent.items, 0, spent.capacity};
     size_t best = 0;
-    for (int i = 0; i < most_expansions(s->size); i++) {
-        if (!expand(s, best, error)) {
+    for (int i = 0; i < most_expansions(search->size); i++) {
+        if (!expand(search, best, error)) {
             return false;
         }
-        best = best_open(s);
+        best = best_open(search);
         size_t ahead = 0;
-        while (ahead < s->kept.count && s->kept.items[ahead].score > s->open.items[best].score) {
+        while (ahead < search->kept.count &&
+               search->kept.items[ahead].score > search->open.items[best].score) {
             ahead++;
         }
-        if (ahead >= (size_t)s->size) {
-            s->kept.count = ahead;
+        if (ahead >= (size_t)search->size) {
+            search->kept.count = ahead;
             return true;
         }
     }
-    s->kept.count = s->size;
-    s->limited = true;
+    search->kept.count = search->size;
+    search->limited = true;
     return true;
 }
 
-static Walk walk_of(const Search *s, Hypothesis h)
+static Walk walk_of(const Search *search, Hypothesis hypothesis)
 {
-    const Emission *emissions = s->emissions.items;
-    Walk walk = {.frame = s->frame};
-    for (int32_t i = h.latest; i != NONE; i = emissions[i].previous) {
+    const Emission *emissions = search->emissions.items;
+    Walk walk = {.frame = search->frame};
+    for (int32_t i = hypothesis.latest; i != NONE; i = emissions[i].previous) {
         array_push(&walk.tokens, BLANK);
         array_push(&walk.spans, (FrameSpan){0});
     }
     size_t place = walk.tokens.count;
-    for (int32_t i = h.latest; place > 0; i = emissions[i].previous) {
+    for (int32_t i = hypothesis.latest; place > 0; i = emissions[i].previous) {
         walk.tokens.items[--place] = emissions[i].token;
         walk.spans.items[place] = (FrameSpan){emissions[i].frame, emissions[i].frame + 1};
     }
     return walk;
 }
 
-static void write_results(const Search *s, NBest *list, Walk *best)
+static void write_results(const Search *search, NBest *list, Walk *best)
 {
     double best_rank = 0;
     size_t winner = 0;
-    for (size_t i = 0; i < s->kept.count; i++) {
-        double score = s->kept.items[i].score;
-        AUTO(walk_free) Walk walk = walk_of(s, s->kept.items[i]);
-        double rank = s->rules->normalise ? score / (double)(walk.tokens.count + 1) : score;
-        BeamHypothesis result = {.ended = !s->limited, .score = rank, .decoder = score};
+    for (size_t i = 0; i < search->kept.count; i++) {
+        double score = search->kept.items[i].score;
+        AUTO(walk_free) Walk walk = walk_of(search, search->kept.items[i]);
+        double rank = search->rules->normalise ? score / (double)(walk.tokens.count + 1) : score;
+        BeamHypothesis result = {.ended = !search->limited, .score = rank, .decoder = score};
         tokens_append(&result.tokens, walk.tokens.items, walk.tokens.count);
         array_push(list, result);
         if (i == 0 || rank > best_rank) {
@@ -216,47 +223,47 @@ static void write_results(const Search *s, NBest *list, Walk *best)
             winner = i;
         }
     }
-    *best = walk_of(s, s->kept.items[winner]);
-    nbest_keep(list, s->rules->nbest);
+    *best = walk_of(search, search->kept.items[winner]);
+    nbest_keep(list, search->rules->nbest);
     for (size_t i = 0; i < list->count; i++) { /* which report the whole score, whatever ranks */
         list->items[i].score = list->items[i].decoder;
         list->items[i].decoder = 0;
     }
 }
 
-static void search_free(Search *s)
+static void search_free(Search *search)
 {
-    free(s->prefixes.items);
-    free(s->emissions.items);
-    free(s->open.items);
-    free(s->kept.items);
-    free(s->owners);
-    free(s->joint);
-    free(s->language);
-    free(s->offers);
+    free(search->prefixes.items);
+    free(search->emissions.items);
+    free(search->open.items);
+    free(search->kept.items);
+    free(search->owners);
+    free(search->joint);
+    free(search->language);
+    free(search->offers);
 }
 
 bool transducer_beam_search(const TransducerBeamRules *rules, const TransducerBeamScorer *scorer,
                             int frames, NBest *list, Walk *best, Error *error)
 {
-    AUTO(search_free) Search s = {rules, scorer, MIN(rules->size, scorer->vocabulary)};
-    s.slot_count = transducer_beam_slots(rules, scorer->vocabulary);
-    s.owners = allocate(s.slot_count, sizeof *s.owners);
-    for (int i = 1; i < s.slot_count; i++) {
-        s.owners[i] = NONE;
+    AUTO(search_free) Search search = {rules, scorer, MIN(rules->size, scorer->vocabulary)};
+    search.slot_count = transducer_beam_slots(rules, scorer->vocabulary);
+    search.owners = allocate(search.slot_count, sizeof *search.owners);
+    for (int i = 1; i < search.slot_count; i++) {
+        search.owners[i] = NONE;
     }
-    s.joint = allocate(scorer->vocabulary, sizeof *s.joint);
-    s.language = allocate(scorer->vocabulary, sizeof *s.language);
-    s.offers = allocate(s.size, sizeof *s.offers);
+    search.joint = allocate(scorer->vocabulary, sizeof *search.joint);
+    search.language = allocate(scorer->vocabulary, sizeof *search.language);
+    search.offers = allocate(search.size, sizeof *search.offers);
 
-    array_push(&s.prefixes, (Prefix){BLANK, NONE, NONE, .slot = 0});
-    array_push(&s.kept, (Hypothesis){.prefix = 0, .latest = NONE});
+    array_push(&search.prefixes, (Prefix){BLANK, NONE, NONE, .slot = 0});
+    array_push(&search.kept, (Hypothesis){.prefix = 0, .latest = NONE});
     scorer->advance(scorer->context, NONE, 0, BLANK);
-    for (; s.frame < frames; s.frame++) {
-        if (!pass_frame(&s, error)) {
+    for (; search.frame < frames; search.frame++) {
+        if (!pass_frame(&search, error)) {
             return false;
         }
     }
-    write_results(&s, list, best);
+    write_results(&search, list, best);
     return true;
 }

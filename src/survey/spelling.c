@@ -5,7 +5,7 @@
 
 #include "text/unicode.h"
 
-enum { NON_JOINER = 0x200C, JOINER = 0x200D, LONGEST_QUOTE = 60 };
+enum { LONGEST_QUOTE = 60 };
 
 static const struct {
     int32_t point;
@@ -96,8 +96,8 @@ bool spelling_invisible(const char *text, Error *fault)
     for (int32_t before = 0, point = 0; *text; before = point) {
         point = unicode_next(&text);
         /* Arabic, the scripts of India and of South-East Asia, and Mongolian. */
-        bool spelling = (point == NON_JOINER || point == JOINER) &&
-                        within(before, 0x0600, 0x18AF) && is_word_part(before);
+        bool spelling =
+            unicode_is_joiner(point) && within(before, 0x0600, 0x18AF) && is_word_part(before);
         if (character_is_invisible(point) && !spelling) {
             error_set(fault, "the text holds %s", character_label(point).text);
             return true;

@@ -2,8 +2,6 @@
 
 #include "text/unicode.h"
 
-enum { CODE_POINTS = 0x110000 };
-
 void alphabet_add(Alphabet *alphabet, const char *text, size_t number)
 {
     if (!alphabet->places) {

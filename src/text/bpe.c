@@ -260,7 +260,7 @@ static int32_t added_token_at(const Encoder *encoder, const char *at, const char
 static bool is_word_character(int32_t point)
 {
     return strstr("Lu Ll Lt Lm Lo Mn Mc Me Nd Nl Pc", utf8proc_category_string(point)) ||
-           point == 0x200C || point == 0x200D;
+           unicode_is_joiner(point);
 }
 
 static bool stands_alone(const char *start, const char *end, const char *from, const char *to)

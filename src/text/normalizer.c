@@ -4,7 +4,6 @@
 #include "text/languages.h"
 #include "text/unicode.h"
 
-enum { ZERO_WIDTH_NON_JOINER = 0x200C, ZERO_WIDTH_JOINER = 0x200D };
 enum { WIDE_FIRST = 0xFF01, WIDE_LAST = 0xFF5E };
 
 struct Normalizer {
@@ -60,18 +59,13 @@ void normalizer_free(Normalizer *normalizer)
     }
 }
 
-static bool is_joiner(int32_t point)
-{
-    return point == ZERO_WIDTH_NON_JOINER || point == ZERO_WIDTH_JOINER;
-}
-
 /* Soft hyphens, direction marks and the like would keep a letter from composing with its mark. */
 static char *drop_invisible(const char *text)
 {
     Buffer visible = {0};
     while (*text) {
         int32_t point = unicode_next(&text);
-        if (utf8proc_category(point) != UTF8PROC_CATEGORY_CF || is_joiner(point)) {
+        if (utf8proc_category(point) != UTF8PROC_CATEGORY_CF || unicode_is_joiner(point)) {
             unicode_append(&visible, point);
         }
     }
@@ -117,7 +111,8 @@ static bool belongs_to_word(int32_t point, bool in_word, int32_t next)
     case 'Z':
         return false;
     default:
-        return is_joiner(point) ? in_word : utf8proc_category(point) != UTF8PROC_CATEGORY_CC;
+        return unicode_is_joiner(point) ? in_word
+                                        : utf8proc_category(point) != UTF8PROC_CATEGORY_CC;
     }
 }
 

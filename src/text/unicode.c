@@ -116,6 +116,11 @@ char unicode_class(int32_t point)
     return utf8proc_category_string(point)[0];
 }
 
+bool unicode_is_joiner(int32_t point)
+{
+    return point == 0x200C || point == 0x200D;
+}
+
 bool unicode_is_space(int32_t point)
 {
     return (point >= '\t' && point <= '\r') || point == 0x85 || unicode_class(point) == 'Z';

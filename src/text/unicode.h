@@ -5,7 +5,10 @@
 
 #include "base/strings.h"
 
-enum { REPLACEMENT_CHARACTER = 0xFFFD };
+enum {
+    REPLACEMENT_CHARACTER = 0xFFFD,
+    CODE_POINTS = 0x110000,
+};
 
 /* Reads one code point of terminated text and steps past it, unless it is the terminator. A byte
  * that starts no whole character is U+FFFD. */
@@ -38,6 +41,8 @@ char *unicode_lower(const char *text);
 /* The first letter of the general category: 'L', 'M', 'N', 'P', 'S', 'Z' or 'C'. */
 char unicode_class(int32_t point);
 
+/* The zero-width joiner or non-joiner, which some scripts are spelled with. */
+bool unicode_is_joiner(int32_t point);
 /* Unicode's White_Space. */
 bool unicode_is_space(int32_t point);
 

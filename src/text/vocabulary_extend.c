@@ -35,7 +35,7 @@ static void add_characters(PieceModel *model, const char *text, float score)
     }
 }
 
-void add_character(PieceModel *model, int32_t point)
+void piece_model_add_character(PieceModel *model, int32_t point)
 {
     add_characters(model, unicode_character(point).text, lowest_score(model));
 }

@@ -15,4 +15,4 @@ Vocabulary *vocabulary_of_model(const PieceModel *model, Error *error);
 
 /* Appends a character as a normal piece, unless it is there. It gets the lowest score in use, which
  * changes the way that no other text is cut. */
-void add_character(PieceModel *model, int32_t point);
+void piece_model_add_character(PieceModel *model, int32_t point);

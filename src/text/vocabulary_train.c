@@ -12,7 +12,6 @@
 enum {
     LONGEST_WORD = 512,     /* characters; a longer run is cut, as BPE counts places in 16 bits */
     MOST_LETTERS = 4 << 20, /* in all the different words; the trainer takes 100 bytes for each */
-    CODE_POINTS = 0x110000,
     MARK = 0x2581,
     RESERVED = 0x2585, /* the trainer skips a line that holds it */
     THREADS = 4,       /* fixed, since it orders unigram's sums */
@@ -153,7 +152,7 @@ static bool train(const Census *census, const char *lines, const char *type, int
         return FAIL_WITHIN(error, "cannot train a tokenizer");
     }
     if (census->has_reserved) {
-        add_character(model, RESERVED);
+        piece_model_add_character(model, RESERVED);
     }
     rewrites_of_white_space(&model->rewrites);
     return true;

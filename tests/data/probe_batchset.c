@@ -2,9 +2,27 @@
  * members of BatchRules, in their order. */
 #include <stdio.h>
 
+#include "base/strings.h"
+#include "data/batchset.h"
 #include "data/data_json.h"
 
-enum { NUMBERS = 13 };
+enum { NUMBERS = 12 };
+
+static BatchItem *batch_items(const DataJson *data)
+{
+    BatchItem *items = allocate(data->utterances.count, sizeof *items);
+    for (size_t i = 0; i < data->utterances.count; i++) {
+        const DataUtterance *utterance = &data->utterances.items[i];
+        const int *shape = utterance->inputs[0].shape;
+        DataOutput output = utterance->output_count ? utterance->outputs[0] : (DataOutput){0};
+        items[i] = (BatchItem){utterance->id, utterance->category, shape[0],
+                               shape[1],      output.length,       output.classes};
+        for (int other = 1; other < utterance->output_count; other++) {
+            items[i].other_tokens = MAX(items[i].other_tokens, utterance->outputs[other].length);
+        }
+    }
+    return items;
+}
 
 int main(int count, char **arguments)
 {
@@ -14,13 +32,12 @@ int main(int count, char **arguments)
             return 2;
         }
     }
-    BatchRules rules = {n[0], n[1], n[2], n[3],  n[4],  n[5], n[6],
-                        n[7], n[8], n[9], n[10], n[11], n[12]};
+    BatchRules rules = {n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7], n[8], n[9], n[10], n[11]};
     AUTO(data_json_free) DataJson data = {0};
     AUTO(batchset_free) BatchSet set = {0};
     Error error;
     bool ok = data_json_read(arguments[1], &data, &error);
-    AUTO_FREE BatchItem *items = data_json_batch_items(&data);
+    AUTO_FREE BatchItem *items = batch_items(&data);
     if (!ok || !batchset_make(&rules, items, data.utterances.count, &set, &error)) {
         fprintf(stderr, "%s\n", error.message);
         return 1;

@@ -19,7 +19,7 @@ static const struct {
     {{.size = 5, .max_length_in = 50}, "cj fa dh libge k"},
     {{.size = 6, .max_length_out = 3, .shortest_first = true}, "ligbke hda jcf"},
     {{.size = 4, .max_length_in = 20, .min_size = 3}, "cjf adh lib gek"},
-    {{.size = 4, .sort = SORT_BY_OUTPUT, .most_batches = 2}, "cidj flah"},
+    {{.size = 4, .most_batches = 2}, "cjfa dhli"},
     {{.bins = 700}, "cj fad hlibgek"},
     {{.bins = 700, .shortest_first = true}, "gbke ali hd cf j"},
     {{.bins = 900, .min_size = 3}, "cjf adhlib gek"},
@@ -105,22 +105,6 @@ static void a_short_first_batch_is_not_lost(void **state)
     assert_string_equal(words, "cjf adhl ibgek");
 }
 
-static void a_shuffle_follows_its_key_and_keeps_everyone(void **state)
-{
-    (void)state;
-    BatchRules rules = {.size = 4, .max_length_in = 10, .sort = SORT_SHUFFLED};
-    AUTO_FREE char *first = batches_of(rules, NULL);
-    AUTO_FREE char *again = batches_of(rules, NULL);
-    rules.key++;
-    AUTO_FREE char *other = batches_of(rules, NULL);
-    assert_string_equal(first, again);
-    assert_string_not_equal(first, other);
-    assert_int_equal(strlen(first), COUNT + 2);
-    for (int i = 0; i < COUNT; i++) {
-        assert_contains(first, NAMES[i]);
-    }
-}
-
 static void refusals_name_the_utterance_and_the_flag(void **state)
 {
     (void)state;
@@ -132,7 +116,6 @@ static void refusals_name_the_utterance_and_the_flag(void **state)
     assert_refused((BatchRules){0}, NULL, "--batch-count auto needs");
     assert_refused((BatchRules){COUNT_BIN, .size = 4}, NULL, "bin needs --batch-bins");
     assert_refused((BatchRules){.size = -1}, NULL, "cannot be negative");
-    assert_refused((BatchRules){.bins = 900, .sort = SORT_SHUFFLED}, NULL, "--batch-count seq");
 }
 
 int main(void)
@@ -142,7 +125,6 @@ int main(void)
         cmocka_unit_test(categories_never_mix),
         cmocka_unit_test(a_short_last_batch_is_filled_with_earlier_utterances),
         cmocka_unit_test(a_short_first_batch_is_not_lost),
-        cmocka_unit_test(a_shuffle_follows_its_key_and_keeps_everyone),
         cmocka_unit_test(refusals_name_the_utterance_and_the_flag),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "data/data_json.h"
+#include "data/dictionary.h"
 #include "support/support.h"
 
 /* Here an apostrophe stands for a double quote. */
@@ -53,20 +54,18 @@ static void every_field_is_read_in_the_files_order(void **state)
     assert_string_equal(first->outputs[0].text, "caf\xC3\xA9 ]");
     assert_int_equal(first->outputs[1].token_count, 0);
     assert_null(first->outputs[1].text);
+    assert_string_equal(first->category, "far");
+    assert_int_equal(first->outputs[0].length, 3);
+    assert_int_equal(first->outputs[0].classes, 30);
 
     const DataUtterance *second = first + 1;
     assert_int_equal(second->line, 7);
     assert_string_equal(second->inputs[0].filetype, "mat");
     assert_int_equal(second->output_count, 0);
     assert_null(second->speaker);
-
-    AUTO_FREE BatchItem *items = data_json_batch_items(&data);
-    assert_string_equal(items[0].category, "far");
-    assert_int_equal(items[0].tokens, 3);
-    assert_int_equal(items[0].classes, 30);
-    assert_null(items[1].category);
-    assert_int_equal(items[1].frames, 7);
-    assert_int_equal(items[1].features, 83);
+    assert_null(second->category);
+    assert_int_equal(second->inputs[0].shape[0], 7);
+    assert_int_equal(second->inputs[0].shape[1], 83);
 }
 
 static void faults_name_the_line_the_utterance_and_the_cause(void **state)

@@ -1,3 +1,4 @@
+#include "data/readers/name_ranges.h"
 #include "support/support.h"
 
 #include <sys/resource.h>
@@ -5,7 +6,6 @@
 
 #include "base/log.h"
 #include "data/dataset.h"
-#include "data/readers/pattern.h"
 #include "data/readers/records.h"
 
 #define ROW(name, more) "{\"audio_filepath\": \"" name "\", \"text\": \"x\"" more "}\n"
@@ -98,7 +98,7 @@ static void expect_names(const char *pattern, const char *expected)
     AUTO(strings_free) Strings found = {0};
     AUTO(strings_free) Strings names = words_of(expected);
     Error error;
-    assert_ok(pattern_expand(pattern, &found, &error), &error);
+    assert_ok(name_ranges_expand(pattern, &found, &error), &error);
     assert_int_equal(found.count, names.count);
     for (size_t i = 0; i < MIN(found.count, names.count); i++) {
         assert_string_equal(found.items[i], names.items[i]);
@@ -115,7 +115,8 @@ static void patterns_expand(void **state)
     const char *real = scratch_file("real{0..1}", "");
     expect_names(real, real);
     Error error;
-    assert_fails(pattern_expand("{0..9999}{0..9999}", &(Strings){0}, &error), &error, "more than");
+    assert_fails(name_ranges_expand("{0..9999}{0..9999}", &(Strings){0}, &error), &error,
+                 "more than");
 }
 
 static void every_way_to_name_a_set_gives_the_same_rows(void **state)

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/counted.h"
+#include "data/readers/audio_names.h"
 #include "data/readers/layout.h"
 #include "data/readers/row.h"
 

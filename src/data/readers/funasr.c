@@ -28,6 +28,15 @@ static bool read_clips(json_object *message, const char *content, Strings *clips
     return true;
 }
 
+/* Either is NULL where the message lacks it. */
+static bool read_message(json_object *message, const char **role, const char **content,
+                         Error *error)
+{
+    *role = *content = NULL;
+    return json_get_string(message, "role", role, error) &&
+           json_get_string(message, "content", content, error);
+}
+
 static bool complete_from_chat(json_object *messages, Row *row, Error *error)
 {
     AUTO(strings_free) Strings clips = {0};
@@ -35,10 +44,9 @@ static bool complete_from_chat(json_object *messages, Row *row, Error *error)
     size_t answers = 0;
     for (size_t i = 0; i < json_object_array_length(messages); i++) {
         json_object *message = json_object_array_get_idx(messages, i);
-        const char *role = NULL;
-        const char *content = NULL;
-        if (!json_get_string(message, "role", &role, error) ||
-            !json_get_string(message, "content", &content, error) ||
+        const char *role;
+        const char *content;
+        if (!read_message(message, &role, &content, error) ||
             (content && string_equal(role, "user") &&
              !read_clips(message, content, &clips, error))) {
             return false;
@@ -154,10 +162,9 @@ static bool read_prompt(json_object *messages, Hints *hints, Strings *made, Erro
     size_t answers = 0;
     for (size_t i = 0; i < json_object_array_length(messages); i++) {
         json_object *message = json_object_array_get_idx(messages, i);
-        const char *role = NULL;
-        const char *content = NULL;
-        if (!json_get_string(message, "role", &role, error) ||
-            !json_get_string(message, "content", &content, error)) {
+        const char *role;
+        const char *content;
+        if (!read_message(message, &role, &content, error)) {
             return false;
         }
         if (json_member(message, "prev_content")) {

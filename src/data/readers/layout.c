@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "data/readers/audio_names.h"
+
 enum { SAMPLE_LINES = 1000, SAMPLE_BYTES = 2 << 20, HEADER_SCORE = SAMPLE_LINES + 1 };
 
 /* In order of preference: a text is likelier to hold the later ones. */

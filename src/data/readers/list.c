@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/path.h"
+#include "data/readers/audio_names.h"
 #include "data/readers/records.h"
 
 /* Every model hears at this rate, so resampling to it or above changes nothing. */

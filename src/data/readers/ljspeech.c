@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "data/readers/audio_names.h"
 #include "data/readers/records.h"
 #include "data/readers/row.h"
 

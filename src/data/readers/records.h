@@ -28,12 +28,5 @@ void cells_split(const char *line, char delimiter, Strings *cells);
 /* Cuts white space from both ends, in place, with the no-break space that spreadsheets leave. */
 char *cell_trim(char *text);
 
-/* Whether some cell ends as the name of an audio file does. */
-bool cells_name_audio(const Strings *cells);
-bool cell_names_audio(const char *cell);
-
-/* The place of its extension among those of audio files, lossless ones first; or -1. */
-int audio_extension_rank(const char *name);
-
 /* How many cells there are up to the last that is not blank. */
 size_t cells_filled(const Strings *cells);

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/path.h"
-#include "data/readers/records.h"
+#include "data/readers/audio_names.h"
 
 typedef enum Fit { FIT_NONE, FIT_STEM, FIT_NAME, FIT_PATH } Fit;
 
@@ -34,8 +34,8 @@ bool shards_add(Shards *shards, const char *path, ShardSet *set, Error *error)
             return FAIL(error, "%s: the shard is missing", path);
         }
         place = string_map_number(&shards->by_path, key, strlen(key));
-        array_push(&shards->all, (Shard){.path = arena_text(&shards->names, path),
-                                         .number = shard_number(path)});
+        array_push(&shards->all,
+                   (Shard){.path = arena_text(&shards->names, path), .number = shard_number(path)});
     }
     array_push(set, place);
     return true;

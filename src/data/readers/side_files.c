@@ -5,8 +5,8 @@
 
 #include "base/files.h"
 #include "base/path.h"
+#include "data/readers/audio_names.h"
 #include "data/readers/cues.h"
-#include "data/readers/records.h"
 #include "data/readers/transcript.h"
 
 /* Where a recording has several, the first is read. */

@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "data/dictionary.h"
 #include "data/stored.h"
 #include "models/espnet/method.h"
 #include "text/alphabet.h"

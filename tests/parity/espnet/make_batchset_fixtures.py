@@ -14,14 +14,13 @@ FIELDS = {
     "batch_frames_inout": "frames_in_out",
     "min_batch_size": "min_size",
     "num_batches": "most_batches",
-    "batch_sort_key": "sort",
 }
 CASES: list[dict[str, Any]] = [
     {"batch_size": 5},
     {"batch_size": 5, "max_length_in": 50},
     {"batch_size": 6, "max_length_out": 3, "shortest_first": True},
     {"batch_size": 4, "max_length_in": 20, "min_batch_size": 3},
-    {"batch_size": 4, "batch_sort_key": "output", "num_batches": 2},
+    {"batch_size": 4, "num_batches": 2},
     {"batch_bins": 700},
     {"batch_bins": 700, "shortest_first": True},
     {"batch_bins": 900, "min_batch_size": 3},
@@ -40,7 +39,7 @@ def main() -> None:
     for options in CASES:
         batches = ["".join(name for name, _ in batch) for batch in make_batchset(corpus, **options)]
         rules = ", ".join(f".{FIELDS.get(key, key)} = {value}" for key, value in options.items())
-        rules = rules.replace("True", "true").replace("output", "SORT_BY_OUTPUT")
+        rules = rules.replace("True", "true")
         print(f'    {{{{{rules}}}, "{" ".join(batches)}"}},')
 
 

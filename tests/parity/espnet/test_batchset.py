@@ -3,10 +3,9 @@
 import json
 import random
 import subprocess
-from unittest import mock
 
 import pytest
-from espnet.utils.training.batchfy import BATCH_COUNT_CHOICES, BATCH_SORT_KEY_CHOICES, make_batchset
+from espnet.utils.training.batchfy import BATCH_COUNT_CHOICES, make_batchset
 
 LIMITS = ["batch_bins", "batch_frames_in", "batch_frames_out", "batch_frames_inout"]
 
@@ -36,7 +35,6 @@ def draw_options(count, draw):
         **dict.fromkeys(LIMITS, 0),
         "min_batch_size": draw.choice([1, 1, 2, 3, 4]),
         "num_batches": draw.choice([0, 0, 0, 5]),
-        "batch_sort_key": draw.choice(["input", "output"]),
         "shortest_first": draw.random() < 0.5,
     }
     if count == "bin":
@@ -48,10 +46,7 @@ def draw_options(count, draw):
 
 
 def ours(build, path, options):
-    numbers = options | {
-        "count": BATCH_COUNT_CHOICES.index(options["count"]),
-        "batch_sort_key": BATCH_SORT_KEY_CHOICES.index(options["batch_sort_key"]),
-    }
+    numbers = options | {"count": BATCH_COUNT_CHOICES.index(options["count"])}
     command = [build / "tests/data/probe_batchset", path, *(str(int(n)) for n in numbers.values())]
     output = subprocess.run([*command, "7"], capture_output=True, check=True, encoding="utf-8")
     return [line.split() for line in output.stdout.splitlines()]
@@ -90,16 +85,3 @@ def test_batches(build, tmp_path, count):
         assert without_repeats(found) == without_repeats(theirs(corpus, options)), options
         compared += 1
     assert compared >= 120
-
-
-def test_shuffled_batches_have_the_same_sizes(build, tmp_path):
-    draw, path = random.Random(0), tmp_path / "data.json"
-    for _ in range(30):
-        corpus = draw_corpus(draw)
-        options = draw_options("seq", draw) | {"batch_sort_key": "shuffle"}
-        options["batch_size"] = max(options["batch_size"], options["min_batch_size"])
-        path.write_text(json.dumps({"utts": corpus}))
-        # ESPnet samples from a view of a dict, which Python 3.11 refuses.
-        with mock.patch("random.sample", lambda items, _: list(items)):
-            sizes = [len(batch) for batch in theirs(corpus, options)]
-        assert [len(batch) for batch in ours(build, path, options)] == sizes

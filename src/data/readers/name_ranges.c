@@ -1,4 +1,4 @@
-#include "data/readers/pattern.h"
+#include "data/readers/name_ranges.h"
 
 #include <string.h>
 
@@ -72,7 +72,7 @@ static char *name_at(const char *pattern, long index, long count)
     return buffer_take(&name);
 }
 
-bool pattern_expand(const char *pattern, Strings *names, Error *error)
+bool name_ranges_expand(const char *pattern, Strings *names, Error *error)
 {
     if (path_exists(pattern)) {
         strings_add(names, pattern);

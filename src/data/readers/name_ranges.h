@@ -6,4 +6,4 @@
 /* Appends each name that the pattern stands for. A range may also stand between (), [], <>, or
  * _OP_ and _CL_, and a leading zero pads its numbers. The name of a file that exists, or one
  * without a range, stands for itself. */
-bool pattern_expand(const char *pattern, Strings *names, Error *error);
+bool name_ranges_expand(const char *pattern, Strings *names, Error *error);
