@@ -1,4 +1,4 @@
-"""What docs/espnet-networks.md says of ESPnet's own light and dynamic convolutions."""
+"""What docs/moving-espnet.md says of ESPnet's own light and dynamic convolutions."""
 
 import pytest
 import torch
