@@ -17,46 +17,85 @@ enum { NO_LAUNCHER = 127, MOST_COMMAND_BYTES = 1 << 24 };
 
 const MpiLibrary MPICH = {
     "mpich",
-    "libmpich-dev and mpich",
+    "mpich",
+    "libmpich-dev",
     {"mpiexec.mpich", "mpiexec.hydra", "mpiexec"},
     (const char *const[]){"-launcher", "fork", "-hosts", "localhost", NULL},
 };
 
 const MpiLibrary OPEN_MPI = {
     "openmpi",
-    "libopenmpi-dev and openmpi-bin",
+    "openmpi-bin",
+    "libopenmpi-dev",
     {"mpiexec.openmpi", "orterun", "mpiexec"},
     (const char *const[]){"--host", "localhost", "--oversubscribe", "--bind-to", "none",
                           "--allow-run-as-root", NULL},
 };
 
+static const MpiLibrary *const LIBRARIES[] = {&MPICH, &OPEN_MPI};
+
+static char *plugin_of(const MpiLibrary *library)
+{
+    AUTO_FREE char *file = string_format("stapes-%s.so", library->name);
+    return path_of_plugin(file);
+}
+
+static bool is_installed(const MpiLibrary *library)
+{
+    const char *path = getenv("PATH");
+    AUTO_FREE char *folders = string_copy(path ? path : "");
+    for (char *rest = folders; rest;) {
+        const char *folder = strsep(&rest, ":");
+        for (size_t i = 0; *folder && i + 1 < COUNT_OF(library->launchers); i++) {
+            if (folder_has(folder, library->launchers[i])) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/* A package brings the plug-ins of libraries that the machine may lack. */
+static const MpiLibrary *choose_library(void)
+{
+    const MpiLibrary *built = NULL;
+    for (size_t i = 0; i < COUNT_OF(LIBRARIES); i++) {
+        AUTO_FREE char *plugin = plugin_of(LIBRARIES[i]);
+        if (plugin && is_installed(LIBRARIES[i])) {
+            return LIBRARIES[i];
+        }
+        built = plugin && !built ? LIBRARIES[i] : built;
+    }
+    return built ? built : LIBRARIES[0];
+}
+
+static const MpiLibrary *library_named(const char *name, Error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(LIBRARIES); i++) {
+        if (string_equal(name, LIBRARIES[i]->name)) {
+            return LIBRARIES[i];
+        }
+    }
+    error_set_usage(error, MPI_VARIABLE "=%s: choose mpich or openmpi", name);
+    return NULL;
+}
+
 char *mpi_find_plugin(const MpiLibrary **library, Error *error)
 {
-    static const MpiLibrary *const all[] = {&MPICH, &OPEN_MPI};
     const char *named = getenv(MPI_VARIABLE);
-    const char *wanted = named && *named ? named : *library ? (*library)->name : NULL;
-    const MpiLibrary *missing = NULL;
-    for (size_t i = 0; i < COUNT_OF(all); i++) {
-        AUTO_FREE char *file = string_format("stapes-%s.so", all[i]->name);
-        if (wanted && !string_equal(wanted, all[i]->name)) {
-            continue;
-        }
-        char *path = path_of_plugin(file);
-        if (path) {
-            *library = all[i];
-            return path;
-        }
-        missing = missing ? missing : all[i];
+    if (named && *named) {
+        *library = library_named(named, error);
+    } else if (!*library) {
+        *library = choose_library();
     }
-    if (missing) {
+    char *path = *library ? plugin_of(*library) : NULL;
+    if (*library && !path) {
         error_set(error,
-                  "several ranks need stapes-%s.so, which this build lacks; install %s, and "
+                  "several ranks need stapes-%s.so, which this build lacks; install %s and %s, and "
                   "build again",
-                  missing->name, missing->packages);
-    } else {
-        error_set_usage(error, MPI_VARIABLE "=%s: choose mpich or openmpi", wanted);
+                  (*library)->name, (*library)->headers, (*library)->package);
     }
-    return NULL;
+    return path;
 }
 
 static bool make_command(const MpiLibrary *library, int count, Strings *words, Error *error)
@@ -142,7 +181,7 @@ static ExitStatus explain_silence(const MpiLibrary *library, int status, Error *
     if (WIFSIGNALED(status)) {
         error_set(error, "mpiexec died: %s", strsignal(WTERMSIG(status)));
     } else if (WEXITSTATUS(status) == NO_LAUNCHER) {
-        error_set(error, "--devices needs mpiexec on the PATH; install %s", library->packages);
+        error_set(error, "--devices needs mpiexec on the PATH; install %s", library->package);
     } else if (signals_ask_to_stop()) {
         error_set(error, "stopped by a signal, without saving");
     } else {

@@ -10,8 +10,9 @@
 
 typedef struct MpiLibrary {
     const char *name;
-    const char *packages;
-    const char *launchers[3];
+    const char *package;        /* Debian's, with the library and its launcher */
+    const char *headers;        /* and that for building the plug-in */
+    const char *launchers[3];   /* the last name may be any library's */
     const char *const *options; /* for ranks on this machine, with all its cores */
 } MpiLibrary;
 
@@ -19,7 +20,8 @@ extern const MpiLibrary MPICH;
 extern const MpiLibrary OPEN_MPI;
 
 /* The plug-in of the library that STAPES_MPI names; or of `*library`, if that is given; or of the
- * first that was built. Sets the library. The caller frees the path. */
+ * first that is installed; or of the first that was built. Sets the library. The caller frees the
+ * path. */
 char *mpi_find_plugin(const MpiLibrary **library, Error *error);
 
 /* Runs this program's own command on so many ranks, and passes on the signals that stop a run. If

@@ -68,7 +68,8 @@ static const Mpi *load_plugin(const MpiLibrary **library, Error *error)
     void *plugin = path ? dlopen(path, RTLD_NOW | RTLD_GLOBAL) : NULL;
     const Mpi *mpi = plugin ? dlsym(plugin, MPI_PLUGIN_ENTRY) : NULL;
     if (path && !mpi) {
-        error_set(error, "cannot load the MPI plug-in: %s", dlerror());
+        error_set(error, "cannot load the MPI plug-in, which needs the package %s: %s",
+                  (*library)->package, dlerror());
     } else if (mpi && !string_equal(mpi->version, STAPES_VERSION)) {
         error_set(error, "%s is from another build of Stapes", path);
         return NULL;
