@@ -1,21 +1,12 @@
 #include <string.h>
 
 #include "base/counted.h"
-#include "base/variadic.h"
 #include "cli/check_output.h"
 #include "cli/terminal.h"
 #include "survey/spelling.h"
 #include "text/unicode.h"
 
 enum { LABEL_WIDTH = 13, LINE_WIDTH = 100, ROWS_TO_NAME = 5, LINES_IN_A_LIST = 6 };
-
-PRINTF_LIKE(2) static void print_line(FILE *out, const char *format, ...)
-{
-    char line[4096];
-    FORMAT_VARIADIC(line, sizeof line, format);
-    terminal_write(out, line);
-    fputc('\n', out);
-}
 
 static void print_entry(FILE *out, const char *label, const char *text)
 {

@@ -9,7 +9,7 @@
 #include "base/counted.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "cli/help.h"
+#include "cli/guide_asr_train.h"
 #include "cli/team.h"
 #include "cli/terminal.h"
 #include "cli/training.h"
@@ -33,7 +33,7 @@ static void print_figures(const char *label, const Validation *validation)
             buffer_printf(&line, ", %s %.2f%%", NAMES[i][1], 100 * value);
         }
     }
-    print_line("%s", line.data);
+    print_line(stdout, "%s", line.data);
 }
 
 static void print_summary(const TrainResult *result, const Settings *settings)
@@ -41,13 +41,14 @@ static void print_summary(const TrainResult *result, const Settings *settings)
     const RunState *state = &result->state;
     const Regimen *regimen = &settings->regimen;
     if (result->ending == ENDED_WITHOUT_GAIN) {
-        print_line("Stopped early after step %" PRId64
+        print_line(stdout,
+                   "Stopped early after step %" PRId64
                    ": no gain in %s for %s. --patience 0 runs all the epochs.",
                    state->step,
                    json_object_get_string(json_member(regimen->arguments, "early_stop_criterion")),
                    counted(settings->patience, "epoch").text);
     } else {
-        print_line("Finished after step %" PRId64 ".", state->step);
+        print_line(stdout, "Finished after step %" PRId64 ".", state->step);
     }
     print_mishaps(state);
     const Validation *best = best_holder(result->folder, regimen->criterion, state);
@@ -60,7 +61,7 @@ static void print_summary(const TrainResult *result, const Settings *settings)
     }
     AUTO_FREE char *name = string_format("model.%s.best", regimen->criterion);
     AUTO_FREE char *model = path_join(result->folder, name);
-    print_line("The model is %s", model);
+    print_line(stdout, "The model is %s", model);
 }
 
 static void give_notices(const EspnetRequest *request)
@@ -113,7 +114,7 @@ static void reword(Error *error)
 ExitStatus command_asr_train(Settings *settings, const Strings *operands, Error *error)
 {
     if (operands->count == 1 && string_equal(operands->items[0], "--help-table")) {
-        help_asr_train_table(stdout);
+        guide_asr_train_tables(stdout);
         return EXIT_DONE;
     }
     AUTO(espnet_request_free) EspnetRequest request = {0};

@@ -90,7 +90,6 @@ ExitStatus command_export(Settings *settings, const Strings *operands, Error *er
                        error)) {
         return EXIT_FAILED;
     }
-    terminal_write(stdout, settings->out);
-    putchar('\n');
+    print_line(stdout, "%s", settings->out);
     return EXIT_DONE;
 }

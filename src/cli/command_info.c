@@ -37,9 +37,7 @@ static bool add_record(const Model *model, json_object *facts, Error *error)
 
 static void print_fact(const char *key, const char *value)
 {
-    AUTO_FREE char *line = string_format("%-16s%s", key, value);
-    terminal_write(stdout, line);
-    putchar('\n');
+    print_line(stdout, "%-16s%s", key, value);
 }
 
 static double score_in(json_object *scores, const char *key)

@@ -139,10 +139,9 @@ static void summarise(const Vocabulary *vocabulary, const Corpus *corpus, const 
                "as they are, so one letter may have two spellings",
                usage.uncomposed, corpus->utterances.count);
     }
-    printf("%d %s pieces from %s, in ", vocabulary_size(vocabulary), vocabulary_type(vocabulary),
-           counted(corpus->utterances.count, "text").text);
-    terminal_write(stdout, folder);
-    printf("\n%.2f tokens a word\n", (double)usage.tokens / usage.words);
+    print_line(stdout, "%d %s pieces from %s, in %s", vocabulary_size(vocabulary),
+               vocabulary_type(vocabulary), counted(corpus->utterances.count, "text").text, folder);
+    printf("%.2f tokens a word\n", (double)usage.tokens / usage.words);
     if (usage.timed) {
         printf("%.2f tokens a second; %zu of %zu clips have too many for CTC at %g frames a "
                "second\n",

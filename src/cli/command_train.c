@@ -3,6 +3,7 @@
 
 #include "base/counted.h"
 #include "base/path.h"
+#include "cli/terminal.h"
 #include "cli/training.h"
 #include "report/page.h"
 
@@ -24,7 +25,7 @@ static void print_row(const char *label, const Validation *validation, size_t se
 {
     const double *scores = validation->sets[set].of;
     AUTO_FREE char *mer = string_format("%9.2f%%", 100 * scores[MEASURE_MER]);
-    print_line("  %-8s%8" PRId64 "%10.4f%9.2f%%%9.2f%%%s", label, validation->step,
+    print_line(stdout, "  %-8s%8" PRId64 "%10.4f%9.2f%%%9.2f%%%s", label, validation->step,
                scores[MEASURE_LOSS], 100 * scores[MEASURE_WER], 100 * scores[MEASURE_CER],
                with_mer ? mer : "");
 }
@@ -36,8 +37,8 @@ static void print_scores(const RunState *state)
     const Validation *best = state_best(state);
     for (size_t set = 0; set < state->sets.count; set++) {
         bool with_mer = shows_mer(state, set);
-        print_line("%-10s%8s%10s%10s%10s%s", state->sets.items[set], "step", "loss", "WER", "CER",
-                   with_mer ? "       MER" : "");
+        print_line(stdout, "%-10s%8s%10s%10s%10s%s", state->sets.items[set], "step", "loss", "WER",
+                   "CER", with_mer ? "       MER" : "");
         print_row("before", before, set, with_mer);
         print_row("best", best, set, with_mer);
         if (last != best) {
@@ -45,7 +46,8 @@ static void print_scores(const RunState *state)
         }
     }
     if (best == before && last != before) {
-        print_line("Nothing beat the base model's %s, so best/ holds the base model. Check the "
+        print_line(stdout,
+                   "Nothing beat the base model's %s, so best/ holds the base model. Check the "
                    "transcripts and their language, or try a lower --lr.",
                    MEASURE_NAMES[state->monitor]);
     }
@@ -55,10 +57,11 @@ static void print_summary(const TrainResult *result, const Settings *settings)
 {
     const RunState *state = &result->state;
     if (result->ending == ENDED_WITHOUT_GAIN) {
-        print_line("Stopped early after step %" PRId64 ": no gain in %s for %s.", state->step,
-                   MEASURE_NAMES[state->monitor], counted(settings->patience, "validation").text);
+        print_line(stdout, "Stopped early after step %" PRId64 ": no gain in %s for %s.",
+                   state->step, MEASURE_NAMES[state->monitor],
+                   counted(settings->patience, "validation").text);
     } else {
-        print_line("Finished after step %" PRId64 ".", state->step);
+        print_line(stdout, "Finished after step %" PRId64 ".", state->step);
     }
     print_mishaps(state);
     if (state->validations.count > 0) {
@@ -66,10 +69,10 @@ static void print_summary(const TrainResult *result, const Settings *settings)
     }
     AUTO_FREE char *report = path_join(result->folder, "report.html");
     if (page_is_ours(report)) {
-        print_line("The report is %s", report);
+        print_line(stdout, "The report is %s", report);
     }
     AUTO_FREE char *best = path_join(result->folder, "best");
-    print_line("The model is in %s", best);
+    print_line(stdout, "The model is in %s", best);
 }
 
 ExitStatus command_train(Settings *settings, const Strings *operands, Error *error)

@@ -1,7 +1,7 @@
 #include "cli/commands.h"
 
 #include "base/path.h"
-#include "cli/help.h"
+#include "cli/guide_asr_train.h"
 #include "settings/options.h"
 
 const CommandEntry COMMANDS[] = {
@@ -20,7 +20,7 @@ const CommandEntry COMMANDS[] = {
      .summary = "Check this machine's kernels against the reference"},
     {"asr_train", COMMAND_TRAIN, command_asr_train,
      .summary = "Train as ESPnet's asr_train.py does, with its flags and files",
-     .program = "asr_train.py", .help = help_asr_train},
+     .program = "asr_train.py", .guide = guide_asr_train},
 };
 
 const size_t COMMAND_COUNT = COUNT_OF(COMMANDS);

@@ -15,6 +15,8 @@ typedef enum ExitStatus {
 /* Fills the error when it returns EXIT_FAILED. */
 typedef ExitStatus CommandFunction(Settings *settings, const Strings *operands, Error *error);
 
+typedef struct Guide Guide;
+
 typedef struct CommandEntry {
     const char *name;
     Command command;
@@ -26,7 +28,7 @@ typedef struct CommandEntry {
     /* For a command that stands in for another program, and so reads its words itself. It gets
      * them as its operands. */
     const char *program; /* called by this name, Stapes runs it */
-    void (*help)(FILE *out);
+    Guide (*guide)(void);
 } CommandEntry;
 
 extern const CommandEntry COMMANDS[];

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "cli/guide.h"
+
 enum { HELP_COLUMN = 30, LINE_WIDTH = 100 };
 
 void help_overview(FILE *out)
@@ -22,9 +24,13 @@ void help_overview(FILE *out)
           out);
 }
 
-void help_entry(FILE *out, const char *name, const char *value, const char *text)
+static void print_flag(FILE *out, const GuideFlag *flag)
 {
-    int column = fprintf(out, "  --%s%s%s", name, value ? " " : "", value ? value : "");
+    int column = fprintf(out, "  --%s", flag->name);
+    if (flag->value) {
+        column += fprintf(out, " %s", flag->value);
+    }
+    const char *text = flag->text;
     for (bool first = true; *text; first = false) {
         int word = (int)strcspn(text, " ");
         if (first ? column >= HELP_COLUMN : column + 1 + word > LINE_WIDTH) {
@@ -37,50 +43,15 @@ void help_entry(FILE *out, const char *name, const char *value, const char *text
     fputc('\n', out);
 }
 
-void help_option(FILE *out, const Option *option)
-{
-    const char *fallback =
-        option->initial && option->type != OPTION_FLAG ? option->initial : option->otherwise;
-    AUTO_FREE char *text = fallback ? string_format("%s (default: %s)", option->help, fallback)
-                                    : string_copy(option->help);
-    help_entry(out, option->name, option->value, text);
-}
-
-static void print_usage(FILE *out, const CommandEntry *entry)
-{
-    fprintf(out, "Usage: stapes %s", entry->name);
-    for (const Option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
-        if (option->required & option->commands & entry->command) {
-            fprintf(out, " --%s %s", option->name, option->value);
-        }
-    }
-    fprintf(out, " [OPTIONS]%s%s%s\n\n%s.\n", entry->operand ? " " : "",
-            entry->operand ? entry->operand : "", entry->many_operands ? "..." : "",
-            entry->summary);
-}
-
 void help_command(FILE *out, const CommandEntry *entry)
 {
-    if (entry->help) {
-        entry->help(out);
-        return;
-    }
-    print_usage(out, entry);
-    const char *group = NULL;
-    for (const Option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
-        group = option->group ? option->group : group;
-        if (!(option->commands & entry->command)) {
-            continue;
+    AUTO(guide_free) Guide guide = guide_of(entry);
+    fprintf(out, "Usage: stapes %s %s\n\n%s\n", entry->name, guide.usage, guide.description);
+    for (size_t i = 0; i < guide.flags.count; i++) {
+        const GuideFlag *flag = &guide.flags.items[i];
+        if (flag->group) {
+            fprintf(out, "\n%s:\n", flag->group);
         }
-        if (group) {
-            fprintf(out, "\n%s:\n", TAKE(group));
-        }
-        help_option(out, option);
-    }
-    if (entry->command == COMMAND_TRAIN) {
-        fputs("\nSettings from files:\n", out);
-        help_entry(out, "config", "FILE",
-                   "A YAML file with these options as its keys, and paths relative to it. It may "
-                   "repeat: later files win, and flags win over files");
+        print_flag(out, flag);
     }
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
+#include <stdarg.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -64,6 +65,19 @@ void terminal_write(FILE *out, const char *text)
 {
     AUTO_FREE char *line = terminal_line(text, false);
     fputs(line, out);
+}
+
+void print_line(FILE *out, const char *format, ...)
+{
+    AUTO_FREE char *line = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&line, format, arguments) < 0) {
+        abort(); /* as every failed allocation does */
+    }
+    va_end(arguments);
+    terminal_write(out, line);
+    fputc('\n', out);
 }
 
 void terminal_print(const char *safe)

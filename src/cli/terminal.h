@@ -14,7 +14,11 @@ void terminal_open(void);
  * control characters, those that reorder the text after them, and invalid bytes become U+FFFD. */
 void terminal_write(FILE *out, const char *text);
 
-/* The same on standard output, but a file or a pipe gets the text's own changes of direction. */
+/* The same for a formatted text, and then the end of the line. */
+PRINTF_LIKE(2) void print_line(FILE *out, const char *format, ...);
+
+/* As terminal_write on standard output, but a file or a pipe gets the text's own changes of
+ * direction. */
 void terminal_write_transcript(const char *text);
 
 /* What those two write. The caller frees it. */

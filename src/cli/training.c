@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "base/variadic.h"
 #include "cli/device.h"
 #include "cli/launch.h"
 #include "cli/signals.h"
@@ -27,22 +26,14 @@ static void abandon(void *context, Ranks *ranks, const Error *error)
     team_abandon(ranks, error);
 }
 
-void print_line(const char *format, ...)
-{
-    char line[4096];
-    FORMAT_VARIADIC(line, sizeof line, format);
-    terminal_write(stdout, line);
-    putchar('\n');
-}
-
 void print_mishaps(const RunState *state)
 {
     if (state->updates < state->step) {
-        print_line("Skipped %" PRId64 " of the steps; metrics.jsonl names their rows.",
+        print_line(stdout, "Skipped %" PRId64 " of the steps; metrics.jsonl names their rows.",
                    state->step - state->updates);
     }
     if (state->late_drops.count > 0) {
-        print_line("Left out %zu of the rows on the way; dropped.jsonl names them.",
+        print_line(stdout, "Left out %zu of the rows on the way; dropped.jsonl names them.",
                    state->late_drops.count);
     }
 }
@@ -69,7 +60,8 @@ static ExitStatus train_as_rank(Settings *settings, const Training *training, Ra
     }
     bool stopped = result.ending == ENDED_ON_REQUEST;
     if (leads && stopped) {
-        print_line("Saved and stopped after step %" PRId64 ". The same command resumes the run.",
+        print_line(stdout,
+                   "Saved and stopped after step %" PRId64 ". The same command resumes the run.",
                    result.state.step);
     } else if (leads) {
         training->print_summary(&result, settings);

@@ -19,7 +19,5 @@ typedef struct Training {
 
 ExitStatus training_run(Settings *settings, const Training *training, Error *error);
 
-/* For summaries. */
-PRINTF_LIKE(1) void print_line(const char *format, ...);
 /* Counts the steps that were skipped and the rows that were left out, if there are any. */
 void print_mishaps(const RunState *state);

@@ -1,5 +1,7 @@
-/* asr_train's --help and its reference table. */
-#include "cli/help.h"
+#include "cli/guide_asr_train.h"
+
+#include <string.h>
+
 #include "settings/espnet_idle.h"
 
 static const char *value_name(const EspnetFlag *flag)
@@ -52,9 +54,9 @@ static bool has_default(const EspnetFlag *flag)
     return flag->initial && flag->initial[0] && flag->type != FLAG_BARE;
 }
 
-static void print_flag(FILE *out, const EspnetFlag *flag)
+static char *text_of(const EspnetFlag *flag)
 {
-    AUTO(buffer_free) Buffer text = {0};
+    Buffer text = {0};
     append_meaning(&text, flag);
     if (flag->standing != STANDING_WORKS) {
         buffer_append_string(&text, ". ");
@@ -63,35 +65,68 @@ static void print_flag(FILE *out, const EspnetFlag *flag)
     if (has_default(flag)) {
         buffer_printf(&text, " (default: %s)", flag->initial);
     }
-    AUTO_FREE char *optional = flag->optional ? string_format("[%s]", value_name(flag)) : NULL;
-    help_entry(out, flag->name, optional ? optional : value_name(flag), text.data);
+    return buffer_take(&text);
 }
 
-void help_asr_train(FILE *out)
+static Strings accepted_choices(const EspnetFlag *flag)
 {
-    fputs("Usage: stapes asr_train --train-json DATA --valid-json DATA --outdir DIR [FLAGS]\n\n"
-          "Train as ESPnet's asr_train.py does, with its flags and files. Paths are relative to "
-          "the working\ndirectory, in a --config file too.\n",
-          out);
-    EACH_ESPNET_FLAG (flag) {
-        if (flag->group) {
-            fprintf(out, "\n%s:\n", flag->group);
+    Strings words = {0};
+    const char *choices = flag->type == FLAG_TRUTH ? value_name(flag) : flag->choices;
+    AUTO_FREE char *copy = choices ? string_copy(choices) : NULL;
+    for (char *rest = copy; rest;) {
+        const char *word = strsep(&rest, "|");
+        if (flag->standing != STANDING_REFUSED || !flag->when || !word_is_among(word, flag->when)) {
+            strings_add(&words, word);
         }
-        print_flag(out, flag);
     }
-    fputs("\nStapes's own, which are never abbreviated:\n", out);
+    return words;
+}
+
+static GuideFlag guide_flag(const EspnetFlag *flag)
+{
+    const char *value = value_name(flag);
+    return (GuideFlag){
+        .group = flag->group,
+        .name = flag->name,
+        .value = value ? string_format(flag->optional ? "[%s]" : "%s", value) : NULL,
+        .text = text_of(flag),
+        .choices = accepted_choices(flag),
+        .path = flag->type == FLAG_PATH ? ANY_PATH : NO_PATH,
+    };
+}
+
+static void add_own_options(Guide *guide)
+{
+    static const Option DRY_RUN = {"dry-run",
+                                   .help = "Print the flags' values as JSON, and do not train"};
+    static const Option TABLE = {"help-table", .help = "Print ESPnet's flags as a Markdown table"};
+    const char *group = "Stapes's own, which are never abbreviated";
     for (const Option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
+        Option shown = *option;
+        if (word_is_among(option->name, "device|devices|precision")) {
+            shown.initial = NULL;
+            shown.otherwise = "by --ngpu and --train-dtype";
+        }
         if (word_is_among(option->name, ESPNET_OWN_OPTIONS)) {
-            Option shown = *option;
-            if (word_is_among(option->name, "device|devices|precision")) {
-                shown.initial = NULL;
-                shown.otherwise = "by --ngpu and --train-dtype";
-            }
-            help_option(out, &shown);
+            guide_add_option(guide, TAKE(group), &shown);
         }
     }
-    help_entry(out, "dry-run", NULL, "Print the flags' values as JSON, and do not train");
-    help_entry(out, "help-table", NULL, "Print ESPnet's flags as a Markdown table");
+    guide_add_option(guide, NULL, &DRY_RUN);
+    guide_add_option(guide, NULL, &TABLE);
+}
+
+Guide guide_asr_train(void)
+{
+    Guide guide = {
+        string_copy("--train-json DATA --valid-json DATA --outdir DIR [FLAGS]"),
+        string_copy("Train as ESPnet's asr_train.py does, with its flags and files. Paths are "
+                    "relative to the working\ndirectory, in a --config file too."),
+    };
+    EACH_ESPNET_FLAG (flag) {
+        array_push(&guide.flags, guide_flag(flag));
+    }
+    add_own_options(&guide);
+    return guide;
 }
 
 static void print_idle_rules(FILE *out)
@@ -107,7 +142,7 @@ static void print_idle_rules(FILE *out)
     }
 }
 
-void help_asr_train_table(FILE *out)
+void guide_asr_train_tables(FILE *out)
 {
     static const char *const ON_CHANGE[] = {[CHANGE_ANNOUNCED] = "announced",
                                             [CHANGE_REFUSED] = "refused",
