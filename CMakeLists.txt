@@ -69,6 +69,11 @@ foreach(folder IN LISTS folders)
   endif()
 endforeach()
 
+if(TARGET stapes)
+  add_subdirectory(packaging)
+  include(cmake/Package.cmake)
+endif()
+
 if(STAPES_FUZZ)
   add_subdirectory(tests/fuzz)
 elseif(STAPES_KERNELS_ONLY)

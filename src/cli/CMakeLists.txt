@@ -18,4 +18,3 @@ install(TARGETS stapes)
 
 # Under this name it stands in for ESPnet's script.
 file(CREATE_LINK stapes ${PROJECT_BINARY_DIR}/asr_train.py SYMBOLIC)
-install(FILES ${PROJECT_BINARY_DIR}/asr_train.py DESTINATION ${CMAKE_INSTALL_BINDIR})

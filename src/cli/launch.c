@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/environment.h"
 #include "base/files.h"
 #include "base/path.h"
 #include "cli/signals.h"
@@ -42,8 +43,7 @@ static char *plugin_of(const MpiLibrary *library)
 
 static bool is_installed(const MpiLibrary *library)
 {
-    const char *path = getenv("PATH");
-    AUTO_FREE char *folders = string_copy(path ? path : "");
+    AUTO_FREE char *folders = string_copy(environment_value("PATH", ""));
     for (char *rest = folders; rest;) {
         const char *folder = strsep(&rest, ":");
         for (size_t i = 0; *folder && i + 1 < COUNT_OF(library->launchers); i++) {
@@ -82,8 +82,8 @@ static const MpiLibrary *library_named(const char *name, Error *error)
 
 char *mpi_find_plugin(const MpiLibrary **library, Error *error)
 {
-    const char *named = getenv(MPI_VARIABLE);
-    if (named && *named) {
+    const char *named = environment_value(MPI_VARIABLE, NULL);
+    if (named) {
         *library = library_named(named, error);
     } else if (!*library) {
         *library = choose_library();

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/counted.h"
+#include "base/environment.h"
 #include "base/log.h"
 #include "cli/launch.h"
 #include "cli/terminal.h"
@@ -80,10 +81,10 @@ static const Mpi *load_plugin(const MpiLibrary **library, Error *error)
 static void take_place(const Ranks *ranks)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL); /* a rank that outlived its launcher would wait for ever */
-    const char *terminal = getenv(TERMINAL_VARIABLE);
+    const char *terminal = environment_value(TERMINAL_VARIABLE, NULL);
     if (!ranks_leads(ranks)) {
         log_set_sink((LogSink){0});
-    } else if (terminal && *terminal) { /* past the launcher's pipe, for the progress bar */
+    } else if (terminal) { /* past the launcher's pipe, for the progress bar */
         dup2(open(terminal, O_WRONLY | O_NOCTTY | O_CLOEXEC), STDERR_FILENO);
         terminal_open();
     }

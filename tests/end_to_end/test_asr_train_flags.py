@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -201,12 +200,6 @@ def test_the_help_and_the_page_have_every_flag(script):
     assert sorted(row.replace("-", "_") for row in rows) == sorted({*TRIALS, *REFUSED})
     assert re.findall(r"^  --([\w-]+)", script.run("-h").stdout, re.M)[: len(rows)] == rows
     assert (ROOT / "docs/asr_train.md").read_text().endswith(table)
-
-
-def test_installing_gives_the_name_that_recipes_call(build, tmp_path):
-    install = ["cmake", "--install", build / "src/cli", "--prefix", tmp_path]
-    subprocess.run(install, check=True, capture_output=True)
-    assert (tmp_path / "bin/asr_train.py").readlink() == Path("stapes")
 
 
 @pytest.fixture
