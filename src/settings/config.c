@@ -189,6 +189,17 @@ static char *shown(json_object *value)
     return value ? json_line(value) : string_copy("not set");
 }
 
+bool config_has_moved(const char *option, const char *before, const char *now)
+{
+    if (path_exists(before) || !path_exists(now)) {
+        return false;
+    }
+    notice("--%s was %s, which is gone; the run goes on with what it took from there, and does not "
+           "read %s",
+           option, before, now);
+    return true;
+}
+
 static bool compare(const Settings *settings, json_object *saved, OnChange policy, Error *error)
 {
     for (const Option *option = OPTIONS; option < OPTIONS + OPTION_COUNT; option++) {
@@ -200,7 +211,9 @@ static bool compare(const Settings *settings, json_object *saved, OnChange polic
         AUTO_JSON json_object *new = value_of(settings, option);
         AUTO_FREE char *before = shown(old);
         AUTO_FREE char *now = shown(new);
-        if (string_equal(before, now)) {
+        bool were_paths = option->type == OPTION_MODEL && before[0] == '/' && now[0] == '/';
+        if (string_equal(before, now) ||
+            (were_paths && config_has_moved(option->name, before, now))) {
             continue;
         }
         if (policy == CHANGE_REFUSED) {

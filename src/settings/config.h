@@ -18,3 +18,7 @@ json_object *config_for_ranks(const Settings *settings);
 /* Compares the settings with a checkpoint's. Gives a notice for each change that a resumed run
  * can take, and fails on the first that it cannot. */
 bool config_compare(const Settings *settings, json_object *saved, Error *error);
+
+/* For an option whose file is read only when a run begins: whether that file has left its place for
+ * `now`, as when a run goes to another machine. It then gives a notice. */
+bool config_has_moved(const char *option, const char *before, const char *now);

@@ -7,6 +7,7 @@
 
 #include "base/environment.h"
 #include "base/path.h"
+#include "settings/config.h"
 #include "settings/espnet_idle.h"
 
 void append_words(Buffer *text, const char *words, const char *prefix, const char *last)
@@ -299,7 +300,8 @@ static bool are_alike(const EspnetFlag *flag, const char *before, const char *no
     if (flag->type == FLAG_PATH && before && now) { /* config.yaml has made them absolute */
         AUTO_FREE char *first = path_absolute(before);
         AUTO_FREE char *second = path_absolute(now);
-        return string_equal(first, second);
+        return string_equal(first, second) ||
+               (flag->on_change == CHANGE_REFUSED && config_has_moved(flag->name, first, second));
     }
     return string_equal(before, now);
 }
