@@ -1,7 +1,6 @@
 #include "asr_train/best.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 #include "asr_train/snapshot_file.h"
 #include "base/files.h"
@@ -15,15 +14,13 @@
 typedef struct Prize {
     const char *figure;
     const char *file;
-    double sign; /* that makes the figure a cost */
 } Prize;
 
-static const Prize PRIZES[] = {{"loss", "model.loss.best", 1}, {"acc", "model.acc.best", -1}};
+static const Prize PRIZES[] = {{"loss", "model.loss.best"}, {"acc", "model.acc.best"}};
 
 static double cost_of(const Prize *prize, const Validation *validation)
 {
-    json_object *value = validation ? json_member(validation->figures, prize->figure) : NULL;
-    return value ? prize->sign * json_object_get_double(value) : INFINITY;
+    return validation_cost(validation, prize->figure);
 }
 
 /* Empty if there is none. */
@@ -42,9 +39,10 @@ static const Validation *holder_in(const char *folder, const Prize *prize, const
     json_object *entry = json_member(record, prize->file);
     const Validation *validation =
         state_validation_at(state, json_object_get_int64(json_member(entry, "iteration")));
-    double cost = prize->sign * json_object_get_double(json_member(entry, prize->figure));
-    return cost_of(prize, validation) == cost && folder_has(folder, prize->file) ? validation
-                                                                                 : NULL;
+    json_object *scored = validation ? json_member(validation->figures, prize->figure) : NULL;
+    bool holds = scored && json_object_get_double(scored) ==
+                               json_object_get_double(json_member(entry, prize->figure));
+    return holds && folder_has(folder, prize->file) ? validation : NULL;
 }
 
 const Validation *best_holder(const char *folder, const char *figure, const RunState *state)
@@ -65,7 +63,8 @@ static bool note_holder(const char *folder, const Prize *prize, const Validation
     json_object *entry = validation ? json_object_new_object() : NULL;
     if (entry) {
         json_set_int(entry, "iteration", validation->step);
-        json_set_real(entry, prize->figure, prize->sign * cost_of(prize, validation));
+        json_set_real(entry, prize->figure,
+                      json_object_get_double(json_member(validation->figures, prize->figure)));
     }
     json_object_object_add(record, prize->file, entry);
     AUTO_FREE char *path = path_join(folder, BEST_RECORD);
@@ -86,12 +85,6 @@ bool best_consider(const RunView *run, Error *error)
         }
     }
     return ok;
-}
-
-/* After a setback, a snapshot has the weights that came back. */
-static bool snapshot_has_scored(const RunState *state, const Regimen *regimen, int64_t step)
-{
-    return !regimen->return_to_best || regimen->eps_decay == 0 || !state_is_setback(state, step);
 }
 
 /* Where the weights that a validation scored lie. */

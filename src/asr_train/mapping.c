@@ -129,9 +129,9 @@ static const char *kind_without_accuracy(const Mapping *m)
                                                    : NULL;
 }
 
-static void map_criterion(const Mapping *m)
+void map_criterion(EspnetRequest *request, Regimen *regimen)
 {
-    Regimen *regimen = &m->settings->regimen;
+    const Mapping *m = &(Mapping){request};
     const char *criterion = text_of(m, "criterion");
     bool by_accuracy = string_equal(criterion, "acc");
     bool blind = by_accuracy && kind_without_accuracy(m);
@@ -279,7 +279,7 @@ bool map_request(EspnetRequest *request, int (*count_gpus)(void), Settings *sett
 {
     Mapping m = {request, settings, error};
     settings->regimen.arguments = json_object_get(request->arguments);
-    map_criterion(&m);
+    map_criterion(request, &settings->regimen);
     idle_flags_note(request->arguments, request->module, &request->notices);
     if (!map_files(&m) || !map_run(&m) || !map_optimizer(&m) || !map_early_stop(&m) ||
         !map_own_options(&m) || !map_machine(&m, count_gpus) || !map_batches(&m)) {

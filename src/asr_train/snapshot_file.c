@@ -237,19 +237,6 @@ bool snapshot_read_state(const char *path, RunState *state, bool *ours, Error *e
     return (json && state_from_json(state, json, error)) || FAIL_WITHIN(error, "%s", path);
 }
 
-/* Scores that agree in every digit come from the same weights. */
-bool state_has_passed(const RunState *later, const RunState *earlier)
-{
-    bool same = earlier->step <= later->step && earlier->train_checksum == later->train_checksum &&
-                earlier->validations.count <= later->validations.count;
-    for (size_t i = 0; same && i < earlier->validations.count; i++) {
-        const Validation *first = &earlier->validations.items[i];
-        const Validation *second = &later->validations.items[i];
-        same = first->step == second->step && json_object_equal(first->figures, second->figures);
-    }
-    return same;
-}
-
 int64_t snapshot_step_within(const char *path, const RunState *run)
 {
     AUTO(state_free) RunState state = {0};
@@ -257,6 +244,11 @@ int64_t snapshot_step_within(const char *path, const RunState *run)
     Error ignored;
     bool read = snapshot_read_state(path, &state, &ours, &ignored) && ours;
     return read && state_has_passed(run, &state) ? state.step : -1;
+}
+
+bool snapshot_has_scored(const RunState *state, const Regimen *regimen, int64_t step)
+{
+    return !regimen->return_to_best || regimen->eps_decay == 0 || !state_is_setback(state, step);
 }
 
 char *snapshot_find(const char *folder, const RunState *run, const Validation *validation)

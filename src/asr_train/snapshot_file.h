@@ -2,6 +2,7 @@
  * that also hold a whole checkpoint. docs/formats.md describes them. */
 #pragma once
 
+#include "settings/regimen.h"
 #include "train/state.h"
 
 #define SNAPSHOT_PREFIX "snapshot."
@@ -17,10 +18,10 @@ bool snapshot_write(const char *checkpoint, const char *path, Error *error);
  * false. */
 bool snapshot_read_state(const char *path, RunState *state, bool *ours, Error *error);
 
-/* Whether the run that stands at `later` has come through `earlier`, or stands there. */
-bool state_has_passed(const RunState *later, const RunState *earlier);
 /* The step of a snapshot that the run has come through; -1 for any other file, or none. */
 int64_t snapshot_step_within(const char *path, const RunState *run);
+/* Whether one of that step has the weights that were scored, and not those that came back. */
+bool snapshot_has_scored(const RunState *state, const Regimen *regimen, int64_t step);
 /* The folder's snapshot of one of the run's validations, or NULL. The caller frees it. */
 char *snapshot_find(const char *folder, const RunState *run, const Validation *validation);
 

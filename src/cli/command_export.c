@@ -1,11 +1,11 @@
 #include <inttypes.h>
 
+#include "asr_train/epochs.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "models/export.h"
-#include "train/ranking.h"
 
 /* The models whose mean is written, and what the export says about itself. */
 typedef struct Sources {
@@ -47,31 +47,42 @@ static bool open_one(Sources *sources, Settings *settings, Error *error)
 static void announce(const Ranking *ranking)
 {
     AUTO(buffer_free) Buffer steps = {0};
-    for (size_t i = 0; i < ranking->checkpoints.count; i++) {
-        const Ranked *ranked = &ranking->checkpoints.items[i];
+    for (size_t i = 0; i < ranking->models.count; i++) {
+        const Ranked *ranked = &ranking->models.items[i];
         buffer_printf(&steps, "%s%" PRId64, i ? ", " : "", ranked->step);
-        if (ranking->monitor == MEASURE_LOSS) {
+        if (string_equal(ranking->score_name, MEASURE_NAMES[MEASURE_LOSS])) {
             buffer_printf(&steps, " (%.4f)", ranked->score);
         } else {
             buffer_printf(&steps, " (%.2f%%)", 100 * ranked->score);
         }
     }
-    notice("averaging the steps with the best %s: %s", MEASURE_NAMES[ranking->monitor], steps.data);
+    notice("averaging the steps with the best %s: %s", ranking->score_name, steps.data);
+}
+
+static bool find_best(Ranking *ranking, const char *run, size_t count, Error *error)
+{
+    AUTO(state_free) RunState state = {0};
+    if (!ranking_read_state(run, &state, error)) {
+        return false;
+    }
+    return ranking_needs_regimen(&state)
+               ? ranking_of_epochs(ranking, run, &state, count, error)
+               : ranking_of_checkpoints(ranking, run, &state, count, error);
 }
 
 /* The mean has no scores until it is evaluated, so its record has only the steps. */
 static bool open_best(Sources *sources, Settings *settings, Error *error)
 {
     AUTO(ranking_free) Ranking ranking = {0};
-    if (!ranking_read(&ranking, settings->model, (size_t)settings->average, error)) {
+    if (!find_best(&ranking, settings->model, (size_t)settings->average, error)) {
         return FAIL_WITHIN(error, "--average %" PRId64, settings->average);
     }
     json_object *steps = json_object_new_array();
     sources->record = json_object_new_object();
     json_object_object_add(sources->record, "mean_of_steps", steps);
-    for (size_t i = 0; i < ranking.checkpoints.count; i++) {
-        const Ranked *ranked = &ranking.checkpoints.items[i];
-        if (!add_model(sources, ranked->folder, settings, error)) {
+    for (size_t i = 0; i < ranking.models.count; i++) {
+        const Ranked *ranked = &ranking.models.items[i];
+        if (!add_model(sources, ranked->path, settings, error)) {
             return false;
         }
         json_object_array_add(steps, json_object_new_int64(ranked->step));

@@ -43,8 +43,8 @@ static json_object *model_record(const RunState *state, const Settings *settings
         json_set_int(record, "lora_rank", settings->lora);
         json_set_real(record, "lora_alpha", settings->lora_alpha);
     }
-    if (state->validations.count > 0) {
-        const Validation *newest = &state->validations.items[state->validations.count - 1];
+    const Validation *newest = state_latest(state);
+    if (newest) {
         AUTO_JSON json_object *validation = validation_to_json(state, newest);
         json_set_int(record, "scored_at_step", newest->step);
         json_object_object_add(record, "scores",

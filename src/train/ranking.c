@@ -6,30 +6,27 @@
 #include "train/checkpoint.h"
 #include "train/run_folder.h"
 
-/* Random weights have no place in it, whatever they scored. */
-static const Validation *validation_of_rank(const RunState *state, size_t rank)
+bool ranking_read_state(const char *run, RunState *state, Error *error)
 {
-    for (size_t i = 0; i < state->validations.count; i++) {
-        const Validation *validation = &state->validations.items[i];
-        if (state_rank(state, validation) == rank) {
-            return state->starts_untrained && validation->step == 0 ? NULL : validation;
-        }
-    }
-    return NULL;
+    AUTO(run_folder_close) RunFolder folder = run_folder_at(run);
+    bool found;
+    return run_folder_find_newest(&folder, state, &found, error) &&
+           (found || FAIL_USAGE(error, "%s is not a run folder with checkpoints", run));
 }
 
-static bool add_next(Ranking *ranking, const RunFolder *run, const RunState *state, Error *error)
+bool ranking_needs_regimen(const RunState *state)
 {
-    size_t rank = ranking->checkpoints.count;
-    const Validation *validation = validation_of_rank(state, rank);
-    if (!validation) {
-        return FAIL(error, "%s has scores for %zu of its steps%s", run->path, rank,
-                    rank ? "" : "; it needs --val");
-    }
+    return state->epoch_sums || (state->validations.count > 0 && state_latest(state)->figures);
+}
+
+static bool add_checkpoint(Ranking *ranking, const RunFolder *run, const RunState *state,
+                           const Validation *validation, Error *error)
+{
+    size_t rank = ranking->models.count;
     Ranked ranked = {run_folder_checkpoint(run, validation->step), validation->step,
                      validation->sets[0].of[state->monitor]};
-    array_push(&ranking->checkpoints, ranked);
-    if (!path_exists(ranked.folder)) {
+    array_push(&ranking->models, ranked);
+    if (!path_exists(ranked.path)) {
         return FAIL(error,
                     "%s has kept only its %zu best, and not step %" PRId64 "; train's --keep-best "
                     "keeps more",
@@ -37,30 +34,22 @@ static bool add_next(Ranking *ranking, const RunFolder *run, const RunState *sta
     }
     AUTO(state_free) RunState own = {0};
     return ranked.step == state->step || /* the newest has been checked */
-           checkpoint_read(ranked.folder, &own, error) == CHECKPOINT_SOUND;
+           checkpoint_read(ranked.path, &own, error) == CHECKPOINT_SOUND;
 }
 
-bool ranking_read(Ranking *ranking, const char *run, size_t count, Error *error)
+bool ranking_of_checkpoints(Ranking *ranking, const char *run, const RunState *state, size_t count,
+                            Error *error)
 {
-    AUTO(run_folder_close) RunFolder folder = {.path = string_copy(run), .lock = -1};
-    AUTO(state_free) RunState state = {0};
-    bool found;
-    if (!run_folder_find_newest(&folder, &state, &found, error)) {
-        return false;
-    }
-    if (!found) {
-        return FAIL_USAGE(error, "%s is not a run folder with checkpoints", run);
-    }
-    /* Its criterion is not saved, and its snapshots are the ones that a recipe averages. */
-    if (state.epoch_sums || (state.validations.count > 0 && state.validations.items[0].figures)) {
-        return FAIL_USAGE(error,
-                          "%s is a run of asr_train's; give its snapshots to the recipe's "
-                          "average_checkpoints.py",
-                          run);
-    }
-    ranking->monitor = state.monitor;
-    while (ranking->checkpoints.count < count) {
-        if (!add_next(ranking, &folder, &state, error)) {
+    AUTO(run_folder_close) RunFolder folder = run_folder_at(run);
+    AUTO_FREE Validation *order = state_best_first(state);
+    ranking->score_name = string_copy(MEASURE_NAMES[state->monitor]);
+    for (size_t rank = 0; rank < count; rank++) {
+        /* Random weights come last, and have no place in it. */
+        if (rank == state->validations.count || (state->starts_untrained && !order[rank].step)) {
+            return FAIL(error, "%s has scores for %zu of its steps%s", run, rank,
+                        rank ? "" : "; it needs --val");
+        }
+        if (!add_checkpoint(ranking, &folder, state, &order[rank], error)) {
             return false;
         }
     }
@@ -69,8 +58,9 @@ bool ranking_read(Ranking *ranking, const char *run, size_t count, Error *error)
 
 void ranking_free(Ranking *ranking)
 {
-    for (size_t i = 0; i < ranking->checkpoints.count; i++) {
-        free(ranking->checkpoints.items[i].folder);
+    for (size_t i = 0; i < ranking->models.count; i++) {
+        free(ranking->models.items[i].path);
     }
-    free(ranking->checkpoints.items);
+    free(ranking->models.items);
+    free(ranking->score_name);
 }

@@ -144,7 +144,7 @@ void regimen_note_validation(Trainer *trainer, json_object *line)
 static char *checkpoint_of_best(const Trainer *trainer)
 {
     const RunState *state = &trainer->state;
-    const Validation *latest = &state->validations.items[state->validations.count - 1];
+    const Validation *latest = state_latest(state);
     const Validation *best = state_best(state);
     for (const Validation *validation = best; validation < latest; validation++) {
         AUTO_FREE char *folder = run_folder_checkpoint(&trainer->folder, validation->step);

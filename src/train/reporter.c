@@ -46,20 +46,14 @@ static void warn(Reporter *reporter, const Error *error)
     reporter->warned = true;
 }
 
-static const Validation *latest_of(const RunState *state)
-{
-    size_t count = state->validations.count;
-    return count > 0 ? &state->validations.items[count - 1] : NULL;
-}
-
 /* The best; but while that is the base model, the latest has more to tell. */
 static const Validation *subject_of(const RunState *state)
 {
     const Validation *best = state_best(state);
-    return best && best->step > 0 ? best : latest_of(state);
+    return best && best->step > 0 ? best : state_latest(state);
 }
 
-/* The subject's transcripts are missing in a run that an older release began. */
+/* The latest, unless the subject is an earlier one whose transcripts are at hand. */
 static int64_t step_to_examine(const Trainer *trainer)
 {
     const Validation *subject = subject_of(&trainer->state);
@@ -67,7 +61,7 @@ static int64_t step_to_examine(const Trainer *trainer)
         return NO_STEP;
     }
     return transcripts_exist(&trainer->folder, subject->step) ? subject->step
-                                                              : latest_of(&trainer->state)->step;
+                                                              : state_latest(&trainer->state)->step;
 }
 
 static void prune(const Reporter *reporter)
@@ -78,8 +72,7 @@ static void prune(const Reporter *reporter)
 
 static Comparison comparison_for(const Trainer *trainer, size_t set)
 {
-    const Corpus *corpus =
-        trainer->group_ends ? &trainer->grouped : &trainer->validation[set].corpus;
+    const Corpus *corpus = validation_rows(trainer, set);
     return (Comparison){trainer->model, trainer->normalizer, corpus->utterances.items,
                         corpus->utterances.count};
 }

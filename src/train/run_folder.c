@@ -109,6 +109,11 @@ static bool mend(const RunFolder *folder, Error *error)
     return folder_mend(folder->path, error) && folder_mend(checkpoints, error);
 }
 
+RunFolder run_folder_at(const char *path)
+{
+    return (RunFolder){string_copy(path), .lock = -1};
+}
+
 void run_folder_name(RunFolder *folder, const Settings *settings)
 {
     folder->path =

@@ -9,6 +9,9 @@ typedef struct RunFolder {
     int lock; /* a descriptor, or -1 */
 } RunFolder;
 
+/* For one who only reads it, without its lock. */
+RunFolder run_folder_at(const char *path);
+
 /* All that a rank other than 0 does with it: that one opens, claims and settles it. */
 void run_folder_name(RunFolder *folder, const Settings *settings);
 

@@ -248,13 +248,10 @@ static const char *default_monitor(const Trainer *trainer)
 static void choose_monitor(Trainer *trainer)
 {
     Settings *settings = trainer->settings;
-    RunState *state = &trainer->state;
     if (!settings->monitor) {
         settings_default(settings, &settings->monitor, "%s", default_monitor(trainer));
     }
-    while (!string_equal(settings->monitor, MEASURE_NAMES[state->monitor])) {
-        state->monitor++;
-    }
+    trainer->state.monitor = measure_named(settings->monitor);
 }
 
 static bool begin_writing(Trainer *trainer, Error *error)

@@ -15,6 +15,8 @@ typedef enum Measure {
 
 /* "loss", "wer", "cer" and "mer", in options and in files. */
 extern const char *const MEASURE_NAMES[MEASURE_COUNT];
+/* MEASURE_LOSS for any other name, or NULL. */
+Measure measure_named(const char *name);
 
 typedef struct Scores {
     double of[MEASURE_COUNT];
@@ -60,8 +62,8 @@ typedef struct RunState {
     uint32_t val_checksum;
     json_object *settings;
 
-    Strings sets; /* the validation sets' names; the first decides */
-    Measure monitor;
+    Strings sets;            /* the validation sets' names; the first decides */
+    Measure monitor;         /* saved among the settings */
     const char *criterion;   /* a regimen's, which then replaces the monitor; not saved */
     json_object *epoch_sums; /* under a regimen: of the steps' figures since an epoch last ended */
     bool starts_untrained;   /* some or all of the weights of step 0 are random */
@@ -76,12 +78,21 @@ bool state_from_json(RunState *state, json_object *json, Error *error);
 
 /* NULL if there was none at that step. */
 const Validation *state_validation_at(const RunState *state, int64_t step);
+/* NULL before the first validation. */
+const Validation *state_latest(const RunState *state);
+/* Whether the run that stands at `later` has come through `earlier`, or stands there. */
+bool state_has_passed(const RunState *later, const RunState *earlier);
+
+/* A regimen's figure, signed so that lower is better. Infinite if it lacks that, or is NULL. */
+double validation_cost(const Validation *validation, const char *figure);
 /* NULL before the first validation. Among equals the earliest is the best; but in a run
  * that starts untrained it is the latest unless a criterion has scored them, and step 0 is the
  * worst. */
 const Validation *state_best(const RunState *state);
 /* How many validations are better than this one. */
 size_t state_rank(const RunState *state, const Validation *validation);
+/* All the validations in that order. They are borrowed; the caller frees the array. */
+Validation *state_best_first(const RunState *state);
 /* How many validations have passed since the last that gained more than `least_gain` in the
  * monitored score. With the name of a figure, they are the epochs' ends, and it is that figure. */
 int64_t state_stale_validations(const RunState *state, const char *figure, double least_gain);

@@ -89,9 +89,8 @@ typedef struct Trainer {
     Optimizer *optimizer;
     Schedule schedule;
     int64_t last_step;
-    size_t room; /* how far up the pool a pass should reach */
-    bool
-        ample; /* a GPU has so much more that it need not wait for foreseen steps to be rehearsed */
+    size_t room;        /* how far up the pool a pass should reach */
+    bool ample;         /* a GPU has so much more that foreseen steps need no rehearsal */
     atomic_llong slack; /* bytes of the host that are left for clips that were not foreseen */
 
     Dataset training; /* its corpus is the split in hand, and the rest is of all splits */
@@ -231,6 +230,8 @@ void dropped_sum_up(Trainer *trainer);
 
 /* validate.c */
 
+/* A set's rows, in the order in which they are scored. */
+const Corpus *validation_rows(const Trainer *trainer, size_t set);
 /* A rank's share of a set, without its label and its hooks. */
 EvaluationJob validation_job(const Trainer *trainer, size_t set, int rank);
 /* Scores every set at the state's step. One that is stopped records nothing. */

@@ -84,8 +84,7 @@ static void show(const Trainer *trainer, const char *name, const Evaluation *res
     size_t count = watch->corpus->utterances.count;
     if (result->misfits > 0 && !trainer->validated) {
         notice("%s: %zu of %zu rows have too few frames for their text, or no tokens; they count "
-               "in the error "
-               "rates, but not in the loss",
+               "in the error rates, but not in the loss",
                name, result->misfits, count);
     }
     AUTO_FREE char *rates = rates_text(&result->scores[0]);
@@ -113,7 +112,7 @@ static void show(const Trainer *trainer, const char *name, const Evaluation *res
     }
 }
 
-static const Corpus *rows_of(const Trainer *trainer, size_t set)
+const Corpus *validation_rows(const Trainer *trainer, size_t set)
 {
     return trainer->group_ends ? &trainer->grouped : &trainer->validation[set].corpus;
 }
@@ -123,7 +122,7 @@ static const Corpus *rows_of(const Trainer *trainer, size_t set)
 static size_t share_start(const Trainer *trainer, size_t index, int rank)
 {
     const Dataset *set = &trainer->validation[index];
-    const Corpus *corpus = rows_of(trainer, index);
+    const Corpus *corpus = validation_rows(trainer, index);
     int ranks = ranks_count(trainer->ranks);
     double mean = set->seconds / (double)corpus->utterances.count;
     double wanted = 2 * set->seconds * rank / ranks;
@@ -142,7 +141,7 @@ static size_t share_start(const Trainer *trainer, size_t index, int rank)
 EvaluationJob validation_job(const Trainer *trainer, size_t set, int rank)
 {
     const Settings *settings = trainer->settings;
-    const Corpus *corpus = rows_of(trainer, set);
+    const Corpus *corpus = validation_rows(trainer, set);
     size_t first = share_start(trainer, set, rank);
     size_t end = share_start(trainer, set, rank + 1);
     /* Without a tape, twice the training batch still takes less memory. */
@@ -179,7 +178,7 @@ static bool validate_set(const Trainer *trainer, size_t set, Evaluation *result,
                          Error *error)
 {
     const char *name = trainer->state.sets.items[set];
-    Watch watch = {trainer, rows_of(trainer, set)};
+    Watch watch = {trainer, validation_rows(trainer, set)};
     AUTO_FREE char *label = string_format("validating %s", name);
     EvaluationJob job = validation_job(trainer, set, ranks_own(trainer->ranks));
     job.label = label;

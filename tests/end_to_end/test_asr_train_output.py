@@ -314,3 +314,36 @@ def test_a_transformer_has_a_picture_for_each_layer(asr_train, run):
     layers = ["decoder.decoders.0.self", "decoder.decoders.0.src", "encoder.encoders.0.self"]
     names = sorted(name.split(".", 1)[1] for name in digests(run / "att_ws"))
     assert names == [f"{layer}_attn.ep.1.png" for layer in layers]
+
+
+def floats(data):
+    return memoryview(data).cast("f").tolist()
+
+
+def test_an_average_is_of_the_best_epochs(build, tmp_path, asr_train, run):
+    asr_train(opt="adam", criterion="loss", epochs=3)
+    best = sorted(events(run, "val"), key=lambda line: line["loss"])[:2]
+    stapes = Stapes(build / "stapes", tmp_path)
+    stapes.run("export", model=run, to="espnet", out="mean", average=2)
+    written = json.loads((tmp_path / "mean/stapes.json").read_text())
+    assert written == {"mean_of_steps": [line["step"] for line in best]}
+    snapshots = [run / f"snapshot.ep.{line['epoch']}" for line in best]
+    first, second = map(weights, snapshots)
+    mean = weights(tmp_path / "mean/model.pt")
+    assert mean.keys() == first.keys() and mean not in (first, second)
+    for name, data in mean.items():
+        pairs = zip(floats(first[name]), floats(second[name]), strict=True)
+        expected = [(a + b) / 2 for a, b in pairs]
+        assert floats(data) == pytest.approx(expected, abs=1e-6)
+
+    snapshots[1].unlink()
+    result = stapes.run("export", status=1, model=run, to="espnet", out="none", average=2)
+    assert f"lost the snapshot of its epoch {best[1]['epoch']}" in result.stderr
+
+
+def test_an_epoch_that_gave_up_its_weights_is_not_averaged(build, tmp_path, whole):
+    losses = [line["loss"] for line in events(whole, "val") if line["step"] % 3 == 0]
+    kept = sum(loss == min(losses[: i + 1]) for i, loss in enumerate(losses))
+    flags = {"model": whole, "to": "espnet", "out": "none", "average": len(losses)}
+    result = Stapes(build / "stapes", tmp_path).run("export", status=1, **flags)
+    assert f"the weights of only {kept} of its epochs" in result.stderr

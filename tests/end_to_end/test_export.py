@@ -269,6 +269,14 @@ def test_the_average_is_of_the_best_checkpoints(stapes, tmp_path, kept):
     assert tensors(tmp_path / "one" / WEIGHTS) == tensors(kept / "best" / WEIGHTS)
 
 
+def test_the_average_goes_by_the_runs_own_monitor(stapes, run, tmp_path, model):
+    stapes.train(base=model, monitor="cer", lr=0.02, max_steps=1, keep_best=2)
+    lines = sorted(events(run, "val"), key=lambda line: line["cer"])
+    result = stapes.run("export", model=run, to="hf", out="mean", average=2)
+    scores = ", ".join(f"{line['step']} ({line['cer']:.2%})" for line in lines)
+    assert f"the steps with the best cer: {scores}" in result.stderr
+
+
 def test_a_lora_runs_average_is_of_its_merged_weights(stapes, run, tmp_path, model):
     stapes.train(base=model, lora=2, lr=0.02, max_steps=2, val_interval=1, keep_best=3)
     for step in range(3):

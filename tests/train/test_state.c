@@ -39,6 +39,7 @@ static void a_state_survives_being_written_and_read(void **state)
     run.val_checksum = 2;
     run.settings = json_object_new_object();
     json_set_real(run.settings, "lr", 1e-5);
+    json_set_string(run.settings, "monitor", "wer");
     array_push(&run.late_drops, (LateDrop){3, ROW_MISSING_AUDIO, string_copy("it is cut")});
 
     AUTO_JSON json_object *written = state_to_json(&run);
@@ -49,6 +50,7 @@ static void a_state_survives_being_written_and_read(void **state)
     assert_memory_equal(&back, &run, offsetof(RunState, val_checksum) + sizeof run.val_checksum);
     assert_near(state_validation_at(&back, 0)->sets[0].of[MEASURE_WER], 1.0 / 3, 0);
     assert_true(isnan(state_validation_at(&back, 10)->sets[1].of[MEASURE_CER]));
+    assert_int_equal(back.monitor, MEASURE_WER);
     assert_int_equal(back.late_drops.count, 1);
     assert_true(back.late_drops.items && back.late_drops.items[0].verdict == ROW_MISSING_AUDIO);
     assert_contains(text, "{\"row\": 3, \"reason\": \"missing_audio\", \"cause\": \"it is cut\"}");
@@ -77,7 +79,9 @@ static void the_best_is_the_earliest_lowest_of_the_first_set(void **state)
     AUTO(state_free) RunState run = state_with((double[]){NAN, 0.5, 0.2, 0.9, 0.2}, 5);
     assert_int_equal(state_best(&run)->step, 20);
     const size_t ranks[] = {4, 2, 0, 3, 1};
+    AUTO_FREE Validation *order = state_best_first(&run);
     for (size_t i = 0; i < COUNT_OF(ranks); i++) {
+        assert_int_equal(order[ranks[i]].step, 10 * i);
         assert_int_equal(state_rank(&run, state_validation_at(&run, 10 * (int64_t)i)), ranks[i]);
     }
     assert_null(state_validation_at(&run, 15));
