@@ -139,9 +139,13 @@ bool child_wait(Child *child, int *status)
 void child_stop(Child *child)
 {
     pid_t id = child->id;
-    if (id > 0) {
+    if (id <= 0) {
+        return;
+    }
+    /* A program that embeds us may have reaped the child, whose id may then be another's. */
+    if (waitpid(id, NULL, WNOHANG) == 0) {
         kill(id, SIGKILL);
-        close_pipes(child);
         TEMP_FAILURE_RETRY(waitpid(id, NULL, 0));
     }
+    close_pipes(child);
 }

@@ -168,7 +168,8 @@ bool ffmpeg_finish(Ffmpeg *ffmpeg, Error *error)
     if (!waited || WIFSIGNALED(status)) {
         ffmpeg->file->mishap = true;
         return waited ? FAIL(error, "ffmpeg was ended by signal %d", WTERMSIG(status))
-                      : FAIL_ERRNO(error, "cannot learn how ffmpeg ended");
+                      : FAIL(error, "cannot learn how ffmpeg ended: this program ignores SIGCHLD, "
+                                    "or waits for children that it did not start");
     }
     if (ffmpeg->damaged) {
         return FAIL(error, CUT_SHORT " or damaged (ffmpeg: %s)", ffmpeg->cause);

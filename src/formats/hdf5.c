@@ -23,6 +23,7 @@ typedef int FaultVisit(unsigned depth, const Fault *fault, void *context);
 static struct {
     int (*H5open)(void);
     int (*H5get_libversion)(unsigned *major, unsigned *minor, unsigned *release);
+    int (*H5Eget_auto2)(Handle stack, void **print, void **context);
     int (*H5Eset_auto2)(Handle stack, void *print, void *context);
     int (*H5Ewalk2)(Handle stack, int direction, FaultVisit *visit, void *context);
     int (*H5Eclear2)(Handle stack);
@@ -64,10 +65,10 @@ static bool load(Error *error)
     void *handle = open_library();
     unsigned version[3];
 #define FIND(name) (library.name = (__typeof__(library.name))dlsym(handle, #name))
-    library.loaded = handle && FIND(H5open) && FIND(H5get_libversion) && FIND(H5Eset_auto2) &&
-                     FIND(H5Ewalk2) && FIND(H5Eclear2) && FIND(H5Fopen) && FIND(H5Dopen2) &&
-                     FIND(H5Dget_space) && FIND(H5Dget_type) && FIND(H5Dget_offset) &&
-                     FIND(H5Dget_storage_size) && FIND(H5Dread) &&
+    library.loaded = handle && FIND(H5open) && FIND(H5get_libversion) && FIND(H5Eget_auto2) &&
+                     FIND(H5Eset_auto2) && FIND(H5Ewalk2) && FIND(H5Eclear2) && FIND(H5Fopen) &&
+                     FIND(H5Dopen2) && FIND(H5Dget_space) && FIND(H5Dget_type) &&
+                     FIND(H5Dget_offset) && FIND(H5Dget_storage_size) && FIND(H5Dread) &&
                      FIND(H5Sget_simple_extent_dims) && FIND(H5Tget_class) && FIND(H5Idec_ref) &&
                      FIND(H5Tget_member_index) && FIND(H5Tcreate) && FIND(H5Tinsert) &&
                      FIND(H5T_NATIVE_DOUBLE_g) &&
@@ -138,14 +139,35 @@ static Handle open_file(Hdf5Files *files, const char *path, Error *error)
 
 typedef bool DatasetVisit(Handle dataset, int class, void *result, Error *error);
 
+/* How the library prints its errors: a setting of each thread, which may be another program's. */
+typedef struct Printer {
+    bool known;
+    void *print;
+    void *context;
+} Printer;
+
+static Printer printer_silence(void)
+{
+    Printer before = {0};
+    before.known = library.H5Eget_auto2(DEFAULT, &before.print, &before.context) >= 0;
+    library.H5Eset_auto2(DEFAULT, NULL, NULL);
+    return before;
+}
+
+static void printer_restore(const Printer *before)
+{
+    if (before->known) {
+        library.H5Eset_auto2(DEFAULT, before->print, before->context);
+    }
+}
+
 static bool visit_locked(Hdf5Files *files, const char *path, const char *key, DatasetVisit *visit,
                          void *result, Error *error)
 {
     if (!library.loaded && !load(error)) {
         return FAIL_WITHIN(error, "%s", path);
     }
-    /* Each thread has its own setting for whether the library prints its errors. */
-    library.H5Eset_auto2(DEFAULT, NULL, NULL);
+    AUTO(printer_restore) Printer before = printer_silence();
     Handle file = open_file(files, path, error);
     if (file < 0) {
         return false;

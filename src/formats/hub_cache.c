@@ -100,7 +100,7 @@ static bool take_lock(int descriptor, const char *path)
         return false;
     }
     notice("waiting for another download, which holds %s", path);
-    return flock(descriptor, LOCK_EX) == 0;
+    return TEMP_FAILURE_RETRY(flock(descriptor, LOCK_EX)) == 0;
 }
 
 int hub_cache_lock(const HubCache *cache, const char *etag, Error *error)

@@ -1,4 +1,5 @@
 /* What ESPnet reads from good files is compared in test_preprocess.c, with or without steps. */
+#include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
 #include <unistd.h>
@@ -210,6 +211,31 @@ static void threads_share_the_files(void **state)
     features_free(&whole);
 }
 
+static int count_printing(int64_t stack, void *calls)
+{
+    (void)stack;
+    ++*(int *)calls;
+    return 0;
+}
+
+static void a_hosts_way_of_printing_hdf5_errors_stays(void **state)
+{
+    (void)state;
+    void *library = dlopen("libhdf5_serial.so", RTLD_NOW);
+    if (!library) {
+        skip();
+    }
+    int (*set_printer)(int64_t, void *, void *) = dlsym(library, "H5Eset_auto2");
+    int64_t (*open_file)(const char *, unsigned, int64_t) = dlsym(library, "H5Fopen");
+    int calls = 0;
+    set_printer(0, count_printing, &calls);
+    assert_false(load("hdf5", "feats.h5:b"));
+    assert_int_equal(calls, 0);
+    assert_true(open_file("missing.h5", 0, 0) < 0);
+    assert_int_equal(calls, 1);
+    set_printer(0, NULL, NULL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -220,6 +246,7 @@ int main(void)
         cmocka_unit_test(a_cut_file_is_refused),
         cmocka_unit_test(a_flipped_bit_in_an_npz_is_never_believed),
         cmocka_unit_test(threads_share_the_files),
+        cmocka_unit_test(a_hosts_way_of_printing_hdf5_errors_stays),
     };
     return chdir(FIXTURES "/espnet/features") || cmocka_run_group_tests(tests, NULL, NULL);
 }

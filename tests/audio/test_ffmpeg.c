@@ -326,6 +326,18 @@ static void playlists_and_text_never_reach_ffmpeg(void **state)
     assert_contains(log.data, "-protocol_whitelist subfile,file -f mov ");
 }
 
+/* Without its status, a run that failed could pass for a shorter clip. */
+static void a_host_that_ignores_children_is_told_so(void **state)
+{
+    (void)state;
+    AUTO(samples_free) Samples samples = {0};
+    Error error;
+    signal(SIGCHLD, SIG_IGN);
+    bool loaded = audio_load(&(AudioClip){M4A}, RATE, &samples, &error);
+    signal(SIGCHLD, SIG_DFL);
+    assert_fails(loaded, &error, "ignores SIGCHLD");
+}
+
 static void a_missing_ffmpeg_is_named(void **state)
 {
     (void)state;
@@ -422,6 +434,7 @@ int main(void)
         TEST(the_pauses_of_amr_keep_their_length),
         TEST(compressed_sphere_is_held_to_its_header),
         TEST(playlists_and_text_never_reach_ffmpeg),
+        TEST(a_host_that_ignores_children_is_told_so),
         TEST(a_missing_ffmpeg_is_named),
         TEST(a_request_to_stop_spoils_no_clip),
         TEST(nothing_is_left_behind_or_taken),
