@@ -255,12 +255,6 @@ bool corpus_read_all(Corpus *corpus, char *const *paths, size_t count, const Cor
     return ok;
 }
 
-bool corpus_read(Corpus *corpus, const char *path, Error *error)
-{
-    AUTO_FREE char *copy = string_copy(path);
-    return corpus_read_all(corpus, &copy, 1, &(CorpusOptions){0}, error);
-}
-
 const char *corpus_keep_text(Corpus *corpus, const char *text)
 {
     return arena_text(&corpus->strings, text);

@@ -101,16 +101,13 @@ typedef struct CorpusOptions {
     bool quiet;  /* another reading gives the notices */
 } CorpusOptions;
 
-/* Appends the rows of a list or a folder, whose format is recognised by content. Each row becomes
+/* Appends the rows of lists and folders, whose formats are recognised by content. Each row becomes
  * an utterance or a bad row; the call fails only if the corpus as a whole is unreadable, ambiguous
  * or empty, or if one of its shards is, and then adds nothing. No audio is opened.
  *
- * `path` may be a pattern (readers/name_ranges.h), or several paths joined by commas. It may also
+ * A path may be a pattern (readers/name_ranges.h), or several paths joined by commas. It may also
  * name shards of one of NeMo's tarred sets, and then stands for their rows in the manifest beside
  * them; or a list of manifests. */
-bool corpus_read(Corpus *corpus, const char *path, Error *error);
-
-/* The same for several. */
 bool corpus_read_all(Corpus *corpus, char *const *paths, size_t count, const CorpusOptions *options,
                      Error *error);
 

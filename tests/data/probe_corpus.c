@@ -48,7 +48,7 @@ int main(int count, char **arguments)
     }
     AUTO(corpus_free) Corpus corpus = {0};
     Error error;
-    if (!corpus_read(&corpus, arguments[1], &error)) {
+    if (!corpus_read_all(&corpus, &arguments[1], 1, &(CorpusOptions){0}, &error)) {
         fprintf(stderr, "%s\n", error.message);
         return 1;
     }

@@ -6,6 +6,7 @@
 #include <zlib.h>
 
 #include "base/files.h"
+#include "data/plain_corpus.h"
 
 static void a_table_without_a_header_keeps_its_first_row(void **state)
 {

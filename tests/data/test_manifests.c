@@ -1,5 +1,6 @@
 /* The JSON of NeMo, FunASR, Lhotse and ESPnet. Single quotes below stand for double ones. */
 #include "data/expect.h"
+#include "data/plain_corpus.h"
 
 #include <string.h>
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backends/backends.h"
+#include "data/plain_corpus.h"
 #include "settings/options.h"
 
 static bool write_results(const Probe *probe, const Model *model, Graph *g, const Corpus *corpus,

@@ -1,4 +1,5 @@
 /* What an ESPnet model makes of rows, without its network. */
+#include "data/plain_corpus.h"
 #include "support/support.h"
 
 #include <string.h>

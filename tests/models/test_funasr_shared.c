@@ -5,6 +5,7 @@
 
 #include "backends/backends.h"
 #include "base/path.h"
+#include "data/plain_corpus.h"
 #include "formats/yaml.h"
 #include "models/funasr/funasr.h"
 #include "models/rig.h"
