@@ -3,6 +3,8 @@
 set(CPACK_GENERATOR DEB)
 set(CPACK_VERBATIM_VARIABLES ON)
 set(CPACK_STRIP_FILES ON)
+# Without a component, CPack would overwrite the list of what `sudo cmake --install` has installed.
+set(CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR} stapes Unspecified /)
 set(CPACK_PRE_BUILD_SCRIPTS ${PROJECT_SOURCE_DIR}/packaging/debian/stage.cmake)
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "trainer and fine-tuner of speech recognisers")
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "\

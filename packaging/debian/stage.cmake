@@ -19,8 +19,10 @@ endforeach()
 # everybody. For its own shlibs it would call ldconfig from scripts, in place of the trigger.
 file(GLOB_RECURSE library ${usr}/lib/libstapes.so.*.*)
 file(WRITE ${work}/debian/control "")
+file(MAKE_DIRECTORY ${usr}/../DEBIAN) # which marks a package's root
 execute_process(COMMAND dpkg-shlibdeps -O ${usr}/bin/stapes ${library} WORKING_DIRECTORY ${work}
                 OUTPUT_VARIABLE found OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+file(REMOVE_RECURSE ${usr}/../DEBIAN)
 string(REPLACE "shlibs:Depends=" "" found "${found}")
 string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", ${found}")
 
