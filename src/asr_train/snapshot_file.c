@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "formats/checksum.h"
 #include "formats/zip.h"
+#include "models/checkpoint_format.h"
 #include "models/espnet/family.h"
 #include "train/checkpoint.h"
 
@@ -218,10 +219,29 @@ bool snapshot_write(const char *checkpoint, const char *path, Error *error)
     return assemble(&assembly, path, error);
 }
 
+/* NULL after a failure. */
+static json_object *read_json(const Archive *archive, const ZipMember *member, Error *error)
+{
+    Extent bytes;
+    AUTO(buffer_free) Buffer text = {0};
+    bool read = locate_sound(archive, member, &bytes, error) &&
+                extent_load(bytes, MOST_STATE_BYTES, &text, error);
+    return read ? json_parse(text.data, text.length, error) : NULL;
+}
+
+/* A damaged manifest is left to the checkpoint's own check. */
+static bool check_format(const Archive *archive, const char *path, Error *error)
+{
+    const ZipMember *member = zip_find(&archive->zip, CHECKPOINT_MEMBERS CHECKPOINT_MANIFEST);
+    Error unread;
+    AUTO_JSON json_object *manifest = member ? read_json(archive, member, &unread) : NULL;
+    return checkpoint_check_format(manifest, path, error);
+}
+
 bool snapshot_read_state(const char *path, RunState *state, bool *ours, Error *error)
 {
     AUTO_ARCHIVE(archive);
-    if (!archive_open(&archive, path, error)) {
+    if (!archive_open(&archive, path, error) || !check_format(&archive, path, error)) {
         return false;
     }
     const ZipMember *member = zip_find(&archive.zip, CHECKPOINT_MEMBERS CHECKPOINT_STATE);
@@ -229,11 +249,7 @@ bool snapshot_read_state(const char *path, RunState *state, bool *ours, Error *e
     if (!member) {
         return true;
     }
-    Extent bytes;
-    AUTO(buffer_free) Buffer text = {0};
-    bool read = locate_sound(&archive, member, &bytes, error) &&
-                extent_load(bytes, MOST_STATE_BYTES, &text, error);
-    AUTO_JSON json_object *json = read ? json_parse(text.data, text.length, error) : NULL;
+    AUTO_JSON json_object *json = read_json(&archive, member, error);
     return (json && state_from_json(state, json, error)) || FAIL_WITHIN(error, "%s", path);
 }
 

@@ -10,14 +10,11 @@
 #include "base/path.h"
 #include "formats/checksum.h"
 #include "models/changes.h"
+#include "models/checkpoint_format.h"
 #include "models/lora.h"
 #include "tensor/exchange.h"
 #include "train/moments.h"
 
-/* A checkpoint states the oldest format that describes it. */
-enum { FORMAT_PLAIN = 1, FORMAT_LORA = 2, FORMAT_VERSION = FORMAT_LORA };
-
-#define MANIFEST "checkpoint.json"
 #define MOMENTS "optimizer"
 #define MOMENTS_ENDING ".safetensors"
 
@@ -86,7 +83,7 @@ static bool write_manifest(const char *folder, json_object *checksums, Error *er
     json_object *manifest = json_object_new_object();
     json_set_int(manifest, "format", changes_in_folder(folder) ? FORMAT_LORA : FORMAT_PLAIN);
     json_object_object_add(manifest, "crc32", json_object_get(checksums));
-    return write_json(folder, MANIFEST, manifest, error);
+    return write_json(folder, CHECKPOINT_MANIFEST, manifest, error);
 }
 
 /* Where a folder is put together before it takes its name. The caller frees the path. */
@@ -279,7 +276,7 @@ static json_object *checksums_in(json_object *manifest, const char *folder, Erro
 {
     json_object *checksums = json_member(manifest, "crc32");
     if (manifest && !json_member(checksums, CHECKPOINT_STATE)) {
-        error_set(error, "%s/%s lists no checksums", folder, MANIFEST);
+        error_set(error, "%s/%s lists no checksums", folder, CHECKPOINT_MANIFEST);
         return NULL;
     }
     return checksums;
@@ -287,14 +284,12 @@ static json_object *checksums_in(json_object *manifest, const char *folder, Erro
 
 Soundness checkpoint_read(const char *folder, RunState *state, Error *cause)
 {
-    AUTO_JSON json_object *manifest = read_json(folder, MANIFEST, cause);
+    AUTO_JSON json_object *manifest = read_json(folder, CHECKPOINT_MANIFEST, cause);
     int format = 0;
     if (!manifest || !json_get_int(manifest, "format", &format, cause)) {
         return CHECKPOINT_DAMAGED;
     }
-    if (format > FORMAT_VERSION) {
-        error_set(cause, "%s has format %d, and this Stapes reads up to %d; use a newer one",
-                  folder, format, FORMAT_VERSION);
+    if (!checkpoint_check_format(manifest, folder, cause)) {
         return CHECKPOINT_TOO_NEW;
     }
     json_object *checksums = checksums_in(manifest, folder, cause);
@@ -307,12 +302,12 @@ Soundness checkpoint_read(const char *folder, RunState *state, Error *cause)
 
 bool checkpoint_list(const char *folder, Strings *names, Error *error)
 {
-    AUTO_JSON json_object *manifest = read_json(folder, MANIFEST, error);
+    AUTO_JSON json_object *manifest = read_json(folder, CHECKPOINT_MANIFEST, error);
     json_object *checksums = checksums_in(manifest, folder, error);
     if (!checksums) {
         return false;
     }
-    strings_add(names, MANIFEST);
+    strings_add(names, CHECKPOINT_MANIFEST);
     struct json_object_iter file;
     json_object_object_foreachC (checksums, file) {
         strings_add(names, inner_name(file.key));
@@ -326,7 +321,7 @@ bool checkpoint_load_moments(const char *folder, const RunState *state, Optimize
     if (!has_moments(state)) {
         return true;
     }
-    AUTO_JSON json_object *manifest = read_json(folder, MANIFEST, error);
+    AUTO_JSON json_object *manifest = read_json(folder, CHECKPOINT_MANIFEST, error);
     json_object *checksums = checksums_in(manifest, folder, error);
     if (!checksums) {
         return false;
@@ -381,7 +376,7 @@ static bool holds_merged(const char *to, json_object *checksums)
 bool checkpoint_publish(const char *folder, const char *to, Error *error)
 {
     Error cause;
-    AUTO_JSON json_object *manifest = read_json(folder, MANIFEST, &cause);
+    AUTO_JSON json_object *manifest = read_json(folder, CHECKPOINT_MANIFEST, &cause);
     json_object *checksums = checksums_in(manifest, folder, &cause);
     bool merges = json_member(checksums, CHANGES_TENSORS) != NULL;
     if (checksums && (merges ? holds_merged(to, checksums) : verify(to, checksums, true, &cause))) {
