@@ -11,6 +11,9 @@ enum { MOST_WARNINGS = 3 };
 /* Of the energy that the mean would have if the channels were unrelated: 10 dB less. */
 static const double CANCELLED_SHARE = 0.1;
 
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static Strings warned;
+
 bool mixer_start(Mixer *mixer, const AudioClip *clip, int channels, Error *error)
 {
     *mixer = (Mixer){channels, clip->one_channel, clip->channel};
@@ -61,8 +64,6 @@ bool mixer_cancels(const Mixer *mixer)
 
 void mixer_warn(const Mixer *mixer, const char *name)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static Strings warned;
     if (!mixer_cancels(mixer)) {
         return;
     }
@@ -72,5 +73,12 @@ void mixer_warn(const Mixer *mixer, const char *name)
         notice("warning: %s: its channels cancel when they are averaged; pick one with --channel%s",
                name, warned.count == MOST_WARNINGS ? " (`stapes check` finds any others)" : "");
     }
+    pthread_mutex_unlock(&lock);
+}
+
+void mixer_forget_warnings(void)
+{
+    pthread_mutex_lock(&lock);
+    strings_free(&warned);
     pthread_mutex_unlock(&lock);
 }

@@ -22,3 +22,5 @@ bool mixer_cancels(const Mixer *mixer);
 
 /* Gives a notice if so: once for a name, and only for the first few names in the process. */
 void mixer_warn(const Mixer *mixer, const char *name);
+/* Starts that count again, for a process that does one piece of work after another. */
+void mixer_forget_warnings(void);

@@ -1,3 +1,4 @@
+#include "audio/mixer.h"
 #include "support/support.h"
 
 #include <math.h>
@@ -133,6 +134,9 @@ static void the_first_files_that_cancel_are_named_once(void **state)
         assert_contains(notices.items[i], paths[i]);
         assert_contains(notices.items[i], "--channel");
     }
+    mixer_forget_warnings();
+    expect_gain((AudioClip){paths[0]}, 0);
+    assert_int_equal(notices.count, 4);
     strings_free(&notices);
 }
 
