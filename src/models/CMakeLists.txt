@@ -1,7 +1,8 @@
 stapes_library(models
-  SOURCES captions.c changes.c checkpoint_format.c coverage.c example.c export.c families.c frames.c
-          locate.c lora.c model.c new_vocabulary.c open.c pieces.c search_options.c section.c
-          statistics.c transcript.c transducer_greedy.c weights.c window.c words.c
+  SOURCES captions.c changes.c checkpoint_format.c coverage.c ctc_head.c example.c export.c
+          families.c frames.c labels.c layers.c locate.c lora.c model.c new_vocabulary.c open.c
+          search_options.c section.c statistics.c transcriber.c transcript.c transducer_greedy.c
+          weights.c window.c words.c
   USES stapes_audio stapes_data stapes_nn stapes_search stapes_settings stapes_text
   PACKAGES zlib)
 

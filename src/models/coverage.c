@@ -1,5 +1,6 @@
 #include "models/coverage.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/counted.h"
@@ -10,11 +11,6 @@ enum { EXAMPLE_BYTES = 80 };
 
 /* Declared durations are rounded, and the decoded audio has the last word. */
 #define DURATION_SLACK 0.05
-
-double admission_seconds(const Admission *admission, const Utterance *utterance)
-{
-    return utterance->seconds + (admission->final ? 0 : DURATION_SLACK);
-}
 
 /* Without the spaces. Each character has one byte that continues none. */
 static size_t count_characters(const char *text)
@@ -46,7 +42,7 @@ void coverage_free(Coverage *coverage)
     *coverage = (Coverage){0};
 }
 
-void coverage_note(Coverage *coverage, const char *text, const Admission *admission)
+static void note_row(Coverage *coverage, const char *text, const Admission *admission)
 {
     const char *unknown = admission->unknown.length ? admission->unknown.data : "";
     note_letters(coverage, text);
@@ -80,18 +76,40 @@ static bool spell(const void *vocabulary, const char *character, Tokens *tokens,
     return true;
 }
 
-void admission_estimate(Admission *admission, const Vocabulary *vocabulary, const char *text)
+/* Quick, and may give more tokens than there are. */
+static void estimate_tokens(Admission *admission, const Vocabulary *vocabulary, const char *text)
 {
     WordEncoder encoder = {encode_word, spell, vocabulary};
     word_cache_encode(&admission->words, &encoder, text, &admission->tokens, &admission->unknown);
 }
 
-void admission_encode(Admission *admission, const Vocabulary *vocabulary, const char *text)
+static void find_tokens(Admission *admission, const Vocabulary *vocabulary, const char *text)
 {
     admission->tokens.count = 0;
     admission->unknown.length = 0;
     buffer_append_string(&admission->unknown, "");
     vocabulary_encode(vocabulary, text, &admission->tokens, &admission->unknown);
+}
+
+/* Nearly every row fits with room to spare, which its words show without the vocabulary's help. */
+Verdict coverage_admit(Coverage *coverage, const Model *model, const Vocabulary *vocabulary,
+                       LabelCheck *fits, const Utterance *utterance, Admission *admission,
+                       Error *cause)
+{
+    double seconds = utterance->seconds + (admission->final ? 0 : DURATION_SLACK);
+    size_t samples = (size_t)llround(seconds * model->sample_rate);
+    int features = model->family->feature_shape(model, samples).frames;
+    if (!admission->final) {
+        estimate_tokens(admission, vocabulary, utterance->text);
+    }
+    if (admission->final || !fits(model, &admission->tokens, features, cause)) {
+        find_tokens(admission, vocabulary, utterance->text);
+        if (!fits(model, &admission->tokens, features, cause)) {
+            return ROW_TOO_MANY_TOKENS;
+        }
+    }
+    note_row(coverage, utterance->text, admission);
+    return ROW_USABLE;
 }
 
 static void warn_of_rewrites(const Alphabet *alphabet, const Vocabulary *vocabulary)

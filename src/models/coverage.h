@@ -1,7 +1,7 @@
 /* How well a vocabulary covers the training text, learned while the rows are admitted. */
 #pragma once
 
-#include "data/dataset.h"
+#include "models/model.h"
 #include "text/alphabet.h"
 #include "text/vocabulary.h"
 
@@ -18,16 +18,14 @@ typedef struct Coverage {
 
 void coverage_free(Coverage *coverage);
 
-/* The most that a row's audio may turn out to last. */
-double admission_seconds(const Admission *admission, const Utterance *utterance);
+/* Whether the model can learn labels from so many frames of features. It may drop some of them. */
+typedef bool LabelCheck(const Model *model, Tokens *labels, int features, Error *cause);
 
-/* These set the admission's tokens and unknown characters. The first is quick, and may give more
- * tokens than the second, which is exact. */
-void admission_estimate(Admission *admission, const Vocabulary *vocabulary, const char *text);
-void admission_encode(Admission *admission, const Vocabulary *vocabulary, const char *text);
+/* Judges whether a training row's text fits its audio, and if so takes note of its characters. */
+Verdict coverage_admit(Coverage *coverage, const Model *model, const Vocabulary *vocabulary,
+                       LabelCheck *fits, const Utterance *utterance, Admission *admission,
+                       Error *cause);
 
-/* After one of those. */
-void coverage_note(Coverage *coverage, const char *text, const Admission *admission);
 /* Warns of the characters that the vocabulary rewrites or lacks, and fails if it lacks most. `fate`
  * is what becomes of them, as in "left out". It then forgets the rows. */
 bool coverage_judge(Coverage *coverage, const Vocabulary *vocabulary, const char *fate,

@@ -83,6 +83,15 @@ Vocabulary *vocabulary_as_asked(const Vocabulary *base, const Settings *settings
     return extended;
 }
 
+Linear output_per_token(Linear layer)
+{
+    layer.weight->parameter->spec.per_token = true;
+    if (layer.bias) {
+        layer.bias->parameter->spec.per_token = true;
+    }
+    return layer;
+}
+
 void model_note_growth(Model *model, int known, int size)
 {
     model->growth = (Growth){known, size - known};

@@ -21,6 +21,9 @@ bool vocabulary_changes(const Settings *settings);
 Vocabulary *vocabulary_as_asked(const Vocabulary *base, const Settings *settings,
                                 const TrainingText *text, Error *error);
 
+/* Marks a layer as having an output for each token, so that a new token gets one too. */
+Linear output_per_token(Linear layer);
+
 /* Tells the model and the user that the tokens from `known` up to `size` are new. */
 void model_note_growth(Model *model, int known, int size);
 /* Tells the user which tensors start afresh with a vocabulary of this size. */

@@ -142,3 +142,26 @@ void words_from_walk(Transcript *transcript, const Walk *walk, WordSource source
         transcript->timing = TIMING_FAILED;
     }
 }
+
+/* Counted from the sound's first frame, without the tokens that lie wholly before that. */
+static FrameSpan extent_in_sound(const Walk *walk, int frames_before)
+{
+    int64_t end = MAX(walk_extent(walk).end - frames_before, 0);
+    for (size_t i = 0; i < walk->spans.count; i++) {
+        FrameSpan span = walk->spans.items[i];
+        if (span.end > frames_before) {
+            return (FrameSpan){MAX(span.first - frames_before, 0), end};
+        }
+    }
+    return (FrameSpan){end, end};
+}
+
+void transcript_from_walk(Transcript *transcript, const Walk *walk, WordSource source,
+                          double seconds)
+{
+    AUTO_FREE char *text = source.spell(source.model, walk->tokens.items, walk->tokens.count);
+    FrameSpan extent = extent_in_sound(walk, source.frames_before);
+    transcript_add(transcript, fmin((double)extent.first * source.frame_seconds, seconds),
+                   fmin((double)extent.end * source.frame_seconds, seconds), text);
+    words_from_walk(transcript, walk, source);
+}

@@ -16,3 +16,8 @@ typedef struct WordSource {
  * cut from that text, so they spell it, and their tokens' times are kept within the segments. The
  * timing fails if the tokenizer writes other letters for tokens together than for each alone. */
 void words_from_walk(Transcript *transcript, const Walk *walk, WordSource source);
+
+/* Gives an empty transcript the walk through a clip of so many seconds: one segment from its first
+ * token to its last, and its words. */
+void transcript_from_walk(Transcript *transcript, const Walk *walk, WordSource source,
+                          double seconds);

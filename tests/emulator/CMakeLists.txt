@@ -45,7 +45,7 @@ add_executable(test_emulated_cases test_cases.c)
 target_link_libraries(test_emulated_cases PRIVATE stapes_backends stapes_test_support)
 add_executable(test_emulated_models test_models.c)
 target_link_libraries(test_emulated_models PRIVATE stapes_test_rig)
-target_link_options(test_emulated_models PRIVATE LINKER:--wrap=espnet_feed_forward)
+target_link_options(test_emulated_models PRIVATE LINKER:--wrap=declare_feed_forward)
 
 # emulated_test(NAME PLUGIN ORDER COMMAND...)
 function(emulated_test name plugin order)

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/files.h"
-#include "models/espnet/sublayers.h"
 #include "models/espnet_rig.h"
+#include "models/layers.h"
 
 enum { STEPS = 3 };
 
@@ -74,11 +74,12 @@ static void calm(Rig *rig)
 
 static bool smoothing;
 
-typeof(espnet_feed_forward) __real_espnet_feed_forward, __wrap_espnet_feed_forward;
+typeof(declare_feed_forward) __real_declare_feed_forward, __wrap_declare_feed_forward;
 
-FeedForward __wrap_espnet_feed_forward(const Module *layer, const char *name, const StackForm *form)
+FeedForward __wrap_declare_feed_forward(const Module *layer, const char *name,
+                                        const StackForm *form)
 {
-    FeedForward f = __real_espnet_feed_forward(layer, name, form);
+    FeedForward f = __real_declare_feed_forward(layer, name, form);
     f.activation = smoothing ? ACTIVATION_SWISH : f.activation;
     return f;
 }

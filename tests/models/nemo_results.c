@@ -29,10 +29,10 @@ void results_add_outputs(Results *results, const Model *model, Graph *g, const E
                          int row)
 {
     const Nemo *nemo = (const Nemo *)model;
-    Frames frames = nemo_encode(nemo, g, &example, 1);
+    Frames frames = nemo_encode(nemo, g, example, 1);
     keep(results, g, "encoded", row, frames.x);
     if (nemo->ctc.present) {
-        keep(results, g, "ctc", row, linear(g, &nemo->ctc_output, frames.x));
+        keep(results, g, "ctc", row, ctc_head_logits(g, &nemo->ctc_head, frames));
     }
     if (nemo->rnnt.present) {
         keep(results, g, "joint", row, whole_joint(g, &nemo->transducer, frames, &example->labels));

@@ -26,7 +26,8 @@ static void add_outputs(Results *results, const Model *model, Graph *g, const Ex
         return;
     }
     memcpy(features, example->features, shape_elements(&shape) * sizeof *features);
-    const Tensor *x = funasr_encode(funasr, g, funasr_frames(funasr, g, &example, 1, 0));
+    const Tensor *x =
+        funasr_encode(funasr, g, frames_upload(g, example, 1, funasr->feature_width, 0));
     shape.sizes[1] = x->cols;
     graph_download(g, results_add(results, string_format("encoded.%d", row), shape), x->data,
                    tensor_bytes(x));

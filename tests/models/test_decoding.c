@@ -5,14 +5,12 @@
 /* Searches `count` of the clips from `first`, and compares the prefix and all that follows it. */
 static void assert_search(Rig *rig, int first, int count, bool timestamps, const char *key)
 {
-    const float *windows[CLIPS];
     int32_t languages[CLIPS];
     WindowSearch searches[CLIPS] = {0};
     for (int i = 0; i < count; i++) {
-        windows[i] = rig->examples[first + i].features;
         languages[i] = rig->whisper->prompt.language;
     }
-    EncodedWindows encoded = whisper_encode(rig->g, &rig->whisper->network, windows, NULL, count);
+    Frames encoded = whisper_encode(rig->g, &rig->whisper->network, rig->examples + first, count);
     Decoder decoder = decoder_start(rig->whisper, rig->g, &encoded);
     decoder_detect_languages(&decoder, languages);
     for (int i = 0; i < count; i++) {

@@ -94,8 +94,7 @@ static void assert_close_to(const float *actual, const char *name, size_t count)
 
 static Tensor *encode(Bare *bare)
 {
-    const Example *examples[] = {&bare->examples[0], &bare->examples[1], &bare->examples[2]};
-    Frames frames = funasr_frames(bare->funasr, bare->g, examples, COUNT, 0);
+    Frames frames = frames_upload(bare->g, bare->examples, COUNT, bare->funasr->feature_width, 0);
     return funasr_encode(bare->funasr, bare->g, frames);
 }
 

@@ -113,9 +113,8 @@ static size_t kept_by_hearing(const char *options, size_t *nodes)
 {
     Rig rig;
     open_rig(&rig, "cpu", options);
-    const Example *examples[] = {&rig.examples[0], &rig.examples[1], &rig.examples[2]};
     rig.g->training = rig.g->recording = true;
-    const Tensor *speech = nano_hear((const Nano *)rig.model, rig.g, examples, 3);
+    const Tensor *speech = nano_hear((const Nano *)rig.model, rig.g, rig.examples, 3);
     size_t bytes = 0;
     for (size_t i = 0; i < rig.g->tensors.count; i++) {
         const Tensor *tensor = rig.g->tensors.items[i];

@@ -78,7 +78,7 @@ static Samples encode_whole(Rig *rig, const Samples *samples)
 {
     AUTO(example_free) Example example = {0};
     nemo_featurize(rig->model, samples, false, &example);
-    Tensor *x = nemo_encode(rig->nemo, rig->g, &(const Example *){&example}, 1).x;
+    Tensor *x = nemo_encode(rig->nemo, rig->g, &example, 1).x;
     Samples frames = {0};
     AUTO_FREE float *values = download(rig->g, x);
     samples_append(&frames, values, tensor_elements(x));

@@ -22,12 +22,10 @@ static json_object *read_searches(void)
 /* Searches `count` of the clips from `first`. */
 static void search_clips(Rig *rig, int first, int count, bool timestamps, WindowSearch *searches)
 {
-    const float *windows[CLIPS];
     for (int i = 0; i < count; i++) {
-        windows[i] = rig->examples[first + i].features;
         searches[i].language = rig->whisper->prompt.language;
     }
-    EncodedWindows encoded = whisper_encode(rig->g, &rig->whisper->network, windows, NULL, count);
+    Frames encoded = whisper_encode(rig->g, &rig->whisper->network, rig->examples + first, count);
     Decoder decoder = decoder_start(rig->whisper, rig->g, &encoded);
     search_windows(&decoder, searches, timestamps);
     graph_reset(rig->g);

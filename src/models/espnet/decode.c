@@ -3,27 +3,27 @@
 #include "data/stored.h"
 #include "models/espnet/method.h"
 #include "models/espnet/search.h"
+#include "models/transcriber.h"
 
 enum { PIECE_SECONDS = 20 };
 
-static bool transcribe_batch(Batch *batch, const Loss *losses, Error *error)
+static bool decode(const Model *model, Graph *g, const ClipBatch *clips, const Loss *losses,
+                   Error *error)
 {
-    const Espnet *espnet = batch->espnet;
-    Graph *g = batch->g;
-    batch->encoded = espnet_encode(espnet, g, batch->examples, batch->count, NULL);
+    const Espnet *espnet = (const Espnet *)model;
+    Batch batch = {espnet, g, clips->examples, clips->transcripts, clips->count};
+    batch.encoded = espnet_encode(espnet, g, batch.examples, batch.count, NULL);
     if (losses) {
         Scope scope = scope_open(g);
-        espnet->method->add_losses(espnet, g, &batch->encoded, batch->examples, losses);
+        espnet->method->add_losses(espnet, g, &batch.encoded, batch.examples, losses);
         scope_close(g, scope, NULL);
     }
-    bool ok = espnet->method->decode(batch, error);
-    graph_reset(g);
-    return ok && graph_check(g, error);
+    return espnet->method->decode(&batch, error);
 }
 
-static bool gives_frames(const Espnet *espnet, const Example *example)
+static bool is_heard(const Model *model, const Example *example)
 {
-    return example->frames > 0 && fewest_encoded_frames(espnet->encoder, example) > 0;
+    return fewest_encoded_frames(((const Espnet *)model)->encoder, example) > 0;
 }
 
 static void join_piece(const Espnet *espnet, Transcript *whole, const Transcript *part,
@@ -50,10 +50,8 @@ static bool transcribe_piece(const Espnet *espnet, Graph *g, const Utterance *ut
     AUTO(example_free)
     Example piece = {utterance, .seconds = (double)inputs->of[0].shape.rows / rate};
     AUTO(transcript_free) Transcript part = {0};
-    transcript_voice(&part, espnet->voices - 1); /* before the first voice's timing can fail */
-    Batch batch = {espnet, g, &piece, &(Transcript *){&part}, 1};
     if (!espnet_process_inputs(espnet, inputs, false, &piece, error) ||
-        (gives_frames(espnet, &piece) && !transcribe_batch(&batch, NULL, error))) {
+        !espnet_transcribe(&espnet->model, g, &piece, 1, NULL, &part, error)) {
         return false;
     }
     join_piece(espnet, whole, &part, (double)begin / rate);
@@ -61,8 +59,8 @@ static bool transcribe_piece(const Espnet *espnet, Graph *g, const Utterance *ut
 }
 
 /* An attention decoder's tokens have no times by which to join pieces that overlap, so none do. */
-static bool transcribe_long(const Espnet *espnet, Graph *g, const Example *example,
-                            Transcript *transcript, Error *error)
+static bool transcribe_pieces(const Espnet *espnet, Graph *g, const Example *example,
+                              Transcript *transcript, Error *error)
 {
     const Model *model = &espnet->model;
     const Utterance *utterance = example->utterance;
@@ -89,28 +87,24 @@ static bool transcribe_long(const Espnet *espnet, Graph *g, const Example *examp
     return true;
 }
 
+static bool decode_long(const Model *model, Graph *g, const Example *example,
+                        Transcript *transcript, Error *error)
+{
+    const Utterance *row = example->utterance;
+    return transcribe_pieces((const Espnet *)model, g, example, transcript, error) ||
+           (row->list && FAIL_WITHIN(error, "%s:%d", row->list, row->line));
+}
+
 bool espnet_transcribe(const Model *model, Graph *g, const Example *examples, int count,
                        const Loss *losses, Transcript *transcripts, Error *error)
 {
     const Espnet *espnet = (const Espnet *)model;
-    AUTO_FREE Example *heard = allocate(count, sizeof *heard);
-    AUTO_FREE Transcript **results = allocate(count, sizeof(Transcript *));
-    Batch batch = {espnet, g, heard, results};
+    const Search *search = espnet->search;
+    Timing timing = search->walks || search->aligns ? TIMING_WORDS : TIMING_SEGMENTS;
     for (int i = 0; i < count; i++) {
-        const Utterance *utterance = examples[i].utterance;
-        transcripts[i].ranked = espnet->search->rules.nbest > 1;
-        bool timed = espnet->search->walks || espnet->search->aligns;
-        transcripts[i].timing = timed ? TIMING_WORDS : TIMING_SEGMENTS;
+        transcripts[i] = (Transcript){.timing = timing, .ranked = search->rules.nbest > 1};
         transcript_voice(&transcripts[i], espnet->voices - 1); /* even if nothing is heard */
-        if (!examples[i].features && !g->device->rehearsing) {
-            if (!transcribe_long(espnet, g, &examples[i], &transcripts[i], error)) {
-                return utterance->list &&
-                       FAIL_WITHIN(error, "%s:%d", utterance->list, utterance->line);
-            }
-        } else if (gives_frames(espnet, &examples[i])) {
-            heard[batch.count] = examples[i];
-            results[batch.count++] = &transcripts[i];
-        }
     }
-    return batch.count == 0 || transcribe_batch(&batch, losses, error);
+    Transcriber transcriber = {timing, decode, is_heard, .decode_long = decode_long};
+    return transcribe_batch(&transcriber, model, g, examples, count, losses, transcripts, error);
 }

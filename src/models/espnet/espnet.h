@@ -2,6 +2,7 @@
 #pragma once
 
 #include "audio/features.h"
+#include "models/ctc_head.h"
 #include "models/espnet/family.h"
 #include "models/espnet/network.h"
 
@@ -41,8 +42,7 @@ typedef struct Espnet {
 
     SpeechEncoder *encoder; /* of several, the first */
     TextDecoder *decoder;   /* NULL in a Transformer or Conformer that has only CTC */
-    Linear ctc;             /* likewise without a weight if it has only attention */
-    float ctc_dropout;
+    CtcHead ctc;            /* likewise without a weight if it has only attention */
 
     Terms terms;
     float smoothing;    /* of a Transformer's targets, evenly */

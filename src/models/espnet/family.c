@@ -1,5 +1,4 @@
 /* Opening and saving a model.json with its weights, and the family's defaults. */
-#include <stdio.h>
 #include <string.h>
 
 #include "base/path.h"
@@ -10,13 +9,6 @@
 #define DESCRIPTION "model.json"
 
 enum { MOST_DESCRIPTION_BYTES = 64 << 20, MOST_INPUTS = 1 << 16, MOST_CLASSES = 1 << 20 };
-
-Module blueprint_module(const Blueprint *blueprint, const char *prefix)
-{
-    Module module = {blueprint->set, .initialiser = INITIALISE_TORCH, .decays_all = true};
-    snprintf(module.prefix, sizeof module.prefix, "%s", prefix);
-    return module;
-}
 
 static char *folder_of(const char *path)
 {
@@ -233,7 +225,7 @@ static bool declare_network(Espnet *espnet, Error *error)
     ConfigReader reader = {0};
     Section arguments = {&reader, espnet->arguments};
     Blueprint blueprint = {&espnet->model.parameters, &arguments, .classes = espnet->classes,
-                           .ctc = &espnet->ctc};
+                           .ctc = &espnet->ctc.output};
     espnet->terms = (Terms){ABSENT, ABSENT, ABSENT, ABSENT, ABSENT, ABSENT};
     espnet_declare_inputs(espnet, &blueprint);
     espnet->method->declare(espnet, &blueprint);

@@ -41,14 +41,14 @@ static void declare_wpe(ArrayFrontEnd *front_end, const Blueprint *blueprint)
                      "cannot be trained for two speakers, in ESPnet either: WPE's network learns "
                      "in steps without the beamformer, which alone parts the voices");
     }
-    Module module = blueprint_module(blueprint, "frontend.wpe.mask_est");
+    Module module = torch_module(blueprint->set, "frontend.wpe.mask_est");
     masks_declare(&front_end->reverberation, &module, arguments, 'w', front_end->bins, 1);
 }
 
 static void declare_beamformer(ArrayFrontEnd *front_end, const Blueprint *blueprint, int masks)
 {
     const Section *arguments = blueprint->arguments;
-    Module module = blueprint_module(blueprint, "frontend.beamformer");
+    Module module = torch_module(blueprint->set, "frontend.beamformer");
     Module network = module_within(&module, "mask");
     masks_declare(&front_end->sources, &network, arguments, 'b', front_end->bins, masks);
     Reference *reference = &front_end->reference;
@@ -173,29 +173,21 @@ static void groups_free(Groups *groups)
 static void upload_group(Graph *g, const ArrayFrontEnd *front_end, const Example *examples,
                          int count, int channels, Groups *groups)
 {
-    AUTO_FREE int32_t *lengths = allocate(count, sizeof *lengths);
-    AUTO_FREE uint64_t *keys = allocate(count, sizeof *keys);
-    int members = 0;
+    AUTO_FREE Example *members = allocate(count, sizeof *members);
+    int size = 0;
     for (int i = 0; i < count; i++) {
         if (examples[i].channels == channels) {
-            lengths[members] = examples[i].frames;
-            keys[members++] = examples[i].key;
-        }
-    }
-    if (members == 0) {
-        return;
-    }
-    Scope scope = scope_open(g);
-    Spectrum x = {NULL, sequences_new(g, members, lengths, keys), MAX(channels, 1)};
-    x.frames = tensor_new(g, x.sequences->rows, x.channels * front_end->bins * 2);
-    for (int i = 0, row = 0; i < count; i++) {
-        if (examples[i].channels == channels) {
-            tensor_write(g, x.frames, row, examples[i].frames, examples[i].features);
-            row += examples[i].frames;
+            members[size++] = examples[i];
             groups->starts[i] = groups->rows;
             groups->rows += CEIL_DIV(examples[i].frames, front_end->thinning);
         }
     }
+    if (size == 0) {
+        return;
+    }
+    Scope scope = scope_open(g);
+    Frames all = frames_upload(g, members, size, MAX(channels, 1) * front_end->bins * 2, 0);
+    Spectrum x = {all.x, all.sequences, MAX(channels, 1)};
     x.frames = scope_close(g, scope, thin_frames(g, x.frames, front_end->thinning, &x.sequences));
     groups->items[groups->count++] = x;
     groups->arrays += channels > 0;

@@ -106,7 +106,7 @@ void mel_stage_declare(MelStage *stage, const Blueprint *blueprint, int bins, bo
     const Section *arguments = blueprint->arguments;
     MelLayout layout = read_layout(arguments, bins);
     const char *statistics = section_text(arguments, "stats_file", NULL);
-    Module module = blueprint_module(blueprint, "feature_transform");
+    Module module = torch_module(blueprint->set, "feature_transform");
     block_declare(blueprint->set);
     stage->filters = declare_tensor(&module, "logmel.melmat",
                                     (ParameterSpec){{bins, layout.bins}, .fixed = true});

@@ -15,9 +15,11 @@ SpeechEncoder *hybrid_encoder(const Espnet *espnet, const Blueprint *blueprint)
 void hybrid_declare_ctc(Espnet *espnet, const Blueprint *blueprint)
 {
     block_declare(blueprint->set);
-    Module ctc = blueprint_module(blueprint, "ctc");
-    espnet->ctc = declare_linear(&ctc, "ctc_lo", espnet->encoder->width, blueprint->classes, true);
-    espnet->ctc_dropout = (float)section_real(blueprint->arguments, "dropout_rate", 0, 0, 0.99);
+    Module module = torch_module(blueprint->set, "ctc");
+    int width = espnet->encoder->width;
+    Linear output = declare_linear(&module, "ctc_lo", width, blueprint->classes, true);
+    float rate = (float)section_real(blueprint->arguments, "dropout_rate", 0, 0, 0.99);
+    espnet->ctc = ctc_head_new(output, BLANK, rate);
 }
 
 /* An RNN model has both heads, whichever it trains. */

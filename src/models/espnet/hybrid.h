@@ -7,7 +7,7 @@
 
 /* The encoder of the model's design. */
 SpeechEncoder *hybrid_encoder(const Espnet *espnet, const Blueprint *blueprint);
-/* Sets `ctc` and its dropout, once there is an encoder. */
+/* Sets `ctc`, once there is an encoder. */
 void hybrid_declare_ctc(Espnet *espnet, const Blueprint *blueprint);
 /* The CTC head, the decoder and the losses, once there is an encoder. */
 void hybrid_declare_heads(Espnet *espnet, const Blueprint *blueprint);

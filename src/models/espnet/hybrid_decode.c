@@ -4,7 +4,6 @@
 #include "models/espnet/hybrid.h"
 #include "models/espnet/search.h"
 #include "models/words.h"
-#include "ops/decoding.h"
 #include "ops/slices.h"
 #include "search/ctc_align.h"
 
@@ -23,19 +22,6 @@ static int slice_length(const Batch *batch, const Tensor *frames, int first)
     return MIN(CEIL_DIV(LOGITS_PER_SLICE, batch->espnet->classes), frames->rows - first);
 }
 
-/* Fills `walks` with each utterance's best path. */
-static void walk_head(const Batch *batch, int head, Walk *walks)
-{
-    const Encoded *stream = stream_of(batch, head);
-    const Sequences *sequences = stream->sequences;
-    AUTO_FREE int32_t *best = allocate(stream->frames->rows, sizeof *best);
-    best_outputs(batch->g, batch->espnet->search->heads[head].output, stream->frames,
-                 slice_length(batch, stream->frames, 0), best);
-    for (int i = 0; i < batch->count; i++) {
-        ctc_walk(&walks[i], best + sequences->starts[i], sequences->lengths[i], BLANK);
-    }
-}
-
 /* [frames, classes]. They lie in the graph's arena, which the memory plan watches. */
 static const float *head_scores(const Batch *batch, int head)
 {
@@ -48,7 +34,8 @@ static const float *head_scores(const Batch *batch, int head)
     float *scores = arena_allocate(&g->arena, rows * classes, sizeof *scores);
     for (int first = 0, count; (count = slice_length(batch, frames, first)) > 0; first += count) {
         Scope scope = scope_open(g);
-        Tensor *logits = linear(g, search->heads[head].output, slice_rows(g, frames, first, count));
+        Tensor *logits =
+            linear(g, &search->heads[head].ctc->output, slice_rows(g, frames, first, count));
         if (!rehearsing) {
             download_log_probabilities(g, logits, scores + first * classes);
         }
@@ -94,25 +81,16 @@ static char *spell(const void *espnet, const int32_t *tokens, size_t count)
     return espnet_text_of(espnet, tokens, count);
 }
 
-static double frame_seconds(const Batch *batch, int i, int head)
+static WordSource word_source(const Batch *batch, int i, int head)
 {
-    return batch->examples[i].seconds / stream_of(batch, head)->sequences->lengths[i];
-}
-
-static void add_words(const Batch *batch, int i, int head, const Walk *walk)
-{
-    words_from_walk(batch->transcripts[i], walk,
-                    (WordSource){batch->espnet, spell, frame_seconds(batch, i, head)});
+    int frames = stream_of(batch, head)->sequences->lengths[i];
+    return (WordSource){batch->espnet, spell, batch->examples[i].seconds / frames};
 }
 
 static void write_walk(const Batch *batch, int i, int head, const Walk *walk)
 {
-    AUTO_FREE char *text = espnet_text_of(batch->espnet, walk->tokens.items, walk->tokens.count);
-    double frame = frame_seconds(batch, i, head);
-    FrameSpan extent = walk_extent(walk);
-    transcript_add(batch->transcripts[i], frame * (double)extent.first, frame * (double)extent.end,
-                   text);
-    add_words(batch, i, head, walk);
+    transcript_from_walk(batch->transcripts[i], walk, word_source(batch, i, head),
+                         batch->examples[i].seconds);
 }
 
 void espnet_write_walk(const Batch *batch, int i, const Walk *walk)
@@ -148,7 +126,8 @@ static void walk_ctc(const Batch *batch)
     size_t count = batch->count;
     AUTO_FREE Walk *walks = allocate(heads * count, sizeof *walks);
     for (int head = 0; head < heads; head++) {
-        walk_head(batch, head, walks + head * count);
+        ctc_head_walk(batch->g, batch->espnet->search->heads[head].ctc,
+                      encoded_frames(stream_of(batch, head)), walks + head * count);
     }
     AUTO_FREE BeamUtterance *utterances = utterances_of(batch, heads > 1);
     for (int i = 0; i < batch->count; i++) {
@@ -214,7 +193,7 @@ static void align_words(const Batch *batch, int i, const BeamHead *heaviest, con
     CtcScorer scorer = scorer_of(batch, heaviest);
     AUTO(walk_free) Walk walk = {0};
     if (ctc_align(&scorer, tokens, &walk)) {
-        add_words(batch, i, 0, &walk);
+        words_from_walk(batch->transcripts[i], &walk, word_source(batch, i, 0));
     } else {
         batch->transcripts[i]->timing = TIMING_FAILED;
     }

@@ -14,33 +14,25 @@ void espnet_close_inputs(Espnet *espnet)
     array_front_end_close(espnet->front_end);
 }
 
-static const Sequences *frames_of(Graph *g, const Example *examples, int count, int input)
-{
-    AUTO_FREE int32_t *lengths = allocate(count, sizeof *lengths);
-    AUTO_FREE uint64_t *keys = allocate(count, sizeof *keys);
-    for (int i = 0; i < count; i++) {
-        lengths[i] = input ? examples[i].other_inputs[input - 1].frames : examples[i].frames;
-        keys[i] = examples[i].key;
-    }
-    return sequences_new(g, count, lengths, keys);
-}
-
 static Encoded upload_input(Graph *g, const Example *examples, int count, int input, int size)
 {
-    const Sequences *sequences = frames_of(g, examples, count, input);
-    Tensor *features = tensor_new(g, sequences->rows, size);
+    AUTO_FREE Example *views = allocate(count, sizeof *views); /* with that input as their own */
     for (int i = 0; i < count; i++) {
-        tensor_write(g, features, sequences->starts[i], sequences->lengths[i],
-                     input ? examples[i].other_inputs[input - 1].features : examples[i].features);
+        views[i] = examples[i];
+        if (input > 0) {
+            views[i].features = examples[i].other_inputs[input - 1].features;
+            views[i].frames = examples[i].other_inputs[input - 1].frames;
+        }
     }
-    return (Encoded){features, sequences};
+    Frames features = frames_upload(g, views, count, size, 0);
+    return (Encoded){features.x, features.sequences};
 }
 
 Streams espnet_inputs(const Espnet *espnet, Graph *g, const Example *examples, int count)
 {
     if (espnet->front_end) {
         return array_front_end_run(g, espnet->front_end, examples,
-                                   frames_of(g, examples, count, 0));
+                                   frames_describe(g, examples, count, 0));
     }
     Streams features = {.count = espnet->input_count};
     for (int i = 0; i < features.count; i++) {

@@ -1,7 +1,7 @@
 /* Declaring the light and dynamic convolutions that stand in for a Transformer's self-attention. */
 #pragma once
 
-#include "models/espnet/sublayers.h"
+#include "models/espnet/stack_forms.h"
 #include "nn/light_convolution.h"
 
 typedef enum StackSide { SIDE_ENCODER, SIDE_DECODER } StackSide;

@@ -3,9 +3,7 @@
 #include <math.h>
 
 #include "ops/decoding.h"
-#include "ops/movement.h"
 #include "ops/pointwise.h"
-#include "search/frames.h"
 
 static int add_term(Model *model, LossKind kind)
 {
@@ -74,11 +72,6 @@ void espnet_set_count(Example *example, int term, double count)
     }
 }
 
-bool ctc_can_align(const Tokens *labels, int frames)
-{
-    return frames >= ctc_least_frames(labels->items, (int)labels->count);
-}
-
 Edits espnet_letter_edits(const Espnet *espnet, const Tokens *labels, const Tokens *heard)
 {
     AUTO_FREE char *reference = espnet_text_of(espnet, labels->items, labels->count);
@@ -88,51 +81,30 @@ Edits espnet_letter_edits(const Espnet *espnet, const Tokens *labels, const Toke
 
 Scored gather_scored(Graph *g, const Encoded *all, const Example *examples)
 {
-    const Sequences *sequences = all->sequences;
-    Scored scored = {*all, arena_allocate(&g->arena, sequences->count, sizeof(const Tokens *))};
-    AUTO_FREE int32_t *lengths = allocate(sequences->count, sizeof *lengths);
-    AUTO(tokens_free) Tokens rows = {0};
-    for (int i = 0; i < sequences->count; i++) {
-        if (examples[i].misfit) {
-            continue;
-        }
-        for (int row = 0; row < sequences->lengths[i]; row++) {
-            array_push(&rows, sequences->starts[i] + row);
-        }
-        scored.labels[scored.count] = &examples[i].labels;
-        lengths[scored.count++] = sequences->lengths[i];
-    }
-    if (scored.count < sequences->count) { /* only in validation, where nothing is drawn */
-        Encoded *some = &scored.encoded;
-        some->sequences = sequences_new(g, scored.count, lengths, NULL);
-        some->frames = gather_rows(g, all->frames, rows.items, (int)rows.count);
-        for (int i = 0; i < all->tap_count; i++) {
-            some->taps[i] = gather_rows(g, all->taps[i], rows.items, (int)rows.count);
-        }
+    Labelled some = labelled_gather(g, encoded_frames(all), examples);
+    Scored scored = {*all, some.texts, some.count};
+    scored.encoded.frames = some.frames.x;
+    scored.encoded.sequences = some.frames.sequences;
+    for (int i = 0; i < all->tap_count; i++) {
+        Frames tap = {all->taps[i], all->sequences};
+        scored.encoded.taps[i] = labelled_gather(g, tap, examples).frames.x;
     }
     return scored;
 }
 
-Labels weighted_ctc_labels(Graph *g, const Scored *scored, float weight)
+Labels scored_ctc_labels(Graph *g, const Scored *scored, float weight)
 {
-    int32_t *lengths = arena_allocate(&g->arena, scored->count, sizeof *lengths);
+    static const Tokens none = {0};
+    AUTO_FREE const Tokens **texts = allocate(scored->count, sizeof(const Tokens *));
     float *scales = arena_allocate(&g->arena, scored->count, sizeof *scales);
-    AUTO(tokens_free) Tokens tokens = {0};
     for (int i = 0; i < scored->count; i++) {
-        const Tokens *labels = scored->labels[i];
-        scales[i] = ctc_can_align(labels, scored->encoded.sequences->lengths[i]) ? weight : 0;
-        for (; scales[i] > 0 && (size_t)lengths[i] < labels->count; lengths[i]++) {
-            array_push(&tokens, labels->items[lengths[i]]);
-        }
+        const Tokens *text = scored->labels[i];
+        scales[i] = ctc_can_align(text, scored->encoded.sequences->lengths[i]) ? weight : 0;
+        texts[i] = scales[i] > 0 ? text : &none;
     }
-    array_push(&tokens, BLANK); /* so that there is a list even with no labels */
-    return (Labels){arena_copy(&g->arena, tokens.items, tokens.count * sizeof *tokens.items),
-                    lengths, scales, BLANK};
-}
-
-Labels scored_ctc_labels(Graph *g, const Scored *scored)
-{
-    return weighted_ctc_labels(g, scored, 1);
+    Labels labels = labels_join(g, texts, scored->count, BLANK);
+    labels.scales = scales;
+    return labels;
 }
 
 int64_t count_ctc_errors(const Espnet *espnet, Graph *g, const Scored *scored, const Tensor *logits,
@@ -155,7 +127,7 @@ int64_t count_ctc_errors(const Espnet *espnet, Graph *g, const Scored *scored, c
 
 static void gauge_ctc(Graph *g, const Scored *scored, const Tensor *logits, Loss gauge)
 {
-    Labels labels = scored_ctc_labels(g, scored);
+    Labels labels = scored_ctc_labels(g, scored, 1);
     AUTO_FREE float *each = allocate(scored->count, sizeof *each);
     ctc_compare(g, logits, scored->encoded.sequences, &labels, 1, each);
     double sum = 0;
@@ -165,17 +137,15 @@ static void gauge_ctc(Graph *g, const Scored *scored, const Tensor *logits, Loss
     add_to_total(g, (float)sum, gauge);
 }
 
-int64_t add_ctc_head_loss(const Espnet *espnet, Graph *g, CtcHead head, const Scored *scored)
+int64_t add_ctc_term(const Espnet *espnet, Graph *g, CtcTerm term, const Scored *scored)
 {
-    const Sequences *sequences = scored->encoded.sequences;
     Scope scope = scope_open(g);
-    Tensor *logits =
-        linear(g, head.output, dropout(g, scored->encoded.frames, head.dropout, sequences));
-    ctc_loss(g, logits, sequences, weighted_ctc_labels(g, scored, head.weight), head.loss);
-    if (head.unweighted) {
-        gauge_ctc(g, scored, logits, *head.unweighted);
+    Tensor *logits = ctc_head_loss(g, term.head, encoded_frames(&scored->encoded),
+                                   scored_ctc_labels(g, scored, term.weight), term.loss);
+    if (term.unweighted) {
+        gauge_ctc(g, scored, logits, *term.unweighted);
     }
-    int64_t wrong = head.errors ? count_ctc_errors(espnet, g, scored, logits, *head.errors) : 0;
+    int64_t wrong = term.errors ? count_ctc_errors(espnet, g, scored, logits, *term.errors) : 0;
     scope_close(g, scope, NULL);
     return wrong;
 }
@@ -183,16 +153,13 @@ int64_t add_ctc_head_loss(const Espnet *espnet, Graph *g, CtcHead head, const Sc
 void add_ctc_losses(const Espnet *espnet, Graph *g, const Scored *scored, const Loss *losses)
 {
     const Terms *terms = &espnet->terms;
-    CtcHead head = {&espnet->ctc, espnet->ctc_dropout, .weight = 1};
     for (int i = 0; terms->intermediate != ABSENT && i < scored->encoded.tap_count; i++) {
         Scored tap = *scored;
         tap.encoded.frames = scored->encoded.taps[i];
-        head.loss = losses[terms->intermediate];
-        add_ctc_head_loss(espnet, g, head, &tap);
+        add_ctc_term(espnet, g, (CtcTerm){&espnet->ctc, 1, losses[terms->intermediate]}, &tap);
     }
-    head.loss = losses[terms->ctc];
-    head.errors = terms->ctc_errors == ABSENT ? NULL : &losses[terms->ctc_errors];
-    add_ctc_head_loss(espnet, g, head, scored);
+    const Loss *errors = terms->ctc_errors == ABSENT ? NULL : &losses[terms->ctc_errors];
+    add_ctc_term(espnet, g, (CtcTerm){&espnet->ctc, 1, losses[terms->ctc], errors}, scored);
 }
 
 /* Feeds the decoder each text after the start token. `targets` takes each text and the end token.
@@ -239,14 +206,10 @@ void add_token_losses(const Espnet *espnet, Graph *g, Tensor *states, const int3
 {
     const Terms *terms = &espnet->terms;
     const Linear *output = &espnet->decoder->output;
-    int classes = output->weight->rows;
-    AUTO_FREE float *spread = allocate(classes, sizeof *spread);
     Targets targets = {tokens, .hits = &losses[terms->accuracy]};
-    if (espnet->smoothing > 0) {
-        smooth_evenly(&targets, espnet->smoothing, spread, classes);
-    }
-    cross_entropy(g, output, states, targets, losses[terms->attention]);
+    smoothed_cross_entropy(g, output, states, targets, espnet->smoothing, losses[terms->attention]);
     if (terms->smoothing != ABSENT) {
+        AUTO_FREE float *spread = allocate(output->weight->rows, sizeof *spread);
         fill_unigram(espnet, spread);
         cross_entropy(g, output, states, (Targets){tokens, spread}, losses[terms->smoothing]);
     }
@@ -265,9 +228,9 @@ void draw_attention(const Espnet *espnet, Graph *g, const Scored *scored, Pictur
     teach(espnet, g, scored, &targets, pictures);
 }
 
-void draw_ctc(Graph *g, const Linear *head, const Encoded *encoded, Pictures *pictures)
+void draw_ctc(Graph *g, const CtcHead *head, const Encoded *encoded, Pictures *pictures)
 {
-    Tensor *chances = softmax(g, linear(g, head, encoded->frames));
+    Tensor *chances = softmax(g, ctc_head_logits(g, head, encoded_frames(encoded)));
     float *values = pictures_add(pictures, "", 1, chances->rows, chances->cols);
     graph_download(g, values, chances->data, tensor_bytes(chances));
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "models/espnet/espnet.h"
-#include "ops/alignment.h"
 #include "text/error_rate.h"
 
 /* Each gives a place among the model's losses; a loss without a share is ABSENT. */
@@ -26,11 +25,10 @@ void espnet_declare_losses(Espnet *espnet, const Section *arguments);
 /* Does nothing for a term that is ABSENT. */
 void espnet_set_count(Example *example, int term, double count);
 
-bool ctc_can_align(const Tokens *labels, int frames);
 /* ESPnet's character error rate passes over spaces. */
 Edits espnet_letter_edits(const Espnet *espnet, const Tokens *labels, const Tokens *heard);
 
-/* The examples of a batch that have labels, with their frames. */
+/* What labelled_gather gives, with the encoder's taps. */
 typedef struct Scored {
     Encoded encoded;
     const Tokens **labels;
@@ -38,22 +36,21 @@ typedef struct Scored {
 } Scored;
 
 Scored gather_scored(Graph *g, const Encoded *all, const Example *examples);
-/* Labels that cannot be aligned add nothing, as under PyTorch's zero_infinity. */
-Labels scored_ctc_labels(Graph *g, const Scored *scored);
-/* The same with a factor on every utterance's loss. */
-Labels weighted_ctc_labels(Graph *g, const Scored *scored, float weight);
+/* Labels that cannot be aligned add nothing, as under PyTorch's zero_infinity. `weight` is a factor
+ * on the others' losses. */
+Labels scored_ctc_labels(Graph *g, const Scored *scored, float weight);
 
-typedef struct CtcHead {
-    const Linear *output;
-    float dropout;
+/* What a CTC head adds to. */
+typedef struct CtcTerm {
+    const CtcHead *head;
     float weight; /* a factor on its sum, where several heads add to one loss */
     Loss loss;
     const Loss *errors;     /* optional: counts the wrong letters of its best path */
     const Loss *unweighted; /* optional: a gauge that gets its sum without `weight` */
-} CtcHead;
+} CtcTerm;
 
 /* Both return the wrong letters that they counted. */
-int64_t add_ctc_head_loss(const Espnet *espnet, Graph *g, CtcHead head, const Scored *scored);
+int64_t add_ctc_term(const Espnet *espnet, Graph *g, CtcTerm term, const Scored *scored);
 /* The host waits for the best path, so this comes last. */
 int64_t count_ctc_errors(const Espnet *espnet, Graph *g, const Scored *scored, const Tensor *logits,
                          Loss errors);
@@ -68,4 +65,4 @@ void add_token_losses(const Espnet *espnet, Graph *g, Tensor *states, const int3
 void add_attention_losses(const Espnet *espnet, Graph *g, const Scored *scored, const Loss *losses);
 
 void draw_attention(const Espnet *espnet, Graph *g, const Scored *scored, Pictures *pictures);
-void draw_ctc(Graph *g, const Linear *head, const Encoded *encoded, Pictures *pictures);
+void draw_ctc(Graph *g, const CtcHead *head, const Encoded *encoded, Pictures *pictures);

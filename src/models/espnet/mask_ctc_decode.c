@@ -131,35 +131,28 @@ static Candidate *guess_masks(const Batch *batch, const Draft *drafts)
 {
     Graph *g = batch->g;
     const TextDecoder *decoder = batch->espnet->decoder;
-    const Encoded *all = &batch->encoded.items[0];
     AUTO(tokens_free) Tokens tokens = {0};
     AUTO(tokens_free) Tokens lengths = {0};
     AUTO(tokens_free) Tokens masks = {0};
-    AUTO(tokens_free) Tokens frames = {0};
-    AUTO(tokens_free) Tokens durations = {0};
+    AUTO_FREE bool *unfinished = allocate(batch->count, sizeof *unfinished);
     for (int i = 0; i < batch->count; i++) {
         const Tokens *own = &drafts[i].walk.tokens;
-        if (drafts[i].passes == 0) {
+        unfinished[i] = drafts[i].passes > 0;
+        if (!unfinished[i]) {
             continue;
         }
         for (size_t m = 0; m < drafts[i].open.count; m++) {
             array_push(&masks, (int32_t)tokens.count + drafts[i].open.items[m]);
         }
-        for (size_t t = 0; t < own->count; t++) {
-            array_push(&tokens, own->items[t]);
-        }
-        for (int t = 0; t < all->sequences->lengths[i]; t++) {
-            array_push(&frames, all->sequences->starts[i] + t);
-        }
+        tokens_append(&tokens, own->items, own->count);
         array_push(&lengths, (int32_t)own->count);
-        array_push(&durations, all->sequences->lengths[i]);
     }
     if (masks.count == 0) {
         return NULL;
     }
     Scope scope = scope_open(g);
-    Encoded heard = {gather_rows(g, all->frames, frames.items, (int)frames.count),
-                     sequences_new(g, (int)durations.count, durations.items, NULL)};
+    Frames frames = frames_select(g, encoded_frames(&batch->encoded.items[0]), unfinished);
+    Encoded heard = {frames.x, frames.sequences};
     const Sequences *texts = sequences_new(g, (int)lengths.count, lengths.items, NULL);
     Tensor *states = decoder->teach(decoder, g, &heard, tokens.items, texts, NULL);
     Candidate *guesses =
@@ -212,7 +205,7 @@ bool mask_ctc_decode(const Batch *batch, Error *error)
     const Espnet *espnet = batch->espnet;
     const Encoded *encoded = &batch->encoded.items[0];
     const Sequences *sequences = encoded->sequences;
-    AUTO_FREE Candidate *frames = best_of(batch->g, &espnet->ctc, encoded->frames);
+    AUTO_FREE Candidate *frames = best_of(batch->g, &espnet->ctc.output, encoded->frames);
     AUTO_FREE Draft *drafts = allocate(batch->count, sizeof *drafts);
     for (int i = 0; i < batch->count; i++) {
         drafts[i] = first_draft(batch, frames + sequences->starts[i], sequences->lengths[i]);

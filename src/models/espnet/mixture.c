@@ -5,7 +5,6 @@
 #include "models/espnet/mixture_encoder.h"
 #include "models/espnet/rnn_decoder.h"
 #include "models/espnet/voices.h"
-#include "ops/pointwise.h"
 
 enum { USUAL_BATCH = 16 }; /* for a model whose batches went by their frames or bins */
 
@@ -114,8 +113,8 @@ static void assign_texts(Graph *g, const Tensor *logits, Scored *both)
     for (int i = 0; i < both->count; i++) {
         others[i] = both->labels[(i + each) % both->count];
     }
-    Labels ways[] = {scored_ctc_labels(g, both),
-                     scored_ctc_labels(g, &(Scored){both->encoded, others, both->count})};
+    Labels ways[] = {scored_ctc_labels(g, both, 1),
+                     scored_ctc_labels(g, &(Scored){both->encoded, others, both->count}, 1)};
     AUTO_FREE float *losses = allocate(COUNT_OF(ways) * both->count, sizeof *losses);
     ctc_compare(g, logits, both->encoded.sequences, ways, COUNT_OF(ways), losses);
     const float *swapped = losses + both->count;
@@ -172,12 +171,10 @@ static void add_losses(const Espnet *espnet, Graph *g, const Streams *encoded,
     const Sequences *sequences = both.encoded.sequences;
     float batches = (float)mixture->sharers * (float)(g->training ? mixture->accumulated : 1);
     Scope scope = scope_open(g);
-    Tensor *logits =
-        linear(g, &espnet->ctc, dropout(g, both.encoded.frames, espnet->ctc_dropout, sequences));
+    Tensor *logits = ctc_head_logits(g, &espnet->ctc, encoded_frames(&both.encoded));
     assign_texts(g, logits, &both);
     count_ctc_errors(espnet, g, &both, logits, losses[espnet->terms.ctc_errors]);
-    ctc_loss(g, logits, sequences, weighted_ctc_labels(g, &both, batches),
-             losses[espnet->terms.ctc]);
+    ctc_loss(g, logits, sequences, scored_ctc_labels(g, &both, batches), losses[espnet->terms.ctc]);
     scope_close(g, scope, NULL);
     if (espnet->terms.attention != ABSENT) {
         add_decoder_losses(espnet, g, &both, losses);
@@ -203,7 +200,7 @@ static void draw(const Espnet *espnet, Graph *g, const Streams *encoded, const E
 {
     const Tokens *labels[] = {&example->labels, &example->second_labels};
     Scored both = {voices_join(g, encoded), labels, MAX_VOICES};
-    assign_texts(g, linear(g, &espnet->ctc, both.encoded.frames), &both);
+    assign_texts(g, ctc_head_logits(g, &espnet->ctc, encoded_frames(&both.encoded)), &both);
     for (int voice = 0; voice < MAX_VOICES; voice++) {
         Scored scored = one_voice(&both, encoded, voice);
         if (attention && espnet->terms.attention != ABSENT) {

@@ -46,7 +46,7 @@ static SpeechEncoder *declare_parting(const Blueprint *blueprint)
                                     .factor = VGG_FACTOR,
                                     .length = parted_length,
                                     .close = close_parting};
-    Module root = blueprint_module(blueprint, "enc");
+    Module root = torch_module(blueprint->set, "enc");
     Module module = module_within(&root, "enc_mix.0");
     encoder->vgg = vgg_declare(&module, blueprint->input_size);
     for (int voice = 0; voice < MAX_VOICES; voice++) {

@@ -15,8 +15,7 @@ enum { MOST_WEIGHT = 1000000 };
 typedef struct Branch {
     SpeechEncoder *encoder;
     bool thins_features;
-    Linear ctc;
-    float ctc_dropout;
+    CtcHead ctc;
     int loss; /* the gauges of its head alone, if CTC is trained */
     int errors;
     char loss_name[24];
@@ -94,15 +93,17 @@ static void declare_heads(Espnet *espnet, const Blueprint *blueprint, const Sect
     MultiEncoder *own = espnet->own;
     bool shared = section_flag(blueprint->arguments, "share_ctc", false);
     block_declare(blueprint->set);
-    Module all = blueprint_module(blueprint, "ctc");
+    Module all = torch_module(blueprint->set, "ctc");
+    int width = espnet->encoder->width;
     for (int i = 0; i < espnet->input_count; i++) {
-        Branch *branch = &own->branches[i];
-        int owner = shared ? 0 : i;
-        Module module = module_within(&all, "%d", owner);
-        branch->ctc = owner < i ? own->branches[owner].ctc
-                                : declare_linear(&module, "ctc_lo", espnet->encoder->width,
-                                                 espnet->classes, true);
-        branch->ctc_dropout = (float)section_real(&streams[owner], "dropout_rate", 0, 0, 0.99);
+        if (shared && i > 0) {
+            own->branches[i].ctc = own->branches[0].ctc;
+            continue;
+        }
+        Module module = module_within(&all, "%d", i);
+        Linear output = declare_linear(&module, "ctc_lo", width, espnet->classes, true);
+        float rate = (float)section_real(&streams[i], "dropout_rate", 0, 0, 0.99);
+        own->branches[i].ctc = ctc_head_new(output, BLANK, rate);
     }
 }
 
@@ -198,13 +199,9 @@ static void add_head_losses(const Espnet *espnet, Graph *g, int index, const Sco
     const MultiEncoder *own = espnet->own;
     const Branch *branch = &own->branches[index];
     float weight = (float)own->training_weights[index];
-    CtcHead head = {&branch->ctc,
-                    branch->ctc_dropout,
-                    weight,
-                    losses[espnet->terms.ctc],
-                    &losses[branch->errors],
+    CtcTerm term = {&branch->ctc, weight, losses[espnet->terms.ctc], &losses[branch->errors],
                     &losses[branch->loss]};
-    float wrong = (float)add_ctc_head_loss(espnet, g, head, scored);
+    float wrong = (float)add_ctc_term(espnet, g, term, scored);
     add_to_total(g, weight * wrong, losses[espnet->terms.ctc_errors]);
 }
 

@@ -1,12 +1,11 @@
 /* The parts of an ESPnet network, each behind the few calls that training and search need. */
 #pragma once
 
-#include "models/example.h"
+#include "models/frames.h"
+#include "models/layers.h"
 #include "models/section.h"
-#include "nn/declare.h"
 #include "nn/pictures.h"
 #include "search/beam.h"
-#include "tensor/sequences.h"
 
 /* What a part is declared from. Its parameters take any fill; start.c gives them ESPnet's. */
 typedef struct Blueprint {
@@ -17,9 +16,6 @@ typedef struct Blueprint {
     const Linear *ctc;        /* filled once the encoder is declared; no weight without CTC */
 } Blueprint;
 
-/* In ESPnet, weight decay spares nothing. */
-Module blueprint_module(const Blueprint *blueprint, const char *prefix);
-
 enum { MAX_TAPS = 64 };
 
 typedef struct Encoded {
@@ -29,6 +25,11 @@ typedef struct Encoded {
     int tap_count;
     int voice; /* from 0, for a decoder with an attention for each */
 } Encoded;
+
+static inline Frames encoded_frames(const Encoded *encoded)
+{
+    return (Frames){encoded->frames, encoded->sequences};
+}
 
 /* One for each input, or for each voice. Before the encoder, their frames are the features. */
 typedef struct Streams {

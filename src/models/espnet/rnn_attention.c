@@ -156,7 +156,7 @@ RnnAttention espnet_rnn_attention(const Blueprint *blueprint, const AttentionKey
     const Section *arguments = blueprint->arguments;
     Type type = types[section_choice(arguments, keys->type, DEFAULT_TYPE, type_names)];
     bool filters = type.filter != FILTER_NONE;
-    Module all = blueprint_module(blueprint, "att");
+    Module all = torch_module(blueprint->set, "att");
     Plan plan = {type, module_within(&all, "%d", number), frame_width, state_width};
     plan.width =
         read_size(arguments, keys->width, type.scoring != SCORING_NONE, 320, 1, MOST_WIDTH);

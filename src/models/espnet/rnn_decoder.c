@@ -168,7 +168,7 @@ static TextDecoder *declare_rest(Decoder *decoder, const Blueprint *blueprint, i
 {
     RnnDecoder *network = &decoder->network;
     int width = decoder->width;
-    Module module = blueprint_module(blueprint, "dec");
+    Module module = torch_module(blueprint->set, "dec");
     declare_layers(&module, blueprint->arguments, width, encoder_width, network);
 
     block_declare(blueprint->set);

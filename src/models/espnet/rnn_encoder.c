@@ -208,7 +208,7 @@ SpeechEncoder *rnn_encoder_declare(const Blueprint *blueprint, const char *prefi
     RnnEncoder *encoder = allocate(1, sizeof *encoder);
     encoder->thinning = MAX(shape->strides[0], 1);
     encoder->has_vgg = shape->vgg;
-    Module root = blueprint_module(blueprint, prefix);
+    Module root = torch_module(blueprint->set, prefix);
     Module module = module_within(&root, "enc.0");
     int width = blueprint->input_size;
     if (shape->vgg) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "models/espnet/method.h"
-#include "search/frames.h"
 
 /* language_model.c: the recurrent models of ESPnet's lm_train.py. */
 
@@ -20,7 +19,7 @@ Stepper *language_model_begin(LanguageModel *model, Graph *g);
 
 /* A CTC head with a say in decoding. */
 typedef struct SearchHead {
-    const Linear *output;
+    const CtcHead *ctc;
     int stream;    /* whose frames it takes */
     double weight; /* above 0; all add up to 1 */
 } SearchHead;

@@ -1,7 +1,6 @@
 /* Which rows a model can learn from, their labels, and the way from examples to losses. */
 #include <math.h>
 
-#include "base/counted.h"
 #include "base/log.h"
 #include "models/espnet/losses.h"
 #include "models/espnet/method.h"
@@ -44,13 +43,6 @@ static int expected_frames(const Espnet *espnet, const Utterance *utterance)
     return fewest_encoded_frames(espnet->encoder, &example);
 }
 
-/* The caller frees it. */
-static char *describe_excess(const Tokens *labels, int frames)
-{
-    return string_format("its %s %s not fit its %s", counted(labels->count, "token").text,
-                         labels->count == 1 ? "does" : "do", counted(frames, "frame").text);
-}
-
 /* Rows whose labels do not fit stay, as the batches are made of all. They are left out as they
  * load. */
 Verdict espnet_admit(Model *model, const Utterance *utterance, Admission *admission, Error *cause)
@@ -67,9 +59,8 @@ Verdict espnet_admit(Model *model, const Utterance *utterance, Admission *admiss
         labels->count = 0;
         espnet_voice_tokens(espnet, utterance, voice, labels);
         unalignable |= espnet->terms.ctc != ABSENT && !ctc_can_align(labels, frames);
-        if (unalignable && admission->final && has_only_ctc(espnet)) {
-            AUTO_FREE char *excess = describe_excess(labels, frames);
-            error_set(cause, "%s", excess);
+        if (unalignable && admission->final && has_only_ctc(espnet) &&
+            !ctc_labels_fit(labels, frames, cause)) {
             return ROW_TOO_MANY_TOKENS;
         }
     }
@@ -99,6 +90,7 @@ void espnet_label(const Model *model, Example *example)
 {
     const Espnet *espnet = (const Espnet *)model;
     int frames = fewest_encoded_frames(espnet->encoder, example);
+    Error cause;
     for (int voice = 0; voice < espnet->voices && !example->misfit; voice++) {
         Tokens *labels = voice ? &example->second_labels : &example->labels;
         espnet_voice_tokens(espnet, example->utterance, voice, labels);
@@ -106,8 +98,9 @@ void espnet_label(const Model *model, Example *example)
             example->misfit =
                 string_copy(voice ? "its second output has no tokens" : "it has no tokens");
             example->labels.count = 0; /* which tells this from a text that is too long */
-        } else if (frames == 0 || (has_only_ctc(espnet) && !ctc_can_align(labels, frames))) {
-            example->misfit = describe_excess(labels, frames);
+        } else if (!(has_only_ctc(espnet) ? ctc_labels_fit(labels, frames, &cause)
+                                          : labels_have_frames(labels, 1, frames, &cause))) {
+            example->misfit = string_copy(cause.message);
         }
     }
     if (!example->misfit) {

@@ -36,7 +36,7 @@ static int declare_predictor(Predictor *p, const Blueprint *blueprint)
     p->dropout = read_rate(arguments, "dropout_rate_decoder");
 
     block_declare(blueprint->set);
-    Module module = blueprint_module(blueprint, "dec");
+    Module module = torch_module(blueprint->set, "dec");
     p->embedding =
         declare_tensor(&module, "embed.weight", (ParameterSpec){{blueprint->classes, inputs}});
     for (int i = 0; i < p->layer_count; i++) {
@@ -54,7 +54,7 @@ static void declare_joint(Transducer *t, const Blueprint *blueprint, int encoded
     t->joint.activation =
         ACTIVATIONS[section_choice(arguments, "joint_activation_type", 0, "tanh|relu|swish")];
     block_declare(blueprint->set);
-    Module module = blueprint_module(blueprint, TASKS ".joint_network");
+    Module module = torch_module(blueprint->set, TASKS ".joint_network");
     t->from_encoder = declare_linear(&module, "lin_enc", encoded, width, true);
     t->predictor.output = declare_linear(&module, "lin_dec", predicted, width, false);
     t->joint.output = declare_linear(&module, "lin_out", width, blueprint->classes, true);
@@ -131,10 +131,10 @@ static void declare_heads(Espnet *espnet, const Blueprint *blueprint, Switches o
     const Section *arguments = blueprint->arguments;
     const Tensor *from_predictor = own->networks.predictor.output.weight;
     int encoded = espnet->encoder->width;
-    Module module = blueprint_module(blueprint, TASKS);
+    Module module = torch_module(blueprint->set, TASKS);
     if (on.ctc) {
-        espnet->ctc = declare_linear(&module, "ctc_lin", encoded, espnet->classes, true);
-        espnet->ctc_dropout = read_rate(arguments, "ctc_loss_dropout_rate");
+        Linear output = declare_linear(&module, "ctc_lin", encoded, espnet->classes, true);
+        espnet->ctc = ctc_head_new(output, BLANK, read_rate(arguments, "ctc_loss_dropout_rate"));
     }
     if (on.auxiliary) {
         own->bridge = declare_bridge(&module, arguments, encoded, from_predictor->rows);

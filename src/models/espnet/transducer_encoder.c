@@ -140,10 +140,10 @@ SpeechEncoder *transducer_encoder(const Blueprint *blueprint, bool taps, bool al
     Encoder *encoder = allocate(1, sizeof *encoder);
     encoder->thinning = MAX(shape.strides[0], 1);
     encoder->has_vgg = shape.vgg;
-    Module module = blueprint_module(blueprint, "enc.enc.0");
+    Module module = torch_module(blueprint->set, "enc.enc.0");
     if (shape.vgg) {
         encoder->vgg = vgg_declare(&module, blueprint->input_size);
-        module = blueprint_module(blueprint, "enc.enc.1");
+        module = torch_module(blueprint->set, "enc.enc.1");
     }
     rnn_stack_declare(&encoder->stack, &module, &shape,
                       shape.vgg ? encoder->vgg.width : blueprint->input_size);

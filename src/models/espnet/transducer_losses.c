@@ -127,19 +127,13 @@ static void add_auxiliary_losses(const Lesson *lesson, const Streams *encoded,
 static void add_language_loss(const Lesson *lesson, const Scored *scored)
 {
     const EspnetTransducer *own = lesson->own;
-    int classes = own->language.weight->rows;
     AUTO(tokens_free) Tokens tokens = {0};
     for (int i = 0; i < scored->count; i++) {
         tokens_append(&tokens, scored->labels[i]->items, scored->labels[i]->count);
         array_push(&tokens, BLANK);
     }
-    AUTO_FREE float *spread = allocate(classes, sizeof *spread);
-    Targets targets = {tokens.items};
-    if (own->smoothing > 0) {
-        smooth_evenly(&targets, own->smoothing, spread, classes);
-    }
-    cross_entropy(lesson->g, &own->language, lesson->states, targets,
-                  lesson->losses[own->tasks.language]);
+    smoothed_cross_entropy(lesson->g, &own->language, lesson->states, (Targets){tokens.items},
+                           own->smoothing, lesson->losses[own->tasks.language]);
 }
 
 void transducer_add_losses(const Espnet *espnet, Graph *g, const Streams *encoded,
@@ -169,7 +163,6 @@ void transducer_add_losses(const Espnet *espnet, Graph *g, const Streams *encode
         add_language_loss(&lesson, &scored);
     }
     if (espnet->terms.ctc != ABSENT) {
-        CtcHead head = {&espnet->ctc, espnet->ctc_dropout, 1, losses[espnet->terms.ctc]};
-        add_ctc_head_loss(espnet, g, head, &scored);
+        add_ctc_term(espnet, g, (CtcTerm){&espnet->ctc, 1, losses[espnet->terms.ctc]}, &scored);
     }
 }

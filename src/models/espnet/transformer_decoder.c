@@ -91,13 +91,13 @@ static TransformerLayer declare_layer(const Module *module, const Section *argum
         layer.light = espnet_light_convolution(module, arguments, SIDE_DECODER, form, index);
     } else {
         section_only(arguments, "transformer_decoder_selfattn_layer_type", "selfattn");
-        layer.self = espnet_heads(module, "self_attn", form);
+        layer.self = declare_attention(module, "self_attn", form);
     }
-    layer.cross = espnet_heads(module, "src_attn", form);
-    layer.feed_forward = espnet_feed_forward(module, "feed_forward", form);
-    layer.self_norm = espnet_layer_norm(module, "norm1", form);
-    layer.cross_norm = espnet_layer_norm(module, "norm2", form);
-    layer.feed_forward_norm = espnet_layer_norm(module, "norm3", form);
+    layer.cross = declare_attention(module, "src_attn", form);
+    layer.feed_forward = declare_feed_forward(module, "feed_forward", form);
+    layer.self_norm = declare_norm(module, "norm1", form);
+    layer.cross_norm = declare_norm(module, "norm2", form);
+    layer.feed_forward_norm = declare_norm(module, "norm3", form);
     return layer;
 }
 
@@ -108,7 +108,7 @@ TextDecoder *espnet_transformer_decoder(const Blueprint *blueprint)
     decoder->base = (TextDecoder){.teach = teach, .begin = begin, .close = close_decoder};
     decoder->dropout = form.dropout;
 
-    Module module = blueprint_module(blueprint, "decoder");
+    Module module = torch_module(blueprint->set, "decoder");
     block_declare(module.set);
     ParameterSpec table = {{blueprint->classes, form.width}, .scale = 1};
     decoder->embedding = declare_tensor(&module, "embed.0.weight", table);
@@ -120,7 +120,7 @@ TextDecoder *espnet_transformer_decoder(const Blueprint *blueprint)
         stack->layers[i] = declare_layer(&layer, blueprint->arguments, &form, i);
     }
     block_declare(module.set);
-    stack->final_norm = espnet_layer_norm(&module, "after_norm", &form);
+    stack->final_norm = declare_norm(&module, "after_norm", &form);
     decoder->base.output =
         declare_linear(&module, "output_layer", form.width, blueprint->classes, true);
     return &decoder->base;

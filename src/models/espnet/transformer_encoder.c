@@ -172,7 +172,7 @@ static void declare_subsampling(Subsampling *s, const Blueprint *blueprint, cons
 
 static void declare_input(Encoder *encoder, const Blueprint *blueprint, const EncoderForm *form)
 {
-    Module module = blueprint_module(blueprint, "encoder.embed");
+    Module module = torch_module(blueprint->set, "encoder.embed");
     int width = form->stack.width;
     bool subsamples =
         section_choice(blueprint->arguments, "transformer_input_layer", 0, "conv2d|linear") == 0;
@@ -212,42 +212,30 @@ static void declare_relative_terms(ConformerLayer *layer, const Module *parent,
         declare_linear(&module, "linear_pos", form->width, form->width, false);
 }
 
-static ConvModule declare_conv_module(const Module *layer, const EncoderForm *form)
-{
-    Module module = module_within(layer, "conv_module");
-    int width = form->stack.width;
-    Conv depthwise = {.time = axis_centred(form->taps, 1, 1), .depthwise = true};
-    ConvModule c = {.activation = form->stack.activation};
-    c.expand = declare_pointwise(&module, "pointwise_conv1", width, 2 * width, true);
-    c.depthwise = declare_conv(&module, "depthwise_conv", depthwise, width, width, true);
-    c.channel_norm = declare_channel_norm(&module, "norm", width, 0, 1e-5f);
-    c.contract = declare_pointwise(&module, "pointwise_conv2", width, width, true);
-    return c;
-}
-
 static ConformerLayer declare_layer(const Module *module, const EncoderForm *form, int index)
 {
     const StackForm *sizes = &form->stack;
     ConformerLayer layer = {layer_declare(module->set), .dropout = sizes->dropout};
     if (form->macaron) {
-        layer.first_norm = espnet_layer_norm(module, "norm_ff_macaron", sizes);
-        layer.first = espnet_feed_forward(module, "feed_forward_macaron", sizes);
+        layer.first_norm = declare_norm(module, "norm_ff_macaron", sizes);
+        layer.first = declare_feed_forward(module, "feed_forward_macaron", sizes);
     }
-    layer.attention_norm = espnet_layer_norm(module, form->conformer ? "norm_mha" : "norm1", sizes);
+    layer.attention_norm = declare_norm(module, form->conformer ? "norm_mha" : "norm1", sizes);
     if (form->light) {
         layer.light = espnet_light_convolution(module, form->light, SIDE_ENCODER, sizes, index);
     } else {
-        layer.attention = espnet_heads(module, "self_attn", sizes);
+        layer.attention = declare_attention(module, "self_attn", sizes);
     }
     if (form->positions != POSITION_ABSOLUTE) {
         declare_relative_terms(&layer, module, sizes);
     }
-    layer.second_norm = espnet_layer_norm(module, form->conformer ? "norm_ff" : "norm2", sizes);
-    layer.second = espnet_feed_forward(module, "feed_forward", sizes);
+    layer.second_norm = declare_norm(module, form->conformer ? "norm_ff" : "norm2", sizes);
+    layer.second = declare_feed_forward(module, "feed_forward", sizes);
     if (form->taps > 0) {
-        layer.conv_norm = espnet_layer_norm(module, "norm_conv", sizes);
-        layer.conv = declare_conv_module(module, form);
-        layer.final_norm = espnet_layer_norm(module, "norm_final", sizes);
+        layer.conv_norm = declare_norm(module, "norm_conv", sizes);
+        ConvForm conv_form = {axis_centred(form->taps, 1, 1), "norm", NORM_BATCH};
+        layer.conv = declare_conv_module(module, "conv_module", sizes, &conv_form);
+        layer.final_norm = declare_norm(module, "norm_final", sizes);
     }
     return layer;
 }
@@ -282,7 +270,7 @@ static SpeechEncoder *declare_encoder(const Blueprint *blueprint, const EncoderF
     encoder->base = (SpeechEncoder){width, .length = length, .run = run, .close = close_encoder};
     declare_input(encoder, blueprint, form);
 
-    Module module = blueprint_module(blueprint, "encoder");
+    Module module = torch_module(blueprint->set, "encoder");
     Conformer *stack = &encoder->stack;
     stack->layer_count = form->stack.layers;
     stack->layers = allocate(stack->layer_count, sizeof *stack->layers);
@@ -294,7 +282,7 @@ static SpeechEncoder *declare_encoder(const Blueprint *blueprint, const EncoderF
     }
 
     block_declare(module.set);
-    encoder->final_norm = espnet_layer_norm(&module, "after_norm", &form->stack);
+    encoder->final_norm = declare_norm(&module, "after_norm", &form->stack);
     read_taps(encoder, arguments);
     if (section_flag(arguments, "self_conditioning", false)) {
         if (section_real(arguments, "mtlalpha", 0.5, 0, 1) == 0) {
@@ -337,7 +325,7 @@ SpeechEncoder *espnet_transformer_voices_encoder(const Blueprint *blueprint, int
     encoder->voice_layers = section_int(blueprint->arguments, "elayers_sd", 4, 0, MOST_LAYERS);
     declare_input(encoder, blueprint, &form);
 
-    Module module = blueprint_module(blueprint, "encoder");
+    Module module = torch_module(blueprint->set, "encoder");
     Conformer *stack = &encoder->stack;
     int each = encoder->voice_layers;
     stack->layer_count = voices * each + form.stack.layers;
@@ -349,7 +337,7 @@ SpeechEncoder *espnet_transformer_voices_encoder(const Blueprint *blueprint, int
         stack->layers[i] = declare_layer(&layer, &form, i);
     }
     block_declare(module.set);
-    encoder->final_norm = espnet_layer_norm(&module, "after_norm", &form.stack);
+    encoder->final_norm = declare_norm(&module, "after_norm", &form.stack);
     return &encoder->base;
 }
 

@@ -1,6 +1,5 @@
 /* The habits that FunASR's models share in training. */
 #include <math.h>
-#include <stdio.h>
 
 #include "models/funasr/funasr.h"
 
@@ -8,14 +7,6 @@
  * --maxdur can raise it to. */
 #define WINDOW_SECONDS 30.0
 #define LONGEST_WINDOW_SECONDS 3600.0
-
-Module funasr_module(Funasr *funasr, const char *prefix)
-{
-    Module module = {&funasr->model.parameters, .initialiser = INITIALISE_TORCH,
-                     .decays_all = true};
-    snprintf(module.prefix, sizeof module.prefix, "%s", prefix);
-    return module;
-}
 
 void funasr_set_window(Funasr *funasr, const Settings *settings)
 {

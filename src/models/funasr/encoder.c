@@ -5,24 +5,19 @@
 enum { MOST_WIDTH = 1 << 16, MOST_LAYERS = 1000 };
 
 typedef struct LayerForm {
-    int width;
-    int hidden;
+    StackForm stack;
     Axis memory;
-    float dropout;
 } LayerForm;
 
 static SanmLayer declare_layer(Module module, const LayerForm *form, int inputs)
 {
-    int width = form->width;
+    int width = form->stack.width;
     SanmLayer layer = {layer_declare(module.set)};
     layer.output = declare_linear(&module, "self_attn.linear_out", width, width, true);
     layer.projections = declare_linear(&module, "self_attn.linear_q_k_v", inputs, 3 * width, true);
     Conv memory = {.time = form->memory, .depthwise = true};
     layer.memory = declare_conv(&module, "self_attn.fsmn_block", memory, width, width, false);
-    FeedForward *f = &layer.feed_forward;
-    *f = (FeedForward){.activation = ACTIVATION_RELU, .dropout = form->dropout};
-    f->expand = declare_linear(&module, "feed_forward.w_1", width, form->hidden, true);
-    f->contract = declare_linear(&module, "feed_forward.w_2", form->hidden, width, true);
+    layer.feed_forward = declare_feed_forward(&module, "feed_forward", &form->stack);
     layer.attention_norm = declare_layer_norm(&module, "norm1", inputs);
     layer.feed_forward_norm = declare_layer_norm(&module, "norm2", width);
     return layer;
@@ -37,15 +32,15 @@ static void declare_stacks(Sanm *encoder, const Module *module, const LayerForm 
     first->layers[0] = declare_layer(module_within(module, "encoders0.0"), form, inputs);
     for (int i = 1; i < first->layer_count; i++) {
         Module layer = module_within(module, "encoders.%d", i - 1);
-        first->layers[i] = declare_layer(layer, form, form->width);
+        first->layers[i] = declare_layer(layer, form, form->stack.width);
     }
     for (int i = 0; i < second->layer_count; i++) {
         Module layer = module_within(module, "tp_encoders.%d", i);
-        second->layers[i] = declare_layer(layer, form, form->width);
+        second->layers[i] = declare_layer(layer, form, form->stack.width);
     }
     block_declare(module->set);
-    first->final_norm = declare_layer_norm(module, "after_norm", form->width);
-    second->final_norm = declare_layer_norm(module, "tp_norm", form->width);
+    first->final_norm = declare_layer_norm(module, "after_norm", form->stack.width);
+    second->final_norm = declare_layer_norm(module, "tp_norm", form->stack.width);
 }
 
 /* The shift, which FunASR spells so, moves the filter towards the past. */
@@ -94,13 +89,14 @@ void funasr_declare_encoder(Funasr *funasr, const Section *top, const char *name
     encoder->dropout = section_dropout(&section, "dropout_rate", 0.1, true, settings);
     encoder->attention_dropout =
         section_dropout(&section, "attention_dropout_rate", 0, false, settings);
-    LayerForm form = {encoder->width, .dropout = encoder->dropout};
-    form.hidden = section_int(&section, "linear_units", 2048, 1, MOST_WIDTH);
+    LayerForm form = {{&ESPNET_STYLE, .width = encoder->width, .activation = ACTIVATION_RELU,
+                       .dropout = encoder->dropout}};
+    form.stack.hidden = section_int(&section, "linear_units", 2048, 1, MOST_WIDTH);
     form.memory = read_memory(&section);
     check_idle_keys(&section);
     section_close(&section);
 
-    Module module = funasr_module(funasr, name);
+    Module module = torch_module(&funasr->model.parameters, name);
     declare_stacks(encoder, &module, &form, funasr->feature_width);
     funasr->model.width = encoder->width;
 }
@@ -112,12 +108,6 @@ void funasr_free_encoder(Funasr *funasr)
         free(funasr->encoder->stacks[1].layers);
         free(TAKE(funasr->encoder));
     }
-}
-
-Frames funasr_frames(const Funasr *funasr, Graph *g, const Example *const *examples, int count,
-                     int lead)
-{
-    return frames_upload(g, examples, count, funasr->feature_width, lead);
 }
 
 Tensor *funasr_encode(const Funasr *funasr, Graph *g, Frames frames)

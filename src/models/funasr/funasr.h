@@ -2,9 +2,9 @@
 #pragma once
 
 #include "models/frames.h"
+#include "models/layers.h"
 #include "models/model.h"
 #include "models/section.h"
-#include "nn/declare.h"
 
 #define FUNASR_CONFIG "config.yaml"
 #define FUNASR_PATHS "configuration.json"
@@ -46,8 +46,6 @@ bool funasr_save(const Funasr *funasr, const char *folder, Error *error);
 
 /* defaults.c */
 
-/* Where the tensors whose names begin so are declared. */
-Module funasr_module(Funasr *funasr, const char *prefix);
 /* 30 s, or --maxdur if that is longer. */
 void funasr_set_window(Funasr *funasr, const Settings *settings);
 /* The defaults of training that both models have. They yield to any that were set before. */
@@ -79,8 +77,5 @@ double funasr_seconds(const Funasr *funasr, int64_t frame);
 void funasr_declare_encoder(Funasr *funasr, const Section *top, const char *name,
                             const Settings *settings);
 void funasr_free_encoder(Funasr *funasr);
-/* The examples' features on the device, each after `lead` rows of zeros. All have features. */
-Frames funasr_frames(const Funasr *funasr, Graph *g, const Example *const *examples, int count,
-                     int lead);
 /* [rows, feature width] to [rows, the model's width]. */
 Tensor *funasr_encode(const Funasr *funasr, Graph *g, Frames frames);

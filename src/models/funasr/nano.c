@@ -56,7 +56,7 @@ static bool open_llm(Nano *nano, const Section *top, Error *error)
     const char *name = path_name(folder);
     nano->llm_name = string_copy(name[0] && name[0] != '.' ? name : "llm");
     funasr_keep_path(&nano->funasr, "llm_conf." FOLDER_KEY, nano->llm_name);
-    Module module = funasr_module(&nano->funasr, "llm");
+    Module module = torch_module(&nano->funasr.model.parameters, "llm");
     bool ok = llm_declare(&nano->llm, folder, &module, error);
     nano->llm.network.stack.rotary.bits = significant_bits[dtype];
     return ok;

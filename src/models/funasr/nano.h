@@ -61,7 +61,7 @@ void adaptor_declare(Nano *nano, const Section *top, const Settings *settings);
 /* How many places in the chat a clip of so many stacked frames takes. */
 int adaptor_places(const Adaptor *adaptor, int frames);
 /* The frames that fill those places, for one example after another. All have frames. */
-Tensor *nano_hear(const Nano *nano, Graph *g, const Example *const *examples, int count);
+Tensor *nano_hear(const Nano *nano, Graph *g, const Example *examples, int count);
 
 /* nano_chat.c */
 
@@ -84,8 +84,8 @@ bool nano_adapt(Model *model, Graph *g, const Corpus *training, Settings *settin
 /* The labels are the whole chat, and the counts are of the answer's tokens, which end it. */
 void nano_label(const Model *model, Example *example);
 /* `speech` is what nano_hear made of the examples. Those without labels add nothing. */
-void nano_score(const Nano *nano, Graph *g, const Example *const *examples, int count,
-                Tensor *speech, const Loss *losses);
+void nano_score(const Nano *nano, Graph *g, const Example *examples, int count, Tensor *speech,
+                const Loss *losses);
 void nano_add_losses(const Model *model, Graph *g, const Example *examples, int count,
                      const Loss *losses);
 

@@ -1,14 +1,14 @@
 /* From features to frames as wide as the language model's embeddings. */
-#include "models/espnet/sublayers.h"
 #include "models/funasr/nano.h"
 #include "ops/movement.h"
 #include "tensor/block.h"
 
-enum { FRAMES_FOR_A_PLACE = 8 };
+enum { FRAMES_FOR_A_PLACE = 8, MOST_UNITS = 1 << 15, MOST_LAYERS = 1 << 10 };
 
 static StackForm read_form(const Section *conf, int width, const Settings *settings)
 {
-    StackForm form = {.width = width, .hidden = MAX(width / 4, 1), .activation = ACTIVATION_RELU};
+    StackForm form = {&ESPNET_STYLE, .width = width, .hidden = MAX(width / 4, 1),
+                      .activation = ACTIVATION_RELU};
     form.layers = section_int(conf, "n_layer", 2, 0, MOST_LAYERS);
     form.heads = section_int(conf, "attention_heads", 8, 1, MOST_UNITS);
     if (form.layers > 0 && width % form.heads) {
@@ -23,10 +23,10 @@ static StackForm read_form(const Section *conf, int width, const Settings *setti
 static TransformerLayer declare_layer(const Module *module, const StackForm *form)
 {
     TransformerLayer layer = {layer_declare(module->set), .dropout = form->dropout};
-    layer.self = espnet_heads(module, "self_attn", form);
-    layer.feed_forward = espnet_feed_forward(module, "feed_forward", form);
-    layer.self_norm = espnet_layer_norm(module, "norm1", form);
-    layer.feed_forward_norm = espnet_layer_norm(module, "norm2", form);
+    layer.self = declare_attention(module, "self_attn", form);
+    layer.feed_forward = declare_feed_forward(module, "feed_forward", form);
+    layer.self_norm = declare_norm(module, "norm1", form);
+    layer.feed_forward_norm = declare_norm(module, "norm2", form);
     return layer;
 }
 
@@ -50,7 +50,7 @@ void adaptor_declare(Nano *nano, const Section *top, const Settings *settings)
     section_pass(&conf, "encoder_dim|llm_dim|freeze");
     section_close(&conf);
 
-    Module module = funasr_module(&nano->funasr, "audio_adaptor");
+    Module module = torch_module(&nano->funasr.model.parameters, "audio_adaptor");
     int inputs = nano->funasr.model.width * adaptor->stacked;
     adaptor->block = layer_declare(module.set);
     adaptor->expand = declare_linear(&module, "linear1", inputs, hidden, true);
@@ -93,22 +93,22 @@ static Tensor *project(Graph *g, const void *context, Tensor *x)
 
 /* With a low frame rate, the others reach the chat only through the adaptor's attention. */
 static Tensor *first_frames(Graph *g, const Adaptor *adaptor, Frames frames,
-                            const Example *const *examples)
+                            const Example *examples)
 {
     AUTO(tokens_free) Tokens sources = {0};
     for (int i = 0; i < frames.sequences->count; i++) {
-        for (int t = 0; t < adaptor_places(adaptor, examples[i]->frames); t++) {
+        for (int t = 0; t < adaptor_places(adaptor, examples[i].frames); t++) {
             array_push(&sources, frames.sequences->starts[i] + t);
         }
     }
     return gather_rows(g, frames.x, sources.items, (int)sources.count);
 }
 
-Tensor *nano_hear(const Nano *nano, Graph *g, const Example *const *examples, int count)
+Tensor *nano_hear(const Nano *nano, Graph *g, const Example *examples, int count)
 {
     const Adaptor *adaptor = &nano->adaptor;
     Scope scope = scope_open(g);
-    Frames frames = funasr_frames(&nano->funasr, g, examples, count, 0);
+    Frames frames = frames_upload(g, examples, count, nano->funasr.feature_width, 0);
     /* No backward pass reaches a frozen encoder, so none could run it again with dropout. */
     bool training = g->training;
     g->training &= !nano->encoder_frozen;

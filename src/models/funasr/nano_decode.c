@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "models/funasr/nano.h"
-#include "models/pieces.h"
+#include "models/transcriber.h"
 #include "ops/decoding.h"
 #include "ops/movement.h"
 #include "search/greedy.h"
@@ -82,8 +82,8 @@ static bool best_next(void *context, const Hypothesis *hypotheses, const int *li
     return !g->failed;
 }
 
-static bool answer(const Nano *nano, Graph *g, const Example *const *clips, int count,
-                   Tensor *speech, Hypothesis *hypotheses, Error *error)
+static bool answer(const Nano *nano, Graph *g, const Example *clips, int count, Tensor *speech,
+                   Hypothesis *hypotheses, Error *error)
 {
     AUTO_FREE int32_t *table = allocate(count, 2 * sizeof *table);
     Search search = {nano, g, speech, .starts = table, .prompt_lengths = table + count};
@@ -91,15 +91,14 @@ static bool answer(const Nano *nano, Graph *g, const Example *const *clips, int 
     bool ok = true;
     for (int i = 0; ok && i < count; i++) {
         size_t before = search.prompts.count;
-        ok =
-            chat_prompt(nano, clips[i]->utterance->hints, clips[i]->frames, &search.prompts, error);
+        ok = chat_prompt(nano, clips[i].utterance->hints, clips[i].frames, &search.prompts, error);
         search.starts[i] = (int32_t)rows;
         search.prompt_lengths[i] = (int32_t)(search.prompts.count - before);
         rows += search.prompt_lengths[i] + nano->max_tokens;
         if (ok && search.prompt_lengths[i] >= nano->llm.positions) {
             ok = FAIL(
                 error, "the prompt for %s is %d tokens, and the language model has %d positions",
-                clips[i]->utterance->audio.path, search.prompt_lengths[i], nano->llm.positions);
+                clips[i].utterance->audio.path, search.prompt_lengths[i], nano->llm.positions);
         }
         ok = ok && (rows <= INT32_MAX || FAIL(error, "--max-tokens is too large for this batch"));
     }
@@ -132,41 +131,28 @@ static char *text_of(const Nano *nano, const Tokens *tokens)
     return buffer_take(&text);
 }
 
-static bool transcribe_clips(const Nano *nano, Graph *g, const Example *const *clips, int count,
-                             const Loss *losses, Transcript *const *transcripts, Error *error)
+static bool decode(const Model *model, Graph *g, const ClipBatch *clips, const Loss *losses,
+                   Error *error)
 {
-    AUTO_FREE Hypothesis *hypotheses = allocate(count, sizeof *hypotheses);
-    Tensor *speech = nano_hear(nano, g, clips, count);
+    const Nano *nano = (const Nano *)model;
+    AUTO_FREE Hypothesis *hypotheses = allocate(clips->count, sizeof *hypotheses);
+    Tensor *speech = nano_hear(nano, g, clips->examples, clips->count);
     if (losses) {
-        nano_score(nano, g, clips, count, speech, losses);
+        nano_score(nano, g, clips->examples, clips->count, speech, losses);
     }
-    bool ok = answer(nano, g, clips, count, speech, hypotheses, error);
-    graph_reset(g);
-    for (int i = 0; i < count; i++) {
+    bool ok = answer(nano, g, clips->examples, clips->count, speech, hypotheses, error);
+    for (int i = 0; i < clips->count; i++) {
         AUTO_FREE char *text = text_of(nano, &hypotheses[i].tokens);
-        transcript_add(transcripts[i], 0, clips[i]->seconds, text);
-        transcripts[i]->cut = !hypotheses[i].ended;
+        transcript_add(clips->transcripts[i], 0, clips->examples[i].seconds, text);
+        clips->transcripts[i]->cut = !hypotheses[i].ended;
         tokens_free(&hypotheses[i].tokens);
     }
-    return ok && graph_check(g, error);
+    return ok;
 }
 
 bool nano_transcribe(const Model *model, Graph *g, const Example *examples, int count,
                      const Loss *losses, Transcript *transcripts, Error *error)
 {
-    AUTO_FREE const Example **clips = allocate(count, sizeof *clips);
-    AUTO_FREE Transcript **results = allocate(count, sizeof *results);
-    int heard = 0;
-    for (int i = 0; i < count; i++) {
-        if (examples[i].frames > 0) {
-            clips[heard] = &examples[i];
-            results[heard++] = &transcripts[i];
-        } else if (!examples[i].features &&
-                   !transcribe_in_pieces(model, g, &examples[i], PIECE_SECONDS, &transcripts[i],
-                                         error)) {
-            return false;
-        }
-    }
-    return heard == 0 ||
-           transcribe_clips((const Nano *)model, g, clips, heard, losses, results, error);
+    Transcriber transcriber = {TIMING_SEGMENTS, decode, .piece_seconds = PIECE_SECONDS};
+    return transcribe_batch(&transcriber, model, g, examples, count, losses, transcripts, error);
 }

@@ -165,18 +165,18 @@ static TransformerInputs lesson_inputs(Graph *g, const Lesson *lesson)
     return inputs;
 }
 
-void nano_score(const Nano *nano, Graph *g, const Example *const *examples, int count,
-                Tensor *speech, const Loss *losses)
+void nano_score(const Nano *nano, Graph *g, const Example *examples, int count, Tensor *speech,
+                const Loss *losses)
 {
     const Qwen *network = &nano->llm.network;
     /* With dropout, each chat must draw its own. */
     bool borrows = !g->training || network->stack.layers[0].self.dropout == 0;
     AUTO(lesson_free) Lesson lesson = {0};
     for (int i = 0, speech_row = 0; i < count; i++) {
-        if (examples[i]->labels.count > 0) {
-            lesson_add(&lesson, examples[i], speech_row, borrows);
+        if (examples[i].labels.count > 0) {
+            lesson_add(&lesson, &examples[i], speech_row, borrows);
         }
-        speech_row += adaptor_places(&nano->adaptor, examples[i]->frames);
+        speech_row += adaptor_places(&nano->adaptor, examples[i].frames);
     }
     if (lesson.inputs.count == 0) {
         return;
@@ -197,9 +197,5 @@ void nano_add_losses(const Model *model, Graph *g, const Example *examples, int 
                      const Loss *losses)
 {
     const Nano *nano = (const Nano *)model;
-    AUTO_FREE const Example **list = allocate(count, sizeof *list);
-    for (int i = 0; i < count; i++) {
-        list[i] = &examples[i];
-    }
-    nano_score(nano, g, list, count, nano_hear(nano, g, list, count), losses);
+    nano_score(nano, g, examples, count, nano_hear(nano, g, examples, count), losses);
 }

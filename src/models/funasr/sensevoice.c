@@ -12,7 +12,7 @@ static bool recognises(const char *path)
     return funasr_is(path, CLASS_NAME);
 }
 
-static void read_losses(SenseVoice *voice, const Section *top, const Settings *settings)
+static void read_losses(SenseVoice *voice, const Section *top)
 {
     Section section = section_within(top, "model_conf");
     voice->per_tag = section_flag(&section, "length_normalized_loss", false);
@@ -21,14 +21,6 @@ static void read_losses(SenseVoice *voice, const Section *top, const Settings *s
     section_only(&section, "ignore_id", "-1");
     section_pass(&section, "sos|eos");
     section_close(&section);
-
-    Section ctc = section_within(top, "ctc_conf");
-    voice->output_dropout = section_dropout(&ctc, "dropout_rate", 0, false, settings);
-    section_only(&ctc, "extra_linear", "true");
-    section_only_in_training(&ctc, "ctc_type", "builtin");
-    section_only_in_training(&ctc, "reduce", "true");
-    section_pass(&ctc, "ignore_nan_grad");
-    section_close(&ctc);
 
     Model *model = &voice->funasr.model;
     model->losses[LOSS_CTC] = (LossKind){"ctc", 1};
@@ -70,22 +62,34 @@ static void read_queries(SenseVoice *voice, const Section *top, Settings *settin
         sensevoice_language_query(settings->language ? settings->language : language);
 }
 
+static void declare_head(SenseVoice *voice, const Section *top, const Settings *settings)
+{
+    Section section = section_within(top, "ctc_conf");
+    float rate = section_dropout(&section, "dropout_rate", 0, false, settings);
+    section_only(&section, "extra_linear", "true");
+    section_only_in_training(&section, "ctc_type", "builtin");
+    section_only_in_training(&section, "reduce", "true");
+    section_pass(&section, "ignore_nan_grad");
+    section_close(&section);
+
+    Model *model = &voice->funasr.model;
+    Module module = torch_module(&model->parameters, "ctc");
+    block_declare(module.set)->fresh = voice->vocabulary_replaced;
+    Linear output = declare_linear(&module, "ctc_lo", model->width, voice->classes, true);
+    voice->head = ctc_head_new(output, BLANK, rate);
+    voice->head.sliced = true;
+}
+
 static void declare_network(SenseVoice *voice, const Section *top, const Settings *settings)
 {
     Funasr *funasr = &voice->funasr;
-    Parameters *set = &funasr->model.parameters;
-    block_declare(set);
-    Module embed = funasr_module(funasr, "embed");
+    Module embed = torch_module(&funasr->model.parameters, "embed");
+    block_declare(embed.set);
     ParameterSpec table = {{QUERY_COUNT, funasr->feature_width}, .fill = FILL_NORMAL, .scale = 1};
     voice->queries = declare_tensor(&embed, "weight", table);
 
     funasr_declare_encoder(funasr, top, "encoder", settings);
-
-    block_declare(set)->fresh = voice->vocabulary_replaced;
-    Module ctc = funasr_module(funasr, "ctc");
-    voice->output = declare_linear(&ctc, "ctc_lo", funasr->model.width, voice->classes, true);
-    voice->output.weight->parameter->spec.per_token = true;
-    voice->output.bias->parameter->spec.per_token = true;
+    declare_head(voice, top, settings);
 }
 
 static bool read_config(SenseVoice *voice, Settings *settings, Error *error)
@@ -94,7 +98,7 @@ static bool read_config(SenseVoice *voice, Settings *settings, Error *error)
     Section top = {&reader, voice->funasr.config};
     funasr_pass_trainer_keys(&top, settings);
     funasr_read_features(&voice->funasr, &top, settings);
-    read_losses(voice, &top, settings);
+    read_losses(voice, &top);
     bool ok = sensevoice_open_vocabulary(voice, &top, settings, error);
     if (ok) {
         read_queries(voice, &top, settings);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "models/coverage.h"
+#include "models/ctc_head.h"
 #include "models/funasr/funasr.h"
 #include "text/vocabulary.h"
 
@@ -46,9 +47,8 @@ typedef struct SenseVoice {
     int classes;
     ARRAY(Tag) tags;
 
-    Tensor *queries; /* [QUERY_COUNT, feature width] */
-    Linear output;
-    float output_dropout;
+    Tensor *queries;  /* [QUERY_COUNT, feature width] */
+    CtcHead head;     /* its output layer also answers the queries */
     double smoothing; /* of the tags' targets */
     bool per_tag;     /* their loss is a mean over tags, rather than over rows */
 

@@ -1,12 +1,9 @@
 /* SenseVoice's queries, losses and greedy decoding. */
-#include <math.h>
 
 #include "base/random.h"
 #include "models/funasr/sensevoice.h"
-#include "models/pieces.h"
+#include "models/transcriber.h"
 #include "models/words.h"
-#include "ops/alignment.h"
-#include "ops/decoding.h"
 #include "ops/movement.h"
 #include "ops/pointwise.h"
 
@@ -29,10 +26,10 @@ static int language_query(const SenseVoice *voice, const Graph *g, const Example
 }
 
 /* Each sequence of the result begins with the answers to its queries. */
-static Frames encode(const SenseVoice *voice, Graph *g, const Example *const *examples, int count)
+static Frames encode(const SenseVoice *voice, Graph *g, const Example *examples, int count)
 {
     Scope scope = scope_open(g);
-    Frames frames = funasr_frames(&voice->funasr, g, examples, count, SLOT_COUNT);
+    Frames frames = frames_upload(g, examples, count, voice->funasr.feature_width, SLOT_COUNT);
     const Sequences *sequences = frames.sequences;
     AUTO_FREE int32_t *sources = allocate(sequences->rows, sizeof *sources);
     for (int row = 0; row < sequences->rows; row++) {
@@ -40,12 +37,11 @@ static Frames encode(const SenseVoice *voice, Graph *g, const Example *const *ex
     }
     for (int i = 0; i < count; i++) {
         int32_t *slots = sources + sequences->starts[i];
-        slots[SLOT_LANGUAGE] = language_query(voice, g, examples[i]);
+        slots[SLOT_LANGUAGE] = language_query(voice, g, &examples[i]);
         slots[SLOT_EMOTION] = QUERY_EMOTION;
         slots[SLOT_EVENT] = QUERY_EVENT;
-        slots[SLOT_FORM] = sensevoice_row_has_itn(voice, examples[i]->utterance)
-                               ? QUERY_WITH_ITN
-                               : QUERY_WITHOUT_ITN;
+        slots[SLOT_FORM] = sensevoice_row_has_itn(voice, examples[i].utterance) ? QUERY_WITH_ITN
+                                                                                : QUERY_WITHOUT_ITN;
     }
     Tensor *queries = gather_rows(g, voice->queries, sources, sequences->rows);
     frames.x = scope_close(g, scope, add(g, frames.x, queries));
@@ -53,108 +49,73 @@ static Frames encode(const SenseVoice *voice, Graph *g, const Example *const *ex
     return frames;
 }
 
-/* The rows of the encoder's output that one loss reads, and the labels that go with them. */
-typedef struct Share {
-    Tokens rows;
-    Tokens labels;
-} Share;
-
-/* Of the examples that have labels. */
-typedef struct Lesson {
-    Share tags;
-    Share text;
-    Tokens frame_counts;
-    Tokens label_counts;
-    ARRAY(uint64_t) keys;
-} Lesson;
-
-static void lesson_free(Lesson *lesson)
+static void score_tags(const SenseVoice *voice, Graph *g, const Labelled *batch, const Loss *losses)
 {
-    tokens_free(&lesson->tags.rows);
-    tokens_free(&lesson->tags.labels);
-    tokens_free(&lesson->text.rows);
-    tokens_free(&lesson->text.labels);
-    tokens_free(&lesson->frame_counts);
-    tokens_free(&lesson->label_counts);
-    free(lesson->keys.items);
-}
-
-static void lesson_add(Lesson *lesson, const Example *example, int first_row)
-{
-    const Tokens *labels = &example->labels;
-    for (int row = 0; row < SLOT_COUNT + example->frames; row++) {
-        Share *share = row < SLOT_COUNT ? &lesson->tags : &lesson->text;
-        array_push(&share->rows, first_row + row);
-        if ((size_t)row < labels->count) { /* there are never more labels than rows */
-            array_push(&share->labels, labels->items[row]);
+    AUTO(tokens_free) Tokens rows = {0};
+    AUTO(tokens_free) Tokens tags = {0};
+    for (int i = 0; i < batch->count; i++) {
+        for (int slot = 0; slot < SLOT_COUNT; slot++) {
+            array_push(&rows, batch->frames.sequences->starts[i] + slot);
         }
+        tokens_append(&tags, batch->texts[i]->items, SLOT_COUNT);
     }
-    array_push(&lesson->frame_counts, example->frames);
-    array_push(&lesson->label_counts, (int32_t)labels->count - SLOT_COUNT);
-    array_push(&lesson->keys, example->key);
+    Tensor *answers = gather_rows(g, batch->frames.x, rows.items, (int)rows.count);
+    Targets targets = {tags.items, .hits = &losses[GAUGE_RICH_ACCURACY]};
+    smoothed_cross_entropy(g, &voice->head.output, answers, targets, voice->smoothing,
+                           losses[LOSS_RICH]);
 }
 
-static int frames_per_slice(const SenseVoice *voice, const Graph *g)
+/* CTC sees neither the answers nor their tags. */
+static void score_text(const SenseVoice *voice, Graph *g, const Labelled *batch, Loss loss)
 {
-    return CEIL_DIV(logits_per_slice(g), voice->classes);
-}
-
-static void score_tags(const SenseVoice *voice, Graph *g, Tensor *x, const Share *tags,
-                       const Loss *losses)
-{
-    Targets targets = {tags->labels.items, .hits = &losses[GAUGE_RICH_ACCURACY]};
-    AUTO_FREE float *spread = NULL;
-    if (voice->smoothing > 0) {
-        spread = allocate(voice->classes, sizeof *spread);
-        smooth_evenly(&targets, voice->smoothing, spread, voice->classes);
+    const Sequences *whole = batch->frames.sequences;
+    AUTO(tokens_free) Tokens rows = {0};
+    AUTO(tokens_free) Tokens tokens = {0};
+    AUTO_FREE int32_t *frame_counts = allocate(batch->count, sizeof *frame_counts);
+    AUTO_FREE int32_t *token_counts = allocate(batch->count, sizeof *token_counts);
+    for (int i = 0; i < batch->count; i++) {
+        for (int row = SLOT_COUNT; row < whole->lengths[i]; row++) {
+            array_push(&rows, whole->starts[i] + row);
+        }
+        frame_counts[i] = whole->lengths[i] - SLOT_COUNT;
+        token_counts[i] = (int32_t)batch->texts[i]->count - SLOT_COUNT;
+        tokens_append(&tokens, batch->texts[i]->items + SLOT_COUNT, token_counts[i]);
     }
-    x = gather_rows(g, x, tags->rows.items, (int)tags->rows.count);
-    cross_entropy(g, &voice->output, x, targets, losses[LOSS_RICH]);
+    Frames sound = {.sequences = sequences_new(g, batch->count, frame_counts, whole->keys)};
+    sound.x = gather_rows(g, batch->frames.x, rows.items, (int)rows.count);
+    ctc_head_loss(g, &voice->head, sound, (Labels){tokens.items, token_counts, .blank = BLANK},
+                  loss);
 }
 
-static void score_text(const SenseVoice *voice, Graph *g, Tensor *x, const Lesson *lesson,
-                       Loss loss)
-{
-    const Sequences *sequences =
-        sequences_new(g, (int)lesson->keys.count, lesson->frame_counts.items, lesson->keys.items);
-    x = gather_rows(g, x, lesson->text.rows.items, sequences->rows);
-    x = dropout(g, x, voice->output_dropout, sequences);
-    Labels labels = {lesson->text.labels.items, lesson->label_counts.items, .blank = BLANK};
-    ctc_loss_of_outputs(g, &voice->output, x, frames_per_slice(voice, g), sequences, labels, loss);
-}
-
-static void score(const SenseVoice *voice, Graph *g, Frames frames, const Example *const *examples,
+static void score(const SenseVoice *voice, Graph *g, Frames frames, const Example *examples,
                   const Loss *losses)
 {
-    AUTO(lesson_free) Lesson lesson = {0};
-    for (int i = 0; i < frames.sequences->count; i++) {
-        if (examples[i]->labels.count > 0) {
-            lesson_add(&lesson, examples[i], frames.sequences->starts[i]);
-        }
+    Scope scope = scope_open(g);
+    Labelled batch = labelled_gather(g, frames, examples);
+    if (batch.count > 0) {
+        score_tags(voice, g, &batch, losses);
+        score_text(voice, g, &batch, losses[LOSS_CTC]);
     }
-    if (lesson.keys.count > 0) {
-        Scope scope = scope_open(g);
-        score_tags(voice, g, frames.x, &lesson.tags, losses);
-        score_text(voice, g, frames.x, &lesson, losses[LOSS_CTC]);
-        scope_close(g, scope, NULL);
-    }
+    scope_close(g, scope, NULL);
 }
 
 void sensevoice_add_losses(const Model *model, Graph *g, const Example *examples, int count,
                            const Loss *losses)
 {
     const SenseVoice *voice = (const SenseVoice *)model;
-    AUTO_FREE const Example **all = allocate(count, sizeof(const Example *));
-    for (int i = 0; i < count; i++) {
-        all[i] = &examples[i];
-    }
-    score(voice, g, encode(voice, g, all, count), all, losses);
+    score(voice, g, encode(voice, g, examples, count), examples, losses);
 }
 
-static const char *tag_name(const SenseVoice *voice, int32_t token)
+/* The name of the tag with which the walk answers a query, or NULL. */
+static const char *answer_to(const SenseVoice *voice, const Walk *walk, Slot slot)
 {
-    const Tag *tag = sensevoice_tag_at(voice, token);
-    return tag ? tag->name : NULL;
+    for (size_t i = 0; i < walk->spans.count && walk->spans.items[i].first <= slot; i++) {
+        if (slot < walk->spans.items[i].end) {
+            const Tag *tag = sensevoice_tag_at(voice, walk->tokens.items[i]);
+            return tag ? tag->name : NULL;
+        }
+    }
+    return NULL;
 }
 
 static char *spell(const void *voice, const int32_t *tokens, size_t count)
@@ -163,65 +124,34 @@ static char *spell(const void *voice, const int32_t *tokens, size_t count)
 }
 
 /* As in FunASR, the search runs over the answers too, so text that stands among them is kept. */
-static void write_transcript(const SenseVoice *voice, const Example *example, const int32_t *best,
-                             Transcript *transcript)
+static bool decode(const Model *model, Graph *g, const ClipBatch *clips, const Loss *losses,
+                   Error *error)
 {
-    transcript->tags =
-        (Tags){tag_name(voice, best[SLOT_LANGUAGE]), tag_name(voice, best[SLOT_EMOTION]),
-               tag_name(voice, best[SLOT_EVENT])};
-    AUTO(walk_free) Walk walk = {0};
-    ctc_walk(&walk, best, SLOT_COUNT + example->frames, BLANK);
-    AUTO_FREE char *text = sensevoice_text(voice, &walk.tokens);
-
-    int64_t end = MAX(walk_extent(&walk).end - SLOT_COUNT, 0);
-    int64_t start = 0;
-    while (start < end && best[SLOT_COUNT + start] == BLANK) {
-        start++;
-    }
-    transcript_add(transcript, fmin(funasr_seconds(&voice->funasr, start), example->seconds),
-                   fmin(funasr_seconds(&voice->funasr, end), example->seconds), text);
-    words_from_walk(transcript, &walk,
-                    (WordSource){voice, spell, funasr_seconds(&voice->funasr, 1), SLOT_COUNT});
-}
-
-/* Those examples that have frames, each in one piece. */
-static void transcribe_clips(const SenseVoice *voice, Graph *g, const Example *examples, int count,
-                             const Loss *losses, Transcript *transcripts)
-{
-    AUTO_FREE const Example **heard = allocate(count, sizeof(const Example *));
-    int heard_count = 0;
-    for (int i = 0; i < count; i++) {
-        transcripts[i].tagged = true;
-        transcripts[i].timing = TIMING_WORDS;
-        if (examples[i].frames > 0) {
-            heard[heard_count++] = &examples[i];
-        }
-    }
-    if (heard_count == 0) {
-        return;
-    }
-    Frames frames = encode(voice, g, heard, heard_count);
+    const SenseVoice *voice = (const SenseVoice *)model;
+    Frames frames = encode(voice, g, clips->examples, clips->count);
     if (losses) {
-        score(voice, g, frames, heard, losses);
+        score(voice, g, frames, clips->examples, losses);
     }
-    AUTO_FREE int32_t *best = allocate(frames.sequences->rows, sizeof *best);
-    best_outputs(g, &voice->output, frames.x, frames_per_slice(voice, g), best);
-    for (int i = 0; i < heard_count; i++) {
-        write_transcript(voice, heard[i], best + frames.sequences->starts[i],
-                         &transcripts[heard[i] - examples]);
+    AUTO_FREE Walk *walks = allocate(clips->count, sizeof *walks);
+    ctc_head_walk(g, &voice->head, frames, walks);
+    WordSource source = {voice, spell, funasr_seconds(&voice->funasr, 1), SLOT_COUNT};
+    for (int i = 0; i < clips->count; i++) {
+        Walk *walk = &walks[i];
+        clips->transcripts[i]->tags =
+            (Tags){answer_to(voice, walk, SLOT_LANGUAGE), answer_to(voice, walk, SLOT_EMOTION),
+                   answer_to(voice, walk, SLOT_EVENT)};
+        transcript_from_walk(clips->transcripts[i], walk, source, clips->examples[i].seconds);
+        walk_free(walk);
     }
-    graph_reset(g);
+    return graph_check(g, error);
 }
 
 bool sensevoice_transcribe(const Model *model, Graph *g, const Example *examples, int count,
                            const Loss *losses, Transcript *transcripts, Error *error)
 {
-    transcribe_clips((const SenseVoice *)model, g, examples, count, losses, transcripts);
-    double seconds = fmin(PIECE_SECONDS, (double)model->window_samples / model->sample_rate);
-    bool ok = graph_check(g, error);
-    for (int i = 0; ok && i < count; i++) {
-        ok = examples[i].features ||
-             transcribe_in_pieces(model, g, &examples[i], seconds, &transcripts[i], error);
+    for (int i = 0; i < count; i++) {
+        transcripts[i].tagged = true;
     }
-    return ok;
+    Transcriber transcriber = {TIMING_WORDS, decode, .piece_seconds = PIECE_SECONDS};
+    return transcribe_batch(&transcriber, model, g, examples, count, losses, transcripts, error);
 }

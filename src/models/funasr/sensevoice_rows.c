@@ -1,11 +1,9 @@
 /* Which rows SenseVoice can learn, and their labels. */
-#include <math.h>
 
 #include "base/counted.h"
 #include "base/log.h"
 #include "models/funasr/sensevoice.h"
 #include "models/new_vocabulary.h"
-#include "ops/alignment.h"
 #include "text/languages.h"
 
 static const Hints *hints_of(const Utterance *utterance)
@@ -88,35 +86,16 @@ static bool find_tags(const SenseVoice *voice, const Utterance *utterance, int32
 }
 
 /* Drops the unknown pieces, which have the blank's number, and tells whether the rest fit. */
-static bool fit_text(Tokens *text, int frames, Error *cause)
+static bool fit_text(const Model *model, Tokens *text, int frames, Error *cause)
 {
+    (void)model;
     int count = 0;
     for (size_t i = 0; i < text->count; i++) {
         text->items[count] = text->items[i];
         count += text->items[i] != BLANK;
     }
     text->count = count;
-    int least = MAX(ctc_least_frames(text->items, count), 1);
-    return frames >= least ||
-           FAIL(cause, "its %s %s %s, and its audio gives %d", counted(count, "token").text,
-                count == 1 ? "needs" : "need", counted(least, "frame").text, frames);
-}
-
-/* Nearly every row fits with room to spare, which its words show without the vocabulary's help. */
-static bool text_fits(const SenseVoice *voice, const Utterance *utterance, Admission *admission,
-                      Error *cause)
-{
-    const Model *model = &voice->funasr.model;
-    size_t samples = (size_t)llround(admission_seconds(admission, utterance) * model->sample_rate);
-    int frames = funasr_feature_shape(model, samples).frames;
-    if (!admission->final) {
-        admission_estimate(admission, voice->vocabulary, utterance->text);
-        if (fit_text(&admission->tokens, frames, cause)) {
-            return true;
-        }
-    }
-    admission_encode(admission, voice->vocabulary, utterance->text);
-    return fit_text(&admission->tokens, frames, cause);
+    return ctc_labels_fit(text, frames, cause);
 }
 
 Verdict sensevoice_admit(Model *model, const Utterance *utterance, Admission *admission,
@@ -131,11 +110,12 @@ Verdict sensevoice_admit(Model *model, const Utterance *utterance, Admission *ad
     if (!find_tags(voice, utterance, tags, cause)) {
         return ROW_MALFORMED;
     }
-    if (!text_fits(voice, utterance, admission, cause)) {
-        return ROW_TOO_MANY_TOKENS;
-    }
     Intake *intake = &voice->intake;
-    coverage_note(&intake->coverage, utterance->text, admission);
+    verdict = coverage_admit(&intake->coverage, model, voice->vocabulary, fit_text, utterance,
+                             admission, cause);
+    if (verdict != ROW_USABLE) {
+        return verdict;
+    }
     if (!voice->language && !sensevoice_row_language(voice, utterance)) {
         const char *guess = sensevoice_tag_at(voice, tags[SLOT_LANGUAGE])->name;
         intake->unnamed++;
@@ -220,7 +200,7 @@ void sensevoice_label(const Model *model, Example *example)
     vocabulary_encode(voice->vocabulary, example->utterance->text, &text, NULL);
     Error cause;
     if (!find_tags(voice, example->utterance, tags, &cause) ||
-        !fit_text(&text, example->frames, &cause)) {
+        !fit_text(model, &text, example->frames, &cause)) {
         example->misfit = string_copy(cause.message);
         return;
     }

@@ -6,21 +6,16 @@
 #include "models/weights.h"
 
 typedef enum Positions { POSITIONS_RELATIVE, POSITIONS_LOCAL, POSITIONS_ABSOLUTE } Positions;
-typedef enum NormKind { NORM_BATCH, NORM_LAYER, NORM_INSTANCE, NORM_GROUP } NormKind;
+
+static const LayerStyle STYLE = {"linear_q",   "linear_k", "linear_v",
+                                 "linear_out", "linear1",  "linear2"};
 
 /* What all layers have in common. */
 typedef struct LayerForm {
-    int width;
-    int hidden;
-    int heads;
-    bool bias;
+    StackForm stack;
+    ConvForm conv;
     bool relative;
     bool shared_biases;
-    Axis filter;
-    NormKind norm;
-    int groups;
-    float dropout;
-    float attention_dropout;
 } LayerForm;
 
 static void declare_subsampling(Nemo *nemo, const Section *section, int width)
@@ -35,7 +30,7 @@ static void declare_subsampling(Nemo *nemo, const Section *section, int width)
     s->causal = section_flag(section, "causal_downsampling", false);
     s->block = layer_declare(&nemo->model.parameters);
 
-    Module module = nemo_module(nemo, "encoder.pre_encode");
+    Module module = torch_module(&nemo->model.parameters, "encoder.pre_encode");
     /* With PyTorch's variance the biases drown the signal, and alignments take far longer to form.
      */
     module.initialiser = INITIALISE_KAIMING_UNIFORM;
@@ -78,70 +73,43 @@ static Axis read_filter(const Section *section)
     return filter;
 }
 
-static void read_norm(LayerForm *form, const Section *section)
+/* NeMo calls the norm batch_norm, whichever it is. */
+static ConvForm read_conv_form(const Section *section, int width)
 {
+    ConvForm form = {read_filter(section), "batch_norm"};
     const char *key = "conv_norm_type";
     const char *name = section_text(section, key, "");
     int64_t groups = 0;
     if (!string_starts_with(name, "group_norm")) {
-        form->norm =
-            section_choice(section, key, NORM_BATCH, "batch_norm|layer_norm|instance_norm");
+        form.norm = section_choice(section, key, NORM_BATCH, "batch_norm|layer_norm|instance_norm");
     } else if (parse_integer(name + strlen("group_norm"), &groups) && groups > 0 &&
-               form->width % groups == 0) {
-        form->norm = NORM_GROUP;
-        form->groups = (int)groups;
+               width % groups == 0) {
+        form.norm = NORM_GROUP;
+        form.groups = (int)groups;
     } else {
         section_fail(section, key, "is %s, which does not end in a divisor of d_model", name);
     }
+    return form;
 }
 
 static LayerForm read_form(const Section *section, Positions positions, const Settings *settings)
 {
-    LayerForm form = {.width = section_int(section, "d_model", REQUIRED, 2, MAX_WIDTH)};
-    form.hidden = form.width * section_int(section, "ff_expansion_factor", 4, 1, 16);
-    form.heads = section_int(section, "n_heads", 4, 1, form.width);
-    if (form.width % 2 || form.width % form.heads) {
+    LayerForm form = {{&STYLE, .activation = ACTIVATION_SWISH}};
+    StackForm *stack = &form.stack;
+    stack->width = section_int(section, "d_model", REQUIRED, 2, MAX_WIDTH);
+    stack->hidden = stack->width * section_int(section, "ff_expansion_factor", 4, 1, 16);
+    stack->heads = section_int(section, "n_heads", 4, 1, stack->width);
+    if (stack->width % 2 || stack->width % stack->heads) {
         section_fail(section, "d_model", "must be even, and a multiple of n_heads");
     }
-    form.bias = section_flag(section, "use_bias", true);
+    stack->unbiased = !section_flag(section, "use_bias", true);
     form.relative = positions != POSITIONS_ABSOLUTE;
     form.shared_biases =
         !section_flag(section, "untie_biases", true) && positions == POSITIONS_RELATIVE;
-    form.filter = read_filter(section);
-    read_norm(&form, section);
-    form.dropout = section_dropout(section, "dropout", 0.1, true, settings);
-    form.attention_dropout = section_dropout(section, "dropout_att", 0, false, settings);
+    form.conv = read_conv_form(section, stack->width);
+    stack->dropout = section_dropout(section, "dropout", 0.1, true, settings);
+    stack->attention_dropout = section_dropout(section, "dropout_att", 0, false, settings);
     return form;
-}
-
-static FeedForward declare_feed_forward(const Module *layer, const char *name,
-                                        const LayerForm *form)
-{
-    Module module = module_within(layer, "%s", name);
-    FeedForward f = {.activation = ACTIVATION_SWISH, .dropout = form->dropout};
-    f.expand = declare_linear(&module, "linear1", form->width, form->hidden, form->bias);
-    f.contract = declare_linear(&module, "linear2", form->hidden, form->width, form->bias);
-    return f;
-}
-
-/* NeMo calls the norm batch_norm, whichever it is. */
-static ConvModule declare_conv_module(const Module *layer, const LayerForm *form)
-{
-    Module module = module_within(layer, "conv");
-    int width = form->width;
-    ConvModule c = {declare_pointwise(&module, "pointwise_conv1", width, 2 * width, form->bias)};
-    c.activation = ACTIVATION_SWISH;
-    Conv depthwise = {.time = form->filter, .depthwise = true};
-    c.depthwise = declare_conv(&module, "depthwise_conv", depthwise, width, width, form->bias);
-    if (form->norm == NORM_LAYER) {
-        c.layer_norm = declare_layer_norm(&module, "batch_norm", width);
-    } else if (form->norm == NORM_INSTANCE) {
-        c.channel_norm = (ChannelNorm){.groups = width, .epsilon = 1e-5f};
-    } else {
-        c.channel_norm = declare_channel_norm(&module, "batch_norm", width, form->groups, 1e-5f);
-    }
-    c.contract = declare_pointwise(&module, "pointwise_conv2", width, width, form->bias);
-    return c;
 }
 
 /* `shared` is the first layer's, if all layers have the same. */
@@ -149,7 +117,8 @@ static Tensor *declare_position_bias(Model *model, const Module *module, const c
                                      const LayerForm *form, Tensor *shared)
 {
     if (!shared || !form->shared_biases) {
-        ParameterSpec spec = {{form->heads, form->width / form->heads}, .fill = FILL_ZEROS};
+        int heads = form->stack.heads;
+        ParameterSpec spec = {{heads, form->stack.width / heads}, .fill = FILL_ZEROS};
         return declare_tensor(module, name, spec);
     }
     AUTO_FREE char *whole = string_format("%s.%s", module->prefix, name);
@@ -158,47 +127,43 @@ static Tensor *declare_position_bias(Model *model, const Module *module, const c
     return shared;
 }
 
-static void declare_attention(Nemo *nemo, const Module *parent, const LayerForm *form,
-                              ConformerLayer *layer)
+static void declare_relative_terms(Nemo *nemo, const Module *parent, const LayerForm *form,
+                                   MultiHeadAttention *a)
 {
     Module module = module_within(parent, "self_attn");
-    int width = form->width;
-    MultiHeadAttention *a = &layer->attention;
-    *a = (MultiHeadAttention){.heads = form->heads, .dropout = form->attention_dropout};
-    a->query = declare_linear(&module, "linear_q", width, width, form->bias);
-    a->key = declare_linear(&module, "linear_k", width, width, form->bias);
-    a->value = declare_linear(&module, "linear_v", width, width, form->bias);
-    a->output = declare_linear(&module, "linear_out", width, width, form->bias);
-    if (form->relative) {
-        const MultiHeadAttention *first = &nemo->encoder.conformer.layers->attention;
-        a->position = declare_linear(&module, "linear_pos", width, width, false);
-        a->content_bias =
-            declare_position_bias(&nemo->model, &module, "pos_bias_u", form, first->content_bias);
-        a->position_bias =
-            declare_position_bias(&nemo->model, &module, "pos_bias_v", form, first->position_bias);
-    }
+    const MultiHeadAttention *first = &nemo->encoder.conformer.layers->attention;
+    int width = form->stack.width;
+    a->position = declare_linear(&module, "linear_pos", width, width, false);
+    a->content_bias =
+        declare_position_bias(&nemo->model, &module, "pos_bias_u", form, first->content_bias);
+    a->position_bias =
+        declare_position_bias(&nemo->model, &module, "pos_bias_v", form, first->position_bias);
 }
 
 static void declare_layers(Nemo *nemo, const LayerForm *form, int count)
 {
     Conformer *stack = &nemo->encoder.conformer;
+    const StackForm *sizes = &form->stack;
     stack->layers = allocate(count, sizeof *stack->layers);
     stack->layer_count = count;
-    Module encoder = nemo_module(nemo, "encoder");
+    Module encoder = torch_module(&nemo->model.parameters, "encoder");
     for (int i = 0; i < count; i++) {
         Module module = module_within(&encoder, "layers.%d", i);
         ConformerLayer *layer = &stack->layers[i];
         layer->block = layer_declare(module.set);
-        layer->first_norm = declare_layer_norm(&module, "norm_feed_forward1", form->width);
-        layer->first = declare_feed_forward(&module, "feed_forward1", form);
-        layer->attention_norm = declare_layer_norm(&module, "norm_self_att", form->width);
-        declare_attention(nemo, &module, form, layer);
-        layer->conv_norm = declare_layer_norm(&module, "norm_conv", form->width);
-        layer->conv = declare_conv_module(&module, form);
-        layer->second_norm = declare_layer_norm(&module, "norm_feed_forward2", form->width);
-        layer->second = declare_feed_forward(&module, "feed_forward2", form);
-        layer->final_norm = declare_layer_norm(&module, "norm_out", form->width);
-        layer->dropout = form->dropout;
+        layer->first_norm = declare_norm(&module, "norm_feed_forward1", sizes);
+        layer->first = declare_feed_forward(&module, "feed_forward1", sizes);
+        layer->attention_norm = declare_norm(&module, "norm_self_att", sizes);
+        layer->attention = declare_attention(&module, "self_attn", sizes);
+        if (form->relative) {
+            declare_relative_terms(nemo, &module, form, &layer->attention);
+        }
+        layer->conv_norm = declare_norm(&module, "norm_conv", sizes);
+        layer->conv = declare_conv_module(&module, "conv", sizes, &form->conv);
+        layer->second_norm = declare_norm(&module, "norm_feed_forward2", sizes);
+        layer->second = declare_feed_forward(&module, "feed_forward2", sizes);
+        layer->final_norm = declare_norm(&module, "norm_out", sizes);
+        layer->dropout = sizes->dropout;
     }
 }
 
@@ -226,24 +191,25 @@ void nemo_declare_conformer(Nemo *nemo, const Section *section, const Settings *
     Positions positions = section_choice(section, "self_attention_model", POSITIONS_RELATIVE,
                                          "rel_pos|rel_pos_local_attn|abs_pos");
     LayerForm form = read_form(section, positions, settings);
+    int width = form.stack.width;
     nemo_read_contexts(encoder, section, positions == POSITIONS_LOCAL, settings);
 
     Conformer *stack = &encoder->conformer;
     stack->positions = form.relative ? POSITION_RELATIVE : POSITION_ABSOLUTE;
-    stack->input_scale = section_flag(section, "xscaling", true) ? sqrtf((float)form.width) : 1;
+    stack->input_scale = section_flag(section, "xscaling", true) ? sqrtf((float)width) : 1;
     float input_dropout = section_dropout(section, "dropout_pre_encoder", 0.1, true, settings);
-    stack->input_dropout = positions == POSITIONS_LOCAL ? form.dropout : input_dropout;
+    stack->input_dropout = positions == POSITIONS_LOCAL ? form.stack.dropout : input_dropout;
     stack->position_dropout = section_dropout(section, "dropout_emb", 0.1, false, settings);
 
-    declare_subsampling(nemo, section, form.width);
+    declare_subsampling(nemo, section, width);
     declare_layers(nemo, &form, section_int(section, "n_layers", REQUIRED, 1, MAX_LAYERS));
-    nemo->model.width = form.width;
+    nemo->model.width = width;
     encoder->factor = encoder->subsampling.factor;
     encoder->width = section_int(section, "feat_out", -1, -1, MAX_WIDTH);
-    encoder->width = encoder->width < 1 ? form.width : encoder->width;
-    if (encoder->width != form.width) {
-        Module module = nemo_module(nemo, "encoder");
+    encoder->width = encoder->width < 1 ? width : encoder->width;
+    if (encoder->width != width) {
+        Module module = torch_module(&nemo->model.parameters, "encoder");
         block_declare(module.set);
-        encoder->projection = declare_linear(&module, "out_proj", form.width, encoder->width, true);
+        encoder->projection = declare_linear(&module, "out_proj", width, encoder->width, true);
     }
 }

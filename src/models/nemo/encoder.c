@@ -23,26 +23,26 @@ double nemo_seconds(const Nemo *nemo, int64_t frame)
 }
 
 /* The examples' sequences of the encoder's frames. */
-static const Sequences *sequences_of(Graph *g, const Example *const *examples, int count,
+static const Sequences *sequences_of(Graph *g, const Example *examples, int count,
                                      const Encoder *encoder)
 {
     AUTO_FREE int32_t *lengths = allocate(count, sizeof *lengths);
     AUTO_FREE uint64_t *keys = allocate(count, sizeof *keys);
     for (int i = 0; i < count; i++) {
-        lengths[i] = encoder_length(encoder, examples[i]->frames);
-        keys[i] = examples[i]->key;
+        lengths[i] = encoder_length(encoder, examples[i].frames);
+        keys[i] = examples[i].key;
     }
     return sequences_new(g, count, lengths, keys);
 }
 
 /* The first convolution's output is by far the largest tensor: 7 GB for an hour. */
-static Tensor *subsample_in_pieces(Graph *g, const Subsampling *s, const Example *const *examples,
+static Tensor *subsample_in_pieces(Graph *g, const Subsampling *s, const Example *examples,
                                    const Sequences *frames)
 {
     Tensor *x = tensor_new(g, frames->rows, s->output.weight->rows);
     for (int i = 0; i < frames->count; i++) {
         Scope scope = scope_open(g);
-        FeatureRun run = {examples[i]->features, 0, examples[i]->frames};
+        FeatureRun run = {examples[i].features, 0, examples[i].frames};
         store_slice(g, x, frames->starts[i], subsample_part(g, s, run, 0, frames->lengths[i]));
         scope_close(g, scope, NULL);
     }
@@ -56,7 +56,7 @@ Tensor *nemo_encode_frames(const Encoder *encoder, Graph *g, Frames frames, Conf
     return encoder->projection.weight ? linear(g, &encoder->projection, x) : x;
 }
 
-Frames nemo_encode(const Nemo *nemo, Graph *g, const Example *const *examples, int count)
+Frames nemo_encode(const Nemo *nemo, Graph *g, const Example *examples, int count)
 {
     const Encoder *encoder = &nemo->encoder;
     Frames frames = {.sequences = sequences_of(g, examples, count, encoder)};

@@ -2,7 +2,6 @@
 #include "models/nemo/family.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/log.h"
@@ -30,13 +29,6 @@ static const ModelClass CLASSES[] = {
     {"hybrid_rnnt_ctc_models", "EncDecHybridRNNTCTCModel", .ctc = true, .rnnt = true},
     {"hybrid_rnnt_ctc_bpe_models", "EncDecHybridRNNTCTCBPEModel", true, .ctc = true, .rnnt = true},
 };
-
-Module nemo_module(Nemo *nemo, const char *prefix)
-{
-    Module module = {&nemo->model.parameters, .initialiser = INITIALISE_TORCH, .decays_all = true};
-    snprintf(module.prefix, sizeof module.prefix, "%s", prefix);
-    return module;
-}
 
 static const char *class_name(const char *target)
 {

@@ -1,21 +1,14 @@
 /* The sections of the CTC head and the transducer: their layers, losses and decoding. */
 #include "base/log.h"
 #include "models/nemo/nemo.h"
-#include "nn/declare.h"
+#include "models/new_vocabulary.h"
 
 enum { USUAL_TOKENS_AT_A_FRAME = 10 };
 
 static Module head_module(Nemo *nemo, const char *prefix)
 {
     block_declare(&nemo->model.parameters)->fresh = nemo->vocabulary_replaced;
-    return nemo_module(nemo, prefix);
-}
-
-static Linear per_token(Linear layer)
-{
-    layer.weight->parameter->spec.per_token = true;
-    layer.bias->parameter->spec.per_token = true;
-    return layer;
+    return torch_module(&nemo->model.parameters, prefix);
 }
 
 static void add_head(Nemo *nemo, Head *head, const char *name, double share, const Section *section,
@@ -55,8 +48,9 @@ static void declare_ctc(Nemo *nemo, const Section *parent, double share, const S
     module.initialiser =
         nemo_initialiser(&section, !nemo->model.weights || nemo->vocabulary_replaced);
     section_close(&section);
-    nemo->ctc_output = per_token(
-        declare_pointwise(&module, "decoder_layers.0", nemo->encoder.width, nemo->blank + 1, true));
+    Linear output =
+        declare_pointwise(&module, "decoder_layers.0", nemo->encoder.width, nemo->blank + 1, true);
+    nemo->ctc_head = ctc_head_new(output, nemo->blank, 0);
     add_head(nemo, &nemo->ctc, "ctc", share, parent, "ctc_reduction");
     read_decoding(parent, settings);
 }
@@ -135,7 +129,7 @@ static void declare_joint(Nemo *nemo, const Section *section, int predictor_widt
     t->predictor.output = declare_linear(&module, "pred", predictor_width, width, true);
     t->from_encoder = declare_linear(&module, "enc", nemo->encoder.width, width, true);
     t->joint.output =
-        per_token(declare_linear(&module, name, width, nemo->blank + 1 + durations, true));
+        output_per_token(declare_linear(&module, name, width, nemo->blank + 1 + durations, true));
 }
 
 static void read_durations(TransducerRules *rules, const Section *section)
@@ -229,8 +223,8 @@ void nemo_declare_heads(Nemo *nemo, const Section *top, Settings *settings)
     if (given && ctc.json) {
         json_set_real(ctc.json, "ctc_loss_weight", settings->ctc_weight);
     }
-    if (settings->ctc_weight ==
-        1) { /* the transducer learns nothing, so it must not be the judge */
+    /* A transducer that learns nothing must not be the judge. */
+    if (settings->ctc_weight == 1) {
         settings_default(settings, &settings->decoder, "ctc");
     }
     declare_transducer(nemo, top, 1 - settings->ctc_weight, settings);

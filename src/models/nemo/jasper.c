@@ -1,8 +1,6 @@
 /* The encoder section of a Citrinet or QuartzNet. */
 #include "models/nemo/nemo.h"
 
-typedef enum NormKind { NORM_BATCH, NORM_LAYER, NORM_INSTANCE, NORM_GROUP } NormKind;
-
 /* What a block takes from the encoder's section and from the blocks before it. */
 typedef struct Setting {
     const Settings *settings;
@@ -164,7 +162,7 @@ void nemo_declare_jasper(Nemo *nemo, const Section *section, const Settings *set
     if (settings->att_context) {
         section_fail_usage(section, "--att-context: this encoder has no attention");
     }
-    Module module = nemo_module(nemo, "encoder.encoder");
+    Module module = torch_module(&nemo->model.parameters, "encoder.encoder");
     module.initialiser = nemo_initialiser(section, !nemo->model.weights);
 
     json_object *list = section_get(section, "jasper");

@@ -88,7 +88,7 @@ static void hear_piece(Recording *recording, int first, int end)
     nemo_featurize(&nemo->model, &recording->samples, false, &piece);
     int32_t count = MIN(end, encoder_length(&nemo->encoder, piece.frames)) - first;
     if (count > 0) {
-        Tensor *x = nemo_encode(nemo, g, &(const Example *){&piece}, 1).x;
+        Tensor *x = nemo_encode(nemo, g, &piece, 1).x;
         feed_searches(recording,
                       (Frames){slice_rows(g, x, first, count), sequences_new(g, 1, &count, NULL)});
         graph_reset(g);
@@ -122,10 +122,10 @@ static bool streams_in_constant_memory(const Nemo *nemo)
     return nemo_streams(nemo, &why_not) && nemo->encoder.contexts.items[0].reach.back >= 0;
 }
 
-bool nemo_transcribe_long(const Nemo *nemo, Graph *g, const Example *example,
+bool nemo_transcribe_long(const Model *model, Graph *g, const Example *example,
                           Transcript *transcripts, Error *error)
 {
-    const Model *model = &nemo->model;
+    const Nemo *nemo = (const Nemo *)model;
     Recording recording = {nemo, g,
                            audio_open(&example->utterance->audio, model->sample_rate, error)};
     if (!recording.reader) {

@@ -6,15 +6,14 @@
 #include "audio/front_end.h"
 #include "formats/nemo_archive.h"
 #include "models/coverage.h"
-#include "models/frames.h"
+#include "models/ctc_head.h"
+#include "models/layers.h"
 #include "models/model.h"
 #include "models/section.h"
-#include "nn/conformer.h"
-#include "nn/declare.h"
+#include "models/words.h"
 #include "nn/jasper.h"
 #include "nn/subsampling.h"
 #include "nn/transducer.h"
-#include "search/frames.h"
 #include "text/vocabulary.h"
 
 /* Far above any published model, and low enough that no product of two overflows an int. */
@@ -66,7 +65,7 @@ typedef struct Nemo {
     Encoder encoder;
 
     Head ctc;
-    Linear ctc_output;
+    CtcHead ctc_head;
 
     Head rnnt;
     Transducer transducer;
@@ -79,8 +78,6 @@ typedef struct Nemo {
 
 /* family.c */
 
-/* Where the tensors whose names begin so are declared. */
-Module nemo_module(Nemo *nemo, const char *prefix);
 /* Refuses a section whose `_target_` is none of the classes in "a|b"; otherwise gives its place. */
 int nemo_class(const Section *section, const char *classes);
 /* A section's `init_mode`, which matters only if its tensors are `fresh`. */
@@ -124,7 +121,7 @@ int encoder_length(const Encoder *encoder, int features);
 /* The time at which a frame begins. */
 double nemo_seconds(const Nemo *nemo, int64_t frame);
 /* Every example has features. */
-Frames nemo_encode(const Nemo *nemo, Graph *g, const Example *const *examples, int count);
+Frames nemo_encode(const Nemo *nemo, Graph *g, const Example *examples, int count);
 /* What follows a Conformer's subsampling. `cache` is NULL outside a stream. */
 Tensor *nemo_encode_frames(const Encoder *encoder, Graph *g, Frames frames, ConformerCache *cache);
 
@@ -141,7 +138,7 @@ void nemo_label(const Model *model, Example *example);
 void nemo_add_losses(const Model *model, Graph *g, const Example *examples, int count,
                      const Loss *losses);
 /* The losses of those examples whose labels fit. Example i is sequence i of the frames. */
-void nemo_score(const Nemo *nemo, Graph *g, Frames frames, const Example *const *examples,
+void nemo_score(const Nemo *nemo, Graph *g, Frames frames, const Example *examples,
                 const Loss *losses);
 
 /* decode.c */
@@ -167,7 +164,7 @@ bool nemo_transcribe(const Model *model, Graph *g, const Example *examples, int 
 /* long_audio.c */
 
 /* Reads the audio of an example that has no features, and fills a transcript for each head. */
-bool nemo_transcribe_long(const Nemo *nemo, Graph *g, const Example *example,
+bool nemo_transcribe_long(const Model *model, Graph *g, const Example *example,
                           Transcript *transcripts, Error *error);
 
 /* text.c */
@@ -182,9 +179,8 @@ typedef struct Speller {
 /* Appends the text that no later token can change. The parts add up to nemo_text's, trimmed. */
 void speller_tell(Speller *speller, const Nemo *nemo, bool last, Buffer *out);
 
-/* Each fills the transcript of a recording of so many seconds: with one segment, or with segments
- * that end at pauses. */
-void nemo_write_clip(const Nemo *nemo, const Walk *walk, double seconds, Transcript *transcript);
+WordSource nemo_word_source(const Nemo *nemo);
+/* Fills the transcript of a recording of so many seconds with segments that end at pauses. */
 void nemo_write_long(const Nemo *nemo, const Walk *walk, double seconds, Transcript *transcript);
 
 /* stream.c */

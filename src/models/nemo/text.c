@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "models/nemo/nemo.h"
-#include "models/words.h"
 #include "text/piece_model.h"
 #include "text/unicode.h"
 
@@ -114,9 +113,9 @@ static char *spell(const void *nemo, const int32_t *tokens, size_t count)
     return nemo_text(nemo, tokens, count);
 }
 
-static void add_words(const Nemo *nemo, const Walk *walk, Transcript *transcript)
+WordSource nemo_word_source(const Nemo *nemo)
 {
-    words_from_walk(transcript, walk, (WordSource){nemo, spell, nemo_seconds(nemo, 1)});
+    return (WordSource){nemo, spell, nemo_seconds(nemo, 1)};
 }
 
 void nemo_write_long(const Nemo *nemo, const Walk *walk, double seconds, Transcript *transcript)
@@ -127,14 +126,5 @@ void nemo_write_long(const Nemo *nemo, const Walk *walk, double seconds, Transcr
     }
     close_segment(&scribe, true);
     tokens_free(&scribe.speller.tokens);
-    add_words(nemo, walk, transcript);
-}
-
-void nemo_write_clip(const Nemo *nemo, const Walk *walk, double seconds, Transcript *transcript)
-{
-    AUTO_FREE char *text = nemo_text(nemo, walk->tokens.items, walk->tokens.count);
-    FrameSpan extent = walk_extent(walk);
-    transcript_add(transcript, fmin(nemo_seconds(nemo, extent.first), seconds),
-                   fmin(nemo_seconds(nemo, extent.end), seconds), text);
-    add_words(nemo, walk, transcript);
+    words_from_walk(transcript, walk, nemo_word_source(nemo));
 }

@@ -34,13 +34,13 @@ static Tensor *make_masks(const Whisper *whisper, Graph *g)
     return masks;
 }
 
-Decoder decoder_start(const Whisper *whisper, Graph *g, const EncodedWindows *encoded)
+Decoder decoder_start(const Whisper *whisper, Graph *g, const Frames *encoded)
 {
     int windows = encoded->sequences->count;
     int positions = whisper->config.decoder.positions;
     Decoder decoder = {whisper, g, *encoded};
     decoder.cache =
-        transformer_cache(g, &whisper->network.decoder, encoded->states, windows * positions);
+        transformer_cache(g, &whisper->network.decoder, encoded->x, windows * positions);
     decoder.starts = arena_allocate(&g->arena, windows, sizeof *decoder.starts);
     decoder.kept = arena_allocate(&g->arena, windows, sizeof *decoder.kept);
     decoder.last_tokens = arena_allocate(&g->arena, windows, sizeof *decoder.last_tokens);

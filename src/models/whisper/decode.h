@@ -9,7 +9,7 @@
 typedef struct Decoder {
     const Whisper *whisper;
     Graph *g;
-    EncodedWindows encoded;
+    Frames encoded;
     const LayerCache *cache; /* with room for one hypothesis of each window */
     int32_t *starts;         /* of each window's rows in it */
     Tensor *masks;
@@ -20,7 +20,7 @@ typedef struct Decoder {
     bool timestamps;
 } Decoder;
 
-Decoder decoder_start(const Whisper *whisper, Graph *g, const EncodedWindows *encoded);
+Decoder decoder_start(const Whisper *whisper, Graph *g, const Frames *encoded);
 
 /* Replaces each NO_LANGUAGE, one for each window, by the language that the model hears. It comes
  * before the prefixes. */

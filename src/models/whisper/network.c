@@ -1,48 +1,41 @@
 #include "models/whisper/network.h"
 
-#include "nn/declare.h"
+#include "models/layers.h"
 #include "ops/movement.h"
 #include "ops/pointwise.h"
 #include "tensor/block.h"
 
-static MultiHeadAttention declare_attention(const Module *layer, const char *name,
-                                            const WhisperConfig *config, int heads)
-{
-    Module module = module_within(layer, "%s", name);
-    int width = config->width;
-    MultiHeadAttention attention = {.heads = heads, .dropout = config->attention_dropout};
-    attention.query = declare_linear(&module, "q_proj", width, width, true);
-    attention.key = declare_linear(&module, "k_proj", width, width, false);
-    attention.value = declare_linear(&module, "v_proj", width, width, true);
-    attention.output = declare_linear(&module, "out_proj", width, width, true);
-    return attention;
-}
+static const LayerStyle STYLE = {
+    "q_proj", "k_proj", "v_proj", "out_proj", "fc1", "fc2", .unbiased_keys = true};
 
 static Transformer declare_stack(const Module *side, const WhisperConfig *config,
                                  const StackConfig *sizes)
 {
-    int width = config->width;
+    StackForm form = {&STYLE,
+                      .width = config->width,
+                      .hidden = sizes->hidden,
+                      .heads = sizes->heads,
+                      .activation = config->activation,
+                      .dropout = config->activation_dropout,
+                      .attention_dropout = config->attention_dropout};
     Transformer stack = {.layer_count = sizes->layers, .layer_drop = sizes->layer_drop};
     stack.layers = allocate(sizes->layers, sizeof *stack.layers);
     for (int i = 0; i < sizes->layers; i++) {
         Module module = module_within(side, "layers.%d", i);
         TransformerLayer *layer = &stack.layers[i];
         layer->block = layer_declare(module.set);
-        layer->self_norm = declare_layer_norm(&module, "self_attn_layer_norm", width);
-        layer->self = declare_attention(&module, "self_attn", config, sizes->heads);
+        layer->self_norm = declare_norm(&module, "self_attn_layer_norm", &form);
+        layer->self = declare_attention(&module, "self_attn", &form);
         if (sizes == &config->decoder) {
-            layer->cross_norm = declare_layer_norm(&module, "encoder_attn_layer_norm", width);
-            layer->cross = declare_attention(&module, "encoder_attn", config, sizes->heads);
+            layer->cross_norm = declare_norm(&module, "encoder_attn_layer_norm", &form);
+            layer->cross = declare_attention(&module, "encoder_attn", &form);
         }
-        layer->feed_forward_norm = declare_layer_norm(&module, "final_layer_norm", width);
-        layer->feed_forward.expand = declare_linear(&module, "fc1", width, sizes->hidden, true);
-        layer->feed_forward.contract = declare_linear(&module, "fc2", sizes->hidden, width, true);
-        layer->feed_forward.activation = config->activation;
-        layer->feed_forward.dropout = config->activation_dropout;
+        layer->feed_forward_norm = declare_norm(&module, "final_layer_norm", &form);
+        layer->feed_forward = declare_feed_forward(&module, NULL, &form);
         layer->dropout = config->dropout;
     }
     block_declare(side->set);
-    stack.final_norm = declare_layer_norm(side, "layer_norm", width);
+    stack.final_norm = declare_norm(side, "layer_norm", &form);
     return stack;
 }
 
@@ -108,24 +101,18 @@ static Tensor *stem(Graph *g, const void *context, Tensor *x)
     return dropout(g, x, network->dropout, sequences);
 }
 
-EncodedWindows whisper_encode(Graph *g, const WhisperNetwork *network, const float *const *windows,
-                              const uint64_t *keys, int count)
+Frames whisper_encode(Graph *g, const WhisperNetwork *network, const Example *windows, int count)
 {
-    int positions = network->audio_positions->rows;
-    int frames = positions * network->conv2.time.stride;
-    TransformerInputs inputs = {.sequences = sequences_equal(g, count, positions, keys)};
-
+    int bins = network->conv1.linear.weight->cols / network->conv1.time.taps;
     Scope scope = scope_open(g);
-    Tensor *x = tensor_new(g, count * frames,
-                           network->conv1.linear.weight->cols / network->conv1.time.taps);
-    for (int i = 0; i < count; i++) {
-        tensor_write(g, x, i * frames, frames, windows[i]);
-    }
-    StemCall call = {network, sequences_equal(g, count, frames, keys)};
-    x = scope_close(g, scope,
-                    block_run(g, (BlockCall){network->stem, stem, &call, sizeof call, x}));
+    Frames features = frames_upload(g, windows, count, bins, 0);
+    TransformerInputs inputs = {
+        sequences_equal(g, count, network->audio_positions->rows, features.sequences->keys)};
+    StemCall call = {network, features.sequences};
+    BlockCall block = {network->stem, stem, &call, sizeof call, features.x};
+    Tensor *x = scope_close(g, scope, block_run(g, block));
     x = scope_close(g, scope, transformer(g, &network->encoder, x, &inputs));
-    return (EncodedWindows){x, inputs.sequences};
+    return (Frames){x, inputs.sequences};
 }
 
 Tensor *whisper_decode(Graph *g, const WhisperNetwork *network, const int32_t *tokens,
@@ -140,8 +127,7 @@ Tensor *whisper_decode(Graph *g, const WhisperNetwork *network, const int32_t *t
     return scope_close(g, scope, transformer(g, &network->decoder, x, inputs));
 }
 
-const Sequences *encoded_subset(Graph *g, const EncodedWindows *encoded, const int *windows,
-                                int count)
+const Sequences *encoded_subset(Graph *g, const Frames *encoded, const int *windows, int count)
 {
     AUTO_FREE int32_t *starts = allocate(count, sizeof *starts);
     AUTO_FREE int32_t *lengths = allocate(count, sizeof *lengths);

@@ -1,6 +1,7 @@
 /* Whisper's encoder and decoder. */
 #pragma once
 
+#include "models/frames.h"
 #include "models/whisper/config.h"
 #include "nn/transformer.h"
 #include "ops/convolution.h"
@@ -22,19 +23,12 @@ typedef struct WhisperNetwork {
 void whisper_network_declare(WhisperNetwork *network, const WhisperConfig *config, Parameters *set);
 void whisper_network_free(WhisperNetwork *network);
 
-typedef struct EncodedWindows {
-    Tensor *states; /* [windows * positions, width] */
-    const Sequences *sequences;
-} EncodedWindows;
-
-/* Each of the `count` windows is [frames, mel bins] on the host. `keys` may be NULL. */
-EncodedWindows whisper_encode(Graph *g, const WhisperNetwork *network, const float *const *windows,
-                              const uint64_t *keys, int count);
+/* Each example's features fill a window. The result is [windows * positions, width]. */
+Frames whisper_encode(Graph *g, const WhisperNetwork *network, const Example *windows, int count);
 
 /* The state after each token, [tokens, width]. With a cache, the tokens follow those in it. */
 Tensor *whisper_decode(Graph *g, const WhisperNetwork *network, const int32_t *tokens,
                        const TransformerInputs *inputs);
 
 /* The spans of some of the encoded windows, for a decoder that works on only those. */
-const Sequences *encoded_subset(Graph *g, const EncodedWindows *encoded, const int *windows,
-                                int count);
+const Sequences *encoded_subset(Graph *g, const Frames *encoded, const int *windows, int count);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "models/labels.h"
 #include "models/whisper/decode.h"
 #include "ops/movement.h"
 #include "tensor/exchange.h"
@@ -170,8 +171,7 @@ static int32_t detect_language_of(const Whisper *whisper, Graph *g, const Uttera
     Example example = example_load(&whisper->model, utterance, 0, (ExampleRecipe){0});
     int32_t language = NO_LANGUAGE;
     if (example.features) {
-        EncodedWindows encoded =
-            whisper_encode(g, &whisper->network, &(const float *){example.features}, NULL, 1);
+        Frames encoded = whisper_encode(g, &whisper->network, &example, 1);
         Decoder decoder = decoder_start(whisper, g, &encoded);
         decoder_detect_languages(&decoder, &language);
         graph_reset(g);
@@ -338,9 +338,7 @@ static int32_t lesson_add(Lesson *lesson, const Prompt *prompt, const Example *e
     if (!example->packed) {
         prompt_append(prompt, language, false, inputs);
     }
-    for (size_t i = 0; i < example->labels.count; i++) {
-        array_push(inputs, example->labels.items[i]);
-    }
+    tokens_append(inputs, example->labels.items, example->labels.count);
     for (size_t i = first + example->given; i < inputs->count; i++) {
         array_push(&lesson->rows, (int32_t)i);
         array_push(&lesson->targets, i + 1 < inputs->count ? inputs->items[i + 1] : prompt->end);
@@ -348,8 +346,8 @@ static int32_t lesson_add(Lesson *lesson, const Prompt *prompt, const Example *e
     return (int32_t)(inputs->count - first);
 }
 
-void whisper_score(const Whisper *whisper, Graph *g, const EncodedWindows *encoded,
-                   const Example *const *examples, const int32_t *languages, Loss loss)
+void whisper_score(const Whisper *whisper, Graph *g, const Frames *encoded, const Example *examples,
+                   const int32_t *languages, Loss loss)
 {
     int windows = encoded->sequences->count;
     AUTO_FREE int *scored = allocate(windows, sizeof *scored);
@@ -358,30 +356,26 @@ void whisper_score(const Whisper *whisper, Graph *g, const EncodedWindows *encod
     AUTO(lesson_free) Lesson lesson = {0};
     int count = 0;
     for (int w = 0; w < windows; w++) {
-        if (examples[w]->counts[0] > 0) {
+        if (examples[w].counts[0] > 0) {
             scored[count] = w;
-            lengths[count] = lesson_add(&lesson, &whisper->prompt, examples[w], languages[w]);
-            keys[count++] = examples[w]->key;
+            lengths[count] = lesson_add(&lesson, &whisper->prompt, &examples[w], languages[w]);
+            keys[count++] = examples[w].key;
         }
     }
     if (count == 0) {
         return;
     }
     Scope scope = scope_open(g);
-    TransformerInputs text = {.causal = true, .memory = encoded->states};
+    TransformerInputs text = {.causal = true, .memory = encoded->x};
     text.sequences = sequences_new(g, count, lengths, keys);
     text.memory_sequences = encoded_subset(g, encoded, scored, count);
     Tensor *states = whisper_decode(g, &whisper->network, lesson.inputs.items, &text);
     if (lesson.rows.count < lesson.inputs.count) {
         states = gather_rows(g, states, lesson.rows.items, (int)lesson.rows.count);
     }
-    Targets targets = {lesson.targets.items};
-    AUTO_FREE float *spread = NULL;
-    if (g->training && whisper->label_smoothing > 0) {
-        spread = allocate(whisper->config.vocabulary, sizeof *spread);
-        smooth_evenly(&targets, whisper->label_smoothing, spread, whisper->config.vocabulary);
-    }
-    cross_entropy(g, &(Linear){whisper->network.projection}, states, targets, loss);
+    smoothed_cross_entropy(g, &(Linear){whisper->network.projection}, states,
+                           (Targets){lesson.targets.items},
+                           g->training ? whisper->label_smoothing : 0, loss);
     scope_close(g, scope, NULL);
 }
 
@@ -389,18 +383,12 @@ void whisper_add_losses(const Model *model, Graph *g, const Example *examples, i
                         const Loss *losses)
 {
     const Whisper *whisper = (const Whisper *)model;
-    AUTO_FREE const Example **list = allocate(count, sizeof *list);
-    AUTO_FREE const float **windows = allocate(count, sizeof *windows);
-    AUTO_FREE uint64_t *keys = allocate(count, sizeof *keys);
     AUTO_FREE int32_t *languages = allocate(count, sizeof *languages);
     for (int i = 0; i < count; i++) {
-        list[i] = &examples[i];
-        windows[i] = examples[i].features;
-        keys[i] = examples[i].key;
         /* Memory is planned before the language is settled, and any token takes as much. */
         languages[i] = g->device->rehearsing ? whisper->prompt.start
                                              : whisper_row_language(whisper, examples[i].utterance);
     }
-    EncodedWindows encoded = whisper_encode(g, &whisper->network, windows, keys, count);
-    whisper_score(whisper, g, &encoded, list, languages, losses[0]);
+    Frames encoded = whisper_encode(g, &whisper->network, examples, count);
+    whisper_score(whisper, g, &encoded, examples, languages, losses[0]);
 }

@@ -36,15 +36,17 @@ static WindowSearch search_for(const Whisper *whisper, const Recording *recordin
 static void decode_windows(const Whisper *whisper, Graph *g, Recording *recordings, int count,
                            bool timestamps, const Loss *losses, WindowSearch *searches)
 {
-    AUTO_FREE const float **windows = allocate(count, sizeof *windows);
-    AUTO_FREE const Example **examples = allocate(count, sizeof *examples);
+    AUTO_FREE Example *windows = allocate(count, sizeof *windows); /* which own nothing */
     AUTO_FREE int32_t *languages = allocate(count, sizeof *languages);
     for (int i = 0; i < count; i++) {
-        examples[i] = recordings[i].example;
-        windows[i] = timestamps ? recordings[i].features : examples[i]->features;
+        windows[i] = *recordings[i].example;
+        if (timestamps) {
+            windows[i].features = recordings[i].features;
+            windows[i].frames = whisper_frames(&whisper->config);
+        }
         languages[i] = recordings[i].language;
     }
-    EncodedWindows encoded = whisper_encode(g, &whisper->network, windows, NULL, count);
+    Frames encoded = whisper_encode(g, &whisper->network, windows, count);
     Decoder decoder = decoder_start(whisper, g, &encoded);
     decoder_detect_languages(&decoder, languages);
     for (int i = 0; i < count; i++) {
@@ -52,7 +54,7 @@ static void decode_windows(const Whisper *whisper, Graph *g, Recording *recordin
     }
     search_windows(&decoder, searches, timestamps);
     if (losses) {
-        whisper_score(whisper, g, &encoded, examples, languages, losses[0]);
+        whisper_score(whisper, g, &encoded, windows, languages, losses[0]);
     }
     graph_reset(g);
     for (int i = 0; i < count; i++) {

@@ -63,8 +63,8 @@ void whisper_label(const Model *model, Example *example);
 void whisper_add_losses(const Model *model, Graph *g, const Example *examples, int count,
                         const Loss *losses);
 /* The loss of the examples that have labels. Example i is window i, in language `languages[i]`. */
-void whisper_score(const Whisper *whisper, Graph *g, const EncodedWindows *encoded,
-                   const Example *const *examples, const int32_t *languages, Loss loss);
+void whisper_score(const Whisper *whisper, Graph *g, const Frames *encoded, const Example *examples,
+                   const int32_t *languages, Loss loss);
 
 /* transcribe.c */
 
