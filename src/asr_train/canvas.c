@@ -3,6 +3,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/files.h"
+#include "formats/png_file.h"
+
 /* Pixels, from `left` and `top` up to but without `right` and `bottom`. */
 typedef struct Box {
     int left;
@@ -37,6 +40,12 @@ Canvas canvas_new(int width, int height)
 void canvas_free(Canvas *canvas)
 {
     free(TAKE(canvas->pixels));
+}
+
+bool canvas_save(const Canvas *canvas, const char *path, Buffer *png, Error *error)
+{
+    return png_encode(canvas->pixels, canvas->width, canvas->height, png, error) &&
+           file_write(path, png->data, png->length, error);
 }
 
 static uint8_t *pixel_at(const Canvas *canvas, int x, int y)

@@ -28,6 +28,9 @@ Colour colour_between(Colour from, Colour to, double part);
 Canvas canvas_new(int width, int height);
 void canvas_free(Canvas *canvas);
 
+/* Writes a PNG file, whose bytes also fill an empty buffer. */
+bool canvas_save(const Canvas *canvas, const char *path, Buffer *png, Error *error);
+
 void canvas_fill(Canvas *canvas, int left, int top, int width, int height, Colour colour);
 
 /* Joins the points with a round pen. A single one gives a dot. */

@@ -127,12 +127,12 @@ static void draw_line(const Plot *plot, const Points *points, double pen, Colour
     canvas_stroke(plot->canvas, places.items, places.count, pen, colour);
 }
 
-static Colour colour_of(const Series *curve)
+static Colour colour_of(const Curve *curve)
 {
     return colour_between(HUES[curve->hue % COUNT_OF(HUES)], WHITE, curve->pale ? 0.55 : 0);
 }
 
-static void fit_axes(Plot *plot, const Series *curves, size_t count)
+static void fit_axes(Plot *plot, const Curve *curves, size_t count)
 {
     Point least = {INFINITY, INFINITY};
     Point most = {-INFINITY, -INFINITY};
@@ -155,7 +155,7 @@ static void fit_axes(Plot *plot, const Series *curves, size_t count)
     plot->y.to = least.y - up;
 }
 
-static void draw_curve(const Plot *plot, const Series *curve, Point legend)
+static void draw_curve(const Plot *plot, const Curve *curve, Point legend)
 {
     Colour colour = colour_of(curve);
     draw_line(plot, curve->points, 2, colour);
@@ -169,7 +169,7 @@ static void draw_curve(const Plot *plot, const Series *curve, Point legend)
     lettering_draw(plot->canvas, legend, curve->name, (Lettering){INK});
 }
 
-Canvas chart_curves(Captions captions, const Series *curves, size_t count)
+Canvas chart_curves(Captions captions, const Curve *curves, size_t count)
 {
     int legend_width = 0;
     for (size_t i = 0; i < count; i++) {
@@ -295,9 +295,9 @@ Canvas chart_heat(Captions captions, const Picture *picture, const Strings *row_
     return canvas;
 }
 
-static Colour class_colour(int class)
+static Colour class_colour(int token)
 {
-    return class == 0 ? GREY : HUES[class % COUNT_OF(HUES)];
+    return token == 0 ? GREY : HUES[token % COUNT_OF(HUES)];
 }
 
 /* Names the likeliest class but the blank, wherever that changes. */
@@ -309,8 +309,8 @@ static void name_peaks(const Plot *plot, const Picture *picture, const Strings *
     for (int frame = 0; frame < picture->rows; frame++) {
         const float *values = picture->values + (size_t)frame * picture->cols;
         int best = 0;
-        for (int class = 1; class < picture->cols; class ++) {
-            best = values[class] > values[best] ? class : best;
+        for (int token = 1; token < picture->cols; token++) {
+            best = values[token] > values[best] ? token : best;
         }
         if (best != 0 && best != before) {
             double x = place_on(plot->x, frame);
@@ -336,8 +336,8 @@ Canvas chart_posteriors(Captions captions, const Picture *picture, const Strings
                  {1.16, -0.02, TOP_MARGIN - GAP, canvas.height - BOTTOM_MARGIN}};
     rule_rows(&plot, 1.001);
     draw_axes(&plot, captions, LEFT_MARGIN);
-    for (int class = 0; class < picture->cols; class ++) {
-        const float *values = picture->values + class;
+    for (int token = 0; token < picture->cols; token++) {
+        const float *values = picture->values + token;
         if (highest_of(values, picture->rows, 1, picture->cols) < LEAST_VISIBLE) {
             continue;
         }
@@ -345,7 +345,7 @@ Canvas chart_posteriors(Captions captions, const Picture *picture, const Strings
         for (int frame = 0; frame < picture->rows; frame++) {
             array_push(&points, (Point){frame, fmax(values[(size_t)frame * picture->cols], 0)});
         }
-        draw_line(&plot, &points, class == 0 ? 1.2 : 1.8, class_colour(class));
+        draw_line(&plot, &points, token == 0 ? 1.2 : 1.8, class_colour(token));
     }
     name_peaks(&plot, picture, class_names);
     Point legend = {plot.x.end - lettering_width("blank"), 2.5 * GAP};

@@ -10,15 +10,15 @@ typedef struct Captions {
     const char *up;
 } Captions;
 
-typedef struct Series {
+typedef struct Curve {
     const char *name;
     const Points *points; /* finite, from left to right */
     int hue;              /* curves of one hue belong together, and the pale one is the lesser */
     bool pale;
-} Series;
+} Curve;
 
 /* With a legend. Curves without points are left out. */
-Canvas chart_curves(Captions captions, const Series *curves, size_t count);
+Canvas chart_curves(Captions captions, const Curve *curves, size_t count);
 
 /* The panels side by side, each from 0 to its own highest value. `row_names` may be NULL. */
 Canvas chart_heat(Captions captions, const Picture *picture, const Strings *row_names);

@@ -159,9 +159,7 @@ static bool hang(const Sitting *sitting, Kind kind, const char *row_name, const 
 
     AUTO(canvas_free) Canvas canvas = chart_of(sitting, kind, title, picture, labels);
     AUTO(buffer_free) Buffer png = {0};
-    return folder_make(folder, error) &&
-           png_encode(canvas.pixels, canvas.width, canvas.height, &png, error) &&
-           file_write(png_path, png.data, png.length, error) &&
+    return folder_make(folder, error) && canvas_save(&canvas, png_path, &png, error) &&
            (of_layer || npy_write(npy_path, &shape, picture->values, error)) &&
            show(sitting->events, kind, subject, part, state->step, &png, error);
 }

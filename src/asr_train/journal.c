@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/path.h"
-#include "formats/png_file.h"
+#include "report/line.h"
 
 enum { MOST_LOG_BYTES_A_STEP = 16 << 10 };
 
@@ -191,13 +191,11 @@ static bool write_log(Journal *journal, Error *error)
 
 bool journal_add(Journal *journal, json_object *line, bool old, Error *error)
 {
-    const char *event = json_object_get_string(json_member(line, "event"));
-    int64_t step = json_object_get_int64(json_member(line, "step"));
+    int64_t step = line_step(line);
     Entry *entry = &journal->open;
-    Side side = string_equal(event, "val") ? VALIDATION : TRAINING;
+    Side side = line_is(line, "val") ? VALIDATION : TRAINING;
     /* Of several validation sets, the first counts. */
-    if (side == TRAINING ? !string_equal(event, "train")
-                         : entry->validated && step == entry->step) {
+    if (side == TRAINING ? !line_is(line, "train") : entry->validated && step == entry->step) {
         return true;
     }
     if (!move_to(journal, step, error)) {
@@ -226,7 +224,7 @@ bool journal_add(Journal *journal, json_object *line, bool old, Error *error)
 static bool write_plot(const Journal *journal, const char *name, const char *title, Error *error)
 {
     AUTO(strings_free) Strings keys = {0};
-    Series curves[FIGURE_COUNT * SIDES];
+    Curve curves[FIGURE_COUNT * SIDES];
     int hue = 0;
     for (int figure = 0; figure < FIGURE_COUNT; figure++) {
         const Points *points = journal->curves[figure];
@@ -236,7 +234,7 @@ static bool write_plot(const Journal *journal, const char *name, const char *tit
         }
         for (Side side = 0; side < SIDES; side++) {
             char *key = string_format("%s%s", PREFIXES[side], FIGURES[figure].espnets);
-            curves[keys.count] = (Series){key, &points[side], hue, side == TRAINING};
+            curves[keys.count] = (Curve){key, &points[side], hue, side == TRAINING};
             array_push(&keys, key);
         }
         hue++;
@@ -245,8 +243,7 @@ static bool write_plot(const Journal *journal, const char *name, const char *tit
     Canvas canvas = chart_curves((Captions){title, "epoch", name}, curves, keys.count);
     AUTO(buffer_free) Buffer png = {0};
     AUTO_FREE char *path = string_format("%s/%s.png", journal->folder, name);
-    return png_encode(canvas.pixels, canvas.width, canvas.height, &png, error) &&
-           file_write(path, png.data, png.length, error);
+    return canvas_save(&canvas, path, &png, error);
 }
 
 bool journal_write(Journal *journal, Error *error)

@@ -1,7 +1,6 @@
 #include "asr_train/snapshot.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "asr_train/best.h"
 #include "asr_train/gallery.h"
@@ -10,11 +9,9 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "report/line.h"
 #include "train/checkpoint.h"
 #include "train/run_folder.h"
-
-#define METRICS "metrics.jsonl"
-#define CHECKPOINTS "checkpoints"
 
 /* A run folder on its way back to a snapshot. */
 typedef struct Rewind {
@@ -77,7 +74,8 @@ static bool set_checkpoints_aside(Rewind *way, Error *error)
     bool ok = folder_list(folder, &names, error);
     for (size_t i = 0; ok && i < names.count; i++) {
         AUTO_FREE char *path = path_join(folder, names.items[i]);
-        ok = !string_starts_with(names.items[i], "step-") || set_checkpoint_aside(way, path, error);
+        ok = !string_starts_with(names.items[i], STEP_PREFIX) ||
+             set_checkpoint_aside(way, path, error);
     }
     return ok;
 }
@@ -120,15 +118,11 @@ static bool metrics_tell_of(const char *path, const RunState *state)
     if (!file) {
         return false;
     }
-    AUTO_FREE char *text = NULL;
-    size_t capacity = 0;
+    AUTO_JSON json_object *line = NULL;
     bool found = false;
-    for (ssize_t length; !found && (length = getline(&text, &capacity, file)) > 0;) {
-        Error unreadable;
-        AUTO_JSON json_object *line = json_parse(text, length, &unreadable);
+    while (!found && line_read(file, &line)) {
         found =
-            string_equal(json_object_get_string(json_member(line, "event")), "val") &&
-            json_object_get_int64(json_member(line, "step")) == state->step &&
+            line_is(line, "val") && line_step(line) == state->step &&
             json_object_equal(json_member(line, "loss"), json_member(validation->figures, "loss"));
     }
     fclose(file);
@@ -138,21 +132,21 @@ static bool metrics_tell_of(const char *path, const RunState *state)
 /* The trainer will cut the lines to the snapshot's step, and the log follows from them. */
 static bool take_history(Rewind *way, Error *error)
 {
-    AUTO_FREE char *own = run_folder_file(&way->folder, METRICS);
-    AUTO_FREE char *theirs = path_join(way->source, METRICS);
+    AUTO_FREE char *own = run_folder_file(&way->folder, METRICS_FILE);
+    AUTO_FREE char *theirs = path_join(way->source, METRICS_FILE);
     if (metrics_tell_of(own, way->state)) {
         return set_pictures_aside(way, way->state->epoch, error) &&
-               (!way->aside.folder || (aside_copy(&way->aside, METRICS, error) &&
+               (!way->aside.folder || (aside_copy(&way->aside, METRICS_FILE, error) &&
                                        aside_copy(&way->aside, JOURNAL_FILE, error)));
     }
-    if (!set_pictures_aside(way, 0, error) || !aside_move(&way->aside, METRICS, error) ||
+    if (!set_pictures_aside(way, 0, error) || !aside_move(&way->aside, METRICS_FILE, error) ||
         !aside_move(&way->aside, JOURNAL_FILE, error)) {
         return false;
     }
     if (metrics_tell_of(theirs, way->state)) {
         return file_copy(theirs, own, error);
     }
-    notice("the log and the plots begin after step %" PRId64 ", since the run's " METRICS
+    notice("the log and the plots begin after step %" PRId64 ", since the run's " METRICS_FILE
            " is not beside the snapshot",
            way->state->step);
     return true;

@@ -1,5 +1,5 @@
 stapes_library(report
-  SOURCES breakdown.c confusions.c differences.c evaluation_page.c html.c page.c plot.c
+  SOURCES breakdown.c confusions.c differences.c evaluation_page.c html.c line.c page.c plot.c
           scoreboard.c sounds.c timeline.c worst.c
   USES stapes_eval)
 

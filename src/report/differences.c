@@ -104,7 +104,7 @@ static size_t end_of_foreign_phrase(const Pairings *columns, size_t first, Direc
 /* Writes up to `end`, or as far as `*room` columns reach, and returns where it stopped. */
 static size_t write_stretch(Buffer *html, const Pairings *columns, size_t at, size_t end, int *room)
 {
-    for (; at<end && * room> 0; --*room) {
+    for (; *room > 0 && at < end; --*room) {
         size_t run = 0;
         while (at + run < columns->count && columns->items[at + run].edit == EDIT_INSERTION) {
             run++;

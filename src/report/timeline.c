@@ -2,24 +2,18 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "report/html.h"
+#include "report/line.h"
 #include "report/scoreboard.h"
 
 enum { MOST_DIAGNOSES = 20 };
 
 static const char *text_in(json_object *line, const char *key)
 {
-    const char *text = json_object_get_string(json_member(line, key));
+    const char *text = line_text(line, key);
     return text ? text : "";
-}
-
-static double real_in(json_object *line, const char *key)
-{
-    json_object *value = json_member(line, key);
-    return value ? json_object_get_double(value) : NAN;
 }
 
 static void take_validation(Timeline *timeline, json_object *line, int64_t step)
@@ -30,7 +24,7 @@ static void take_validation(Timeline *timeline, json_object *line, int64_t step)
     while ((size_t)hue < timeline->sets->count && !string_equal(timeline->sets->items[hue], set)) {
         hue++;
     }
-    series_add(plot_series(&timeline->loss, set, hue, false), step, real_in(line, "loss"));
+    series_add(plot_series(&timeline->loss, set, hue, false), step, line_figure(line, "loss"));
     bool several = model->head_count > 1;
     for (int head = 0; head < model->head_count; head++) {
         const char *own = several ? model->heads[head] : "";
@@ -39,7 +33,7 @@ static void take_validation(Timeline *timeline, json_object *line, int64_t step)
             AUTO_FREE char *key =
                 string_format("%s%s%s", own, several ? "_" : "", UNIT_NAMES[unit].key);
             series_add(plot_series(&timeline->errors[unit], name, hue, head > 0), step,
-                       real_in(line, key));
+                       line_figure(line, key));
         }
     }
 }
@@ -61,15 +55,14 @@ static void take_diagnosis(Timeline *timeline, json_object *line, int64_t step)
 
 static void take_line(Timeline *timeline, json_object *line)
 {
-    const char *event = text_in(line, "event");
-    int64_t step = json_object_get_int64(json_member(line, "step"));
-    timeline->elapsed = fmax(timeline->elapsed, real_in(line, "elapsed"));
-    if (string_equal(event, "train")) {
-        series_add(&timeline->loss.items[0], step, real_in(line, "loss"));
-        series_add(&timeline->learning_rate.items[0], step, real_in(line, "lr"));
-    } else if (string_equal(event, "val")) {
+    int64_t step = line_step(line);
+    timeline->elapsed = fmax(timeline->elapsed, line_figure(line, "elapsed"));
+    if (line_is(line, "train")) {
+        series_add(&timeline->loss.items[0], step, line_figure(line, "loss"));
+        series_add(&timeline->learning_rate.items[0], step, line_figure(line, "lr"));
+    } else if (line_is(line, "val")) {
         take_validation(timeline, line, step);
-    } else if (string_equal(event, "diagnosis")) {
+    } else if (line_is(line, "diagnosis")) {
         take_diagnosis(timeline, line, step);
     }
 }
@@ -82,15 +75,11 @@ bool timeline_read(Timeline *timeline, const char *path, Error *error)
     }
     plot_series(&timeline->loss, "training", HUE_OF_TRAINING, false);
     plot_series(&timeline->learning_rate, "", HUE_OF_TRAINING, false);
-    AUTO_FREE char *text = NULL;
-    size_t capacity = 0;
+    AUTO_JSON json_object *line = NULL;
     bool ok = fseeko(file, timeline->bytes_read, SEEK_SET) == 0;
-    for (ssize_t length;
-         ok && (length = getline(&text, &capacity, file)) > 0 && text[length - 1] == '\n';) {
-        Error unreadable;
-        AUTO_JSON json_object *line = json_parse(text, length, &unreadable);
+    while (ok && line_read(file, &line)) {
         take_line(timeline, line);
-        timeline->bytes_read += length;
+        timeline->bytes_read = ftello(file);
     }
     ok = (ok && !ferror(file)) || FAIL_ERRNO(error, "%s", path);
     fclose(file);

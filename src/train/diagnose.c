@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/counted.h"
+#include "settings/wording.h"
 
 enum {
     FEWEST_STEPS = 100,        /* over which anything is judged */
@@ -29,11 +30,6 @@ typedef struct Case {
     const Checkup *first;
     const Checkup *now;
 } Case;
-
-static bool is_asr_train(const Circumstances *run)
-{
-    return run->settings->regimen.arguments != NULL;
-}
 
 static int64_t warmed_up_at(const Circumstances *run)
 {
@@ -59,16 +55,10 @@ static char *monitored_text(const Case *c, const Checkup *checkup)
 
 static char *rate_advice(const Circumstances *run, const char *direction)
 {
-    const Settings *settings = run->settings;
-    if (!is_asr_train(run)) {
-        return string_format("a %s --lr than %g", direction, settings->lr);
-    }
-    bool adadelta = string_equal(settings->opt, "adadelta");
-    if (!adadelta && !string_equal(settings->sched, "noam")) { /* no flag sets plain Adam's rate */
-        return string_copy("another --opt");
-    }
-    return string_format("a %s %s than %g", direction, adadelta ? "--eps" : "--transformer-lr",
-                         adadelta ? settings->eps : settings->lr);
+    Wording wording = wording_for(run->settings);
+    return wording.rate
+               ? string_format("a %s %s than %g", direction, wording.rate, wording.rate_value)
+               : string_copy("another --opt");
 }
 
 /* The earliest of the lowest, from `from` on. */
@@ -145,12 +135,9 @@ static Diagnosis diagnose_blank(const Case *c)
                                          fact, 100 * spoken->empty, spoken->step, rate),
                            .parting = now->step < due};
     }
-    const char *others = is_asr_train(c->run) ? "or more --epochs"
-                                              : "more steps, a smaller vocabulary, or a trained "
-                                                "model as --base";
     return (Diagnosis){string_format("The output is still all blank: %s. That is usual early on; "
                                      "if it lasts, try %s, %s.",
-                                     fact, rate, others),
+                                     fact, rate, wording_for(c->run->settings).when_blank),
                        .parting = now->step < due};
 }
 
@@ -182,18 +169,16 @@ static char *head_advice(const Circumstances *run, const char *name)
 {
     const char *direction = string_equal(name, "ctc") ? "higher" : "lower";
     const char *number = name + strcspn(name, "123456789"); /* of one among several encoders */
+    Wording wording = wording_for(run->settings);
     if (*number) {
-        return string_format("Check that input %s matches the texts, and see that "
-                             "--weights-ctc-train weighs it and %s spares it",
-                             number, is_asr_train(run) ? "--freeze-mods" : "--freeze");
-    }
-    if (is_asr_train(run)) {
-        return string_format("Try a %s --mtlalpha, and see that --freeze-mods spares it",
-                             direction);
+        return string_format("Check that input %s matches the texts, and see that %s weighs it and "
+                             "%s spares it",
+                             number, wording.input_weights, wording.freeze);
     }
     return run->weighs_heads
-               ? string_format("Try a %s --ctc-weight, and see that --freeze spares it", direction)
-               : string_copy("Try more steps, and see that --freeze spares it");
+               ? string_format("Try a %s %s, and see that %s spares it", direction,
+                               wording.ctc_weight, wording.freeze)
+               : string_format("Try more steps, and see that %s spares it", wording.freeze);
 }
 
 static Diagnosis diagnose_head(const Case *c)
@@ -264,14 +249,13 @@ static Diagnosis diagnose_overfitting(const Case *c)
     AUTO_FREE char *stale = string_format(", and its %s has not beaten the %s of step %" PRId64,
                                           MEASURE_TITLES[c->run->monitor], score, best->step);
     const Settings *settings = c->run->settings;
-    bool regimen = is_asr_train(c->run);
     return (Diagnosis){string_format(
         "The model is overfitting: since step %" PRId64 " the training loss has fallen from %.3f "
-        "to %.3f, while the loss on %s has risen from %.3f to %.3f%s. Try %s%s%s, or more data.",
+        "to %.3f, while the loss on %s has risen from %.3f to %.3f%s. Try %s%sa higher %s, or more "
+        "data.",
         low->step, earlier, later, c->symptoms->set, loss_of(low), loss_of(now),
         c->run->monitor == MEASURE_LOSS ? "" : stale, settings->patience ? "" : "--patience 3, ",
-        regimen || settings->augment ? "" : "--augment on, ",
-        regimen ? "a higher --dropout-rate" : "a higher --dropout")};
+        settings->augment ? "" : "--augment on, ", wording_for(settings).dropout)};
 }
 
 /* The error rate may trail a loss that is falling, so that case is given longer. */
@@ -322,7 +306,7 @@ static Diagnosis diagnose_waiting(const Pace *pace, const Circumstances *run, in
         "Try more %s than %" PRId64 ", or keep the audio as WAV or FLAC at the model's sample "
         "rate, on a local disk.",
         100 * pace->waited / pace->seconds, pace->steps, pace->waited, pace->seconds,
-        is_asr_train(run) ? "--n-iter-processes" : "--workers", run->settings->workers)};
+        wording_for(run->settings).workers, run->settings->workers)};
 }
 
 Diagnosis diagnose(Ailment ailment, const Symptoms *symptoms, const Circumstances *run,

@@ -8,7 +8,7 @@
 typedef struct Circumstances {
     const Settings *settings; /* for the advice */
     const char *decoder;      /* the head that a line's bare error rates are of; may be NULL */
-    bool weighs_heads;        /* --ctc-weight applies */
+    bool weighs_heads;        /* an option sets their shares of the loss */
     bool starts_untrained;
     Measure monitor;
     int64_t warmup;

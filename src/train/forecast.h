@@ -1,4 +1,4 @@
-/* What a run will ask of the memory, found by rehearsing its heaviest batches. No audio is read. */
+/* The batches of a run that will ask the most of the memory. No audio is read. */
 #pragma once
 
 #include "train/heaviest.h"
@@ -17,11 +17,5 @@ typedef struct Forecast {
 bool forecast_run(Trainer *trainer, Forecast *forecast, Error *error);
 void forecast_free(Forecast *forecast);
 
-/* These two need a device that is rehearsing, with the weights and the moments in its books. */
-
-/* Adds the passes, fitted to the room, to `fit`. */
-void rehearse_training(const Trainer *trainer, const Sketches *passes, size_t room, Fit *fit);
-
-/* Raises the trainer's `validation_parts` until its batches fit the room or are single clips.
- * Returns their reach. */
-size_t rehearse_validation(Trainer *trainer, size_t room);
+/* Lists the heaviest of validation's batches, as the trainer's `validation_parts` cuts them. */
+void forecast_validation(const Trainer *trainer, Sketches *heavy);

@@ -7,7 +7,8 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "models/lora.h"
-#include "train/forecast.h"
+#include "settings/wording.h"
+#include "train/rehearsal.h"
 
 #define MIB ((size_t)1 << 20)
 #define GIB ((double)(1 << 30))
@@ -178,12 +179,13 @@ static char *advice_for(const Trainer *trainer, const Need *least)
         return string_format(". Batch norm keeps a pass whole, so a smaller %s needs less",
                              trainer->settings->bd > 0 ? "--bd" : "--batch-size");
     }
+    Wording wording = wording_for(trainer->settings);
     AUTO_FREE char *heaviest =
         trainer->settings->pack
             ? string_copy("All packed windows are alike")
             : string_format("The heaviest row is %s:%d", fit->heaviest->list, fit->heaviest->line);
-    return string_format(". %s; %s--freeze or a smaller model needs less", heaviest,
-                         trainer->settings->lora || regimen_rules(trainer) ? "" : "--lora, ");
+    return string_format(". %s; %s or a smaller model needs less", heaviest,
+                         trainer->settings->lora ? wording.freeze : wording.lighter);
 }
 
 /* The figure has room for the little by which two starts of the program differ. */

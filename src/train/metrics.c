@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "formats/tensorboard.h"
+#include "report/line.h"
 
 struct Metrics {
     char *path;
@@ -25,9 +26,9 @@ struct Metrics {
 /* Each real number of a line is a scalar: train/loss, val/dev/wer. */
 static bool mirror(Metrics *metrics, json_object *line, bool old, Error *error)
 {
-    const char *event = json_object_get_string(json_member(line, "event"));
-    const char *set = json_object_get_string(json_member(line, "set"));
-    int64_t step = json_object_get_int64(json_member(line, "step"));
+    const char *event = line_text(line, "event");
+    const char *set = line_text(line, "set");
+    int64_t step = line_step(line);
     double elapsed = json_object_get_double(json_member(line, "elapsed"));
     double wall_time = clock_wall_seconds() - (clock_seconds() - metrics->origin) + elapsed;
     struct json_object_iter member;
@@ -47,27 +48,22 @@ static bool mirror(Metrics *metrics, json_object *line, bool old, Error *error)
     return !observer->line || observer->line(observer->context, line, old, error);
 }
 
-/* NULL at the end of the file, at a line that a kill cut short, and past the state. */
-static json_object *next_kept_line(FILE *file, const RunState *state)
+/* As line_read, but it also ends at a line that is damaged or lies past the state. */
+static bool read_kept_line(FILE *file, const RunState *state, json_object **line)
 {
-    AUTO_FREE char *text = NULL;
-    size_t capacity = 0;
-    ssize_t length = getline(&text, &capacity, file);
-    Error unreadable;
-    AUTO_JSON json_object *line =
-        length > 0 && text[length - 1] == '\n' ? json_parse(text, length, &unreadable) : NULL;
-    const char *event = json_object_get_string(json_member(line, "event"));
-    int64_t step = json_object_get_int64(json_member(line, "step"));
-    bool within =
-        string_equal(event, "val") ? state_validation_at(state, step) != NULL : step <= state->step;
-    return event && within ? TAKE(line) : NULL;
+    if (!line_read(file, line) || !line_text(*line, "event")) {
+        return false;
+    }
+    int64_t step = line_step(*line);
+    return line_is(*line, "val") ? state_validation_at(state, step) != NULL : step <= state->step;
 }
 
 static bool cut_to_state(Metrics *metrics, const RunState *state, Error *error)
 {
     off_t kept = 0;
     double elapsed = 0;
-    for (json_object *line; (line = next_kept_line(metrics->file, state)); json_object_put(line)) {
+    AUTO_JSON json_object *line = NULL;
+    while (read_kept_line(metrics->file, state, &line)) {
         kept = ftello(metrics->file);
         elapsed = json_object_get_double(json_member(line, "elapsed"));
     }
@@ -78,8 +74,7 @@ static bool cut_to_state(Metrics *metrics, const RunState *state, Error *error)
     bool ok = (fflush(metrics->file) == 0 && ftruncate(fileno(metrics->file), kept) == 0) ||
               FAIL_ERRNO(error, "cannot write %s", metrics->path);
     rewind(metrics->file);
-    for (json_object *line; ok && (line = next_kept_line(metrics->file, state));
-         json_object_put(line)) {
+    while (ok && read_kept_line(metrics->file, state, &line)) {
         symptoms_add_line(&metrics->symptoms, line);
         ok = mirror(metrics, line, true, error);
     }
@@ -98,7 +93,7 @@ Metrics *metrics_open(const RunFolder *folder, const RunState *state, double sta
                       const TrainObserver *observer, Error *error)
 {
     Metrics *metrics = allocate(1, sizeof *metrics);
-    metrics->path = run_folder_file(folder, "metrics.jsonl");
+    metrics->path = run_folder_file(folder, METRICS_FILE);
     metrics->origin = started;
     metrics->observer = *observer;
     metrics->file = fopen(metrics->path, "a+e");
@@ -220,7 +215,7 @@ bool metrics_write(Metrics *metrics, json_object *line, Error *error)
     }
     bool ok = true;
     if (symptoms_add_line(&metrics->symptoms, owned)) {
-        int64_t step = json_object_get_int64(json_member(owned, "step"));
+        int64_t step = line_step(owned);
         for (Ailment ailment = 0; ok && ailment < AILMENT_COUNT; ailment++) {
             ok = ailment == AILMENT_WAITING || look_for(metrics, ailment, step, error);
         }

@@ -147,13 +147,13 @@ double optimizer_norm(const Optimizer *optimizer, double total)
 }
 
 /* NovoGrad takes what AdamW does, but corrects no bias. */
-static NovogradArgs as_novograd(const AdamwArgs *args, float *second_moment, double squares)
+static NovogradArgs as_novograd(const AdamwArgs *args, double squares)
 {
     return (NovogradArgs){
         .weights = args->weights,
         .gradients = args->gradients,
         .first_moments = args->first_moments,
-        .second_moment = second_moment,
+        .second_moment = args->second_moments,
         .count = args->count,
         .squares = squares,
         .gradient_scale = args->gradient_scale,
@@ -213,14 +213,15 @@ void optimizer_update(Optimizer *optimizer, Graph *g, int64_t update, double rat
         bool coupled = optimizer->method == METHOD_ADAM || optimizer->method == METHOD_ADADELTA;
         *(coupled ? &args.penalty : &args.decay) =
             parameter->spec.no_decay ? 0 : settings->weight_decay;
-        if (is_novograd(optimizer)) {
-            NovogradArgs novograd = as_novograd(&args, moments[1].buffer, squares[i]);
+        args.second_moments = moments[1].buffer + (moments[1].one_number ? 0 : own.offset);
+        if (is_novograd(optimizer)) { /* even without elements, since every rank has that number */
+            NovogradArgs novograd = as_novograd(&args, squares[i]);
             LAUNCH(g, novograd, &novograd);
-        } else if (own.count > 0) {
-            args.second_moments = moments[1].buffer + own.offset;
+        } else if (own.count > 0 && optimizer->method == METHOD_ADADELTA) {
             AdadeltaArgs adadelta = as_adadelta(&args);
-            optimizer->method == METHOD_ADADELTA ? LAUNCH(g, adadelta, &adadelta)
-                                                 : LAUNCH(g, adamw, &args);
+            LAUNCH(g, adadelta, &adadelta);
+        } else if (own.count > 0) {
+            LAUNCH(g, adamw, &args);
         }
     }
 }

@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "report/line.h"
 #include "report/page.h"
 #include "report/scoreboard.h"
 #include "report/timeline.h"
@@ -185,7 +186,7 @@ static void write_head(Buffer *html, const Reporter *reporter, const char *statu
 static bool write_page(Reporter *reporter, const char *status, Error *error)
 {
     const Trainer *trainer = reporter->trainer;
-    AUTO_FREE char *metrics = run_folder_file(&trainer->folder, "metrics.jsonl");
+    AUTO_FREE char *metrics = run_folder_file(&trainer->folder, METRICS_FILE);
     if (path_exists(reporter->path) && !page_is_ours(reporter->path)) {
         return FAIL(error, "%s was not written by Stapes, so it stays as it is", reporter->path);
     }

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "settings/config.h"
+#include "settings/wording.h"
 #include "train/trainer.h"
 
 static bool refuse(const Trainer *trainer, Error *error)
@@ -14,16 +15,14 @@ static bool refuse(const Trainer *trainer, Error *error)
                     "--resume names a run that this command cannot resume: %s. Repeat its flags",
                     cause.message);
     }
-    if (regimen_rules(trainer)) {
-        return FAIL(error,
-                    "%s holds a run that this command cannot resume: %s. Repeat its flags, or give "
-                    "another --outdir for a new run",
-                    trainer->folder.path, cause.message);
-    }
+    const char *folder = trainer->folder.path;
+    AUTO_FREE char *own = regimen_rules(trainer)
+                              ? string_copy("flags")
+                              : string_format("settings (--config %s/config.yaml)", folder);
     return FAIL(error,
-                "%s holds a run that this command cannot resume: %s. Repeat its settings "
-                "(--config %s/config.yaml), or give another --exp or --name for a new run",
-                trainer->folder.path, cause.message, trainer->folder.path);
+                "%s holds a run that this command cannot resume: %s. Repeat its %s, or give "
+                "another %s for a new run",
+                folder, cause.message, own, wording_for(trainer->settings).folder);
 }
 
 bool resume_check_base(const Trainer *trainer, Error *error)
@@ -137,16 +136,27 @@ static bool check_order(const Trainer *trainer, Error *error)
     return !changed || state->position == 0 || settings->no_shuffle ||
            FAIL(error,
                 "%s decides the order of the rows, so it can change only at the end of an epoch, "
-                "and "
-                "step %" PRId64 " is within one",
+                "and step %" PRId64 " is within one",
                 changed, state->step);
+}
+
+/* A state may come from a stranger's snapshot, and these numbers index the rows. */
+static bool check_bounds(const Trainer *trainer, Error *error)
+{
+    const RunState *state = &trainer->state;
+    bool within = (size_t)state->position < splits_epoch_positions(trainer);
+    for (size_t i = 0; i < state->late_drops.count; i++) {
+        within &= (size_t)state->late_drops.items[i].row < trainer->splits.rows;
+    }
+    return within || FAIL(error, "its state speaks of more rows than the data has");
 }
 
 bool resume_check_settings(const Trainer *trainer, Error *error)
 {
     const RunState *state = &trainer->state;
     if (!check_order(trainer, error) ||
-        !config_compare(trainer->settings, state->settings, error)) {
+        !config_compare(trainer->settings, state->settings, error) ||
+        !check_bounds(trainer, error)) {
         return refuse(trainer, error);
     }
     if (resume_batch_ranks(trainer) != ranks_count(trainer->ranks)) {

@@ -10,10 +10,9 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "report/line.h"
 #include "train/checkpoint.h"
 
-#define CHECKPOINTS "checkpoints"
-#define STEP_PREFIX "step-"
 /* Also marks the folder as a run's before its first checkpoint. */
 #define LOCK ".stapes-lock"
 
@@ -131,7 +130,7 @@ bool run_folder_open(RunFolder *folder, const Settings *settings, Error *error)
 
 bool run_folder_check_vacant(const RunFolder *folder, Error *error)
 {
-    static const char *const outputs[] = {"best", "last", "config.yaml", "metrics.jsonl",
+    static const char *const outputs[] = {"best", "last", "config.yaml", METRICS_FILE,
                                           "dropped.jsonl"};
     bool marked = folder->lock >= 0;
     for (size_t i = 0; i < COUNT_OF(outputs); i++) {

@@ -4,6 +4,9 @@
 #include "settings/settings.h"
 #include "train/state.h"
 
+#define CHECKPOINTS "checkpoints"
+#define STEP_PREFIX "step-"
+
 typedef struct RunFolder {
     char *path;
     int lock; /* a descriptor, or -1 */

@@ -325,10 +325,6 @@ bool trainer_set_up(Trainer *trainer, Device *device, Error *error)
         return false;
     }
     describe_run(trainer, memory.description);
-    if (trainer->settings->lora) {
-        AUTO_FREE char *lora = lora_describe(trainer->model, trainer->settings);
-        notice("%s", lora);
-    }
     if (trainer->state.step < trainer->last_step) {
         memory_claim(trainer, &memory);
     }

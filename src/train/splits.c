@@ -100,7 +100,7 @@ static void take_stock(Trainer *trainer, size_t index)
     if (split->first == 0 && split->rows > 0) {
         trainer->silence = corpus_keep_row(&splits->keeper, corpus->utterances.items);
     }
-    review_rows(trainer);
+    describe_note_rows(trainer);
     dropped_locate(trainer);
 }
 

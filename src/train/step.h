@@ -16,11 +16,11 @@ typedef struct StepJob {
     double rate;
     double clip;  /* 0 for none */
     double noise; /* the deviation of what is added to each gradient */
-    const int
-        *pass_ends; /* optional, in place of pass_size: they never fall, and the last is `count` */
+    /* Optional, in place of pass_size: they never fall, and the last is `count`. */
+    const int *pass_ends;
     int pass_count;
-    const Example
-        *stand_in; /* with other ranks: what this one runs in a pass that it has none of */
+    /* With other ranks: what this one runs in a pass that it has none of. */
+    const Example *stand_in;
 
     size_t room;               /* optional: how far up the pool the passes are fitted to reach */
     bool may_split_batch_norm; /* where nothing else fits */

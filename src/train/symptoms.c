@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "report/line.h"
+
 const char *const AILMENT_NAMES[AILMENT_COUNT] = {
     [AILMENT_BLANK] = "all_blank",          [AILMENT_HEAD] = "head_not_learning",
     [AILMENT_OVERFITTING] = "overfitting",  [AILMENT_NO_GAIN] = "no_better_than_base",
@@ -14,17 +16,6 @@ const char *const AILMENT_NAMES[AILMENT_COUNT] = {
 enum { STRETCH_STEPS = 20, STRETCH_SECONDS = 3 };
 
 static const double NOTICEABLE_WAIT = 0.1;
-
-static const char *text_of(json_object *line, const char *key)
-{
-    return json_object_get_string(json_member(line, key));
-}
-
-static double figure_of(json_object *line, const char *key)
-{
-    json_object *figure = json_member(line, key);
-    return figure ? json_object_get_double(figure) : NAN;
-}
 
 /* A head that is not trained has no loss, and so is none of these. */
 static void find_heads(Checkup *checkup, json_object *line)
@@ -37,27 +28,27 @@ static void find_heads(Checkup *checkup, json_object *line)
             int length = (int)(strlen(member.key) - strlen(SUFFIX));
             snprintf(head->name, sizeof head->name, "%.*s", length, member.key);
             AUTO_FREE char *cer = string_format("%s_cer", head->name);
-            head->loss = figure_of(line, member.key);
-            head->cer = figure_of(line, cer);
+            head->loss = line_figure(line, member.key);
+            head->cer = line_figure(line, cer);
         }
     }
 }
 
 static bool add_validation(Symptoms *symptoms, json_object *line)
 {
-    const char *set = text_of(line, "set");
+    const char *set = line_text(line, "set");
     if (set && !symptoms->set) {
         symptoms->set = string_copy(set);
     }
     if (!set || !string_equal(set, symptoms->set)) {
         return false;
     }
-    Checkup checkup = {.step = json_object_get_int64(json_member(line, "step")),
-                       .empty = figure_of(line, "empty"),
+    Checkup checkup = {.step = line_step(line),
+                       .empty = line_figure(line, "empty"),
                        .loss_sum = symptoms->loss_sum,
                        .losses = symptoms->losses};
     for (Measure measure = 0; measure < MEASURE_COUNT; measure++) {
-        checkup.scores.of[measure] = figure_of(line, MEASURE_NAMES[measure]);
+        checkup.scores.of[measure] = line_figure(line, MEASURE_NAMES[measure]);
     }
     find_heads(&checkup, line);
     array_push(&symptoms->checkups, checkup);
@@ -66,16 +57,16 @@ static bool add_validation(Symptoms *symptoms, json_object *line)
 
 bool symptoms_add_line(Symptoms *symptoms, json_object *line)
 {
-    const char *event = text_of(line, "event");
-    if (string_equal(event, "train") && isfinite(figure_of(line, "loss"))) {
-        symptoms->loss_sum += figure_of(line, "loss");
+    if (line_is(line, "train") && isfinite(line_figure(line, "loss"))) {
+        symptoms->loss_sum += line_figure(line, "loss");
         symptoms->losses++;
-    } else if (string_equal(event, "diagnosis")) {
+    } else if (line_is(line, "diagnosis")) {
         for (Ailment ailment = 0; ailment < AILMENT_COUNT; ailment++) {
-            symptoms->told[ailment] |= string_equal(text_of(line, "kind"), AILMENT_NAMES[ailment]);
+            symptoms->told[ailment] |=
+                string_equal(line_text(line, "kind"), AILMENT_NAMES[ailment]);
         }
     }
-    return string_equal(event, "val") && add_validation(symptoms, line);
+    return line_is(line, "val") && add_validation(symptoms, line);
 }
 
 bool symptoms_add_times(Symptoms *symptoms, double seconds, double waited)

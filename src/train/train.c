@@ -302,7 +302,7 @@ static Circumstances circumstances_of(const Trainer *trainer)
     return (Circumstances){
         .settings = trainer->settings,
         .decoder = trainer->model->heads[0],
-        .weighs_heads = trainer->model->head_count > 1,
+        .weighs_heads = trainer->model->head_count > 1 || regimen_rules(trainer),
         .starts_untrained = trainer->state.starts_untrained,
         /* A regimen's criterion may well gain while the loss rises. */
         .monitor = regimen_rules(trainer) ? MEASURE_CER : trainer->state.monitor,

@@ -156,9 +156,12 @@ size_t splits_growth(const Trainer *trainer);
 bool review_request(const Settings *settings, Error *error);
 /* Once the model has given its defaults. */
 bool review_settings(const Settings *settings, Error *error);
-/* Notes what describe_run will say of the rows in hand. */
-void review_rows(Trainer *trainer);
 bool review_schedule(const Trainer *trainer, Error *error);
+
+/* describe.c */
+
+/* Notes what describe_run will say of the rows in hand. */
+void describe_note_rows(Trainer *trainer);
 void describe_run(const Trainer *trainer, const char *memory);
 
 /* memory.c */

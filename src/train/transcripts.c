@@ -7,11 +7,10 @@
 #include "base/path.h"
 
 #define FOLDER ".report"
-#define PREFIX "step-"
 
 static char *path_of(const RunFolder *folder, int64_t step)
 {
-    AUTO_FREE char *name = string_format(FOLDER "/" PREFIX "%" PRId64, step);
+    AUTO_FREE char *name = string_format(FOLDER "/" STEP_PREFIX "%" PRId64, step);
     return run_folder_file(folder, name);
 }
 
@@ -36,7 +35,7 @@ void transcripts_prune(const RunFolder *folder, const int64_t *steps, size_t cou
     folder_list(parent, &names, &ignored);
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *path = path_join(parent, names.items[i]);
-        bool wanted = !string_starts_with(names.items[i], PREFIX);
+        bool wanted = !string_starts_with(names.items[i], STEP_PREFIX);
         for (size_t j = 0; j < count; j++) {
             AUTO_FREE char *kept = path_of(folder, steps[j]);
             wanted |= string_equal(path_name(kept), names.items[i]);

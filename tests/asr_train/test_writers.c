@@ -157,7 +157,7 @@ static void level_and_huge_curves_are_drawn(void **state)
     for (size_t i = 0; i < COUNT_OF(ends); i++) {
         Points points = {(Point *)ends[i], 2};
         AUTO(canvas_free)
-        Canvas canvas = chart_curves((Captions){"", "", ""}, &(Series){"", &points}, 1);
+        Canvas canvas = chart_curves((Captions){"", "", ""}, &(Curve){"", &points}, 1);
         assert_in_range(count_pixels(&canvas, "\x1f\x63\xb5"), 300, 1500);
     }
 }

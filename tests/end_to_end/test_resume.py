@@ -5,6 +5,7 @@ import os
 import resource
 import shutil
 import signal
+import zlib
 from functools import partial
 from pathlib import Path
 
@@ -211,6 +212,17 @@ def test_a_damaged_newest_checkpoint_gives_way_to_the_one_before(
     notices = stapes.train(**NOISY).stderr
     assert "damaged" in notices and f"step-20/{name}" in notices and "after step 16" in notices
     assert outcome(run) == outcome(left_alone)
+
+
+@pytest.mark.parametrize("change", [{"position": 10**6}, {"late_drops": [{"row": 10**9}]}])
+def test_a_state_that_points_beyond_the_rows_is_refused(stapes, run, change):
+    stapes.train(max_steps=1, val=None)
+    state, manifest = (run / f"checkpoints/step-1/{name}.json" for name in ("state", "checkpoint"))
+    state.write_text(json.dumps(json.loads(state.read_text()) | change))
+    sums = json.loads(manifest.read_text())
+    sums["crc32"]["state.json"] = zlib.crc32(state.read_bytes())
+    manifest.write_text(json.dumps(sums))
+    assert "more rows than the data has" in stapes.train(max_steps=2, val=None, status=1).stderr
 
 
 def test_a_run_is_never_started_afresh_over_checkpoints_it_cannot_read(stapes, run, left_alone):

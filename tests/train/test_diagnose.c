@@ -342,8 +342,12 @@ static void asr_train_is_advised_of_its_own_flags(void **state)
 {
     (void)state;
     AUTO_JSON json_object *arguments = json_object_new_object();
-    Settings espnet = {
-        .opt = "adadelta", .sched = "constant", .eps = 1e-8, .lr = 10, .patience = 3};
+    Settings espnet = {.opt = "adadelta",
+                       .sched = "constant",
+                       .eps = 1e-8,
+                       .lr = 10,
+                       .patience = 3,
+                       .augment = true};
     espnet.regimen.arguments = arguments;
     expect((Trial){overfit, 1500, 100, .settings = &espnet}, AILMENT_OVERFITTING, 500,
            "Try a higher --dropout-rate, or more data.");
