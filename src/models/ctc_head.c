@@ -2,6 +2,7 @@
 
 #include "models/new_vocabulary.h"
 #include "ops/decoding.h"
+#include "ops/logits.h"
 #include "ops/pointwise.h"
 
 enum { MOST_FRAMES_WALKED_AT_ONCE = 2048 };

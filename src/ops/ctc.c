@@ -1,4 +1,5 @@
 #include "ops/lattices.h"
+#include "ops/logits.h"
 #include "ops/narrow.h"
 #include "tensor/tape.h"
 
@@ -47,9 +48,7 @@ static void align(Graph *g, Matrix logits, Gradient dlogits, const Sequences *fr
     CtcArgs args = {.logits = logits, .dlogits = dlogits, .weight = loss.weight};
     args.losses = tensor_new(g, 1, frames->count)->data;
     launch_ctc(g, args, frames, labels);
-    ReduceArgs sum = {
-        .values = args.losses, .count = frames->count, .total = g->totals + loss.total};
-    LAUNCH(g, reduce, &sum);
+    sum_into_total(g, args.losses, frames->count, loss);
     scope_close(g, scope, NULL);
 }
 
@@ -71,12 +70,6 @@ void ctc_compare(Graph *g, const Tensor *logits, const Sequences *frames, const 
     }
     graph_download(g, losses, all->data, (size_t)count * frames->count * sizeof *losses);
     scope_close(g, scope, NULL);
-}
-
-static Matrix logits_new(Graph *g, int rows, int classes)
-{
-    Tensor *padded = tensor_new(g, rows, ROUND_UP(classes, LOGITS_ALIGNMENT));
-    return matrix_cols(matrix_of(padded), 0, classes);
 }
 
 static Labels labels_after(Labels labels, int utterances)

@@ -24,13 +24,20 @@ static void fetch_top_k(Graph *g, const Tensor *logits, const Tensor *masks,
     scope_close(g, scope, NULL);
 }
 
-void best_classes(Graph *g, const Tensor *logits, int32_t *classes)
+/* The caller frees them. */
+static TokenRange *whole_rows(const Tensor *logits)
 {
-    AUTO_FREE TokenRange *ranges = allocate(logits->rows, sizeof *ranges);
-    AUTO_FREE Candidate *best = allocate(logits->rows, sizeof *best);
+    TokenRange *ranges = allocate(logits->rows, sizeof *ranges);
     for (int row = 0; row < logits->rows; row++) {
         ranges[row] = (TokenRange){row, 0, logits->cols, -1};
     }
+    return ranges;
+}
+
+void best_classes(Graph *g, const Tensor *logits, int32_t *classes)
+{
+    AUTO_FREE TokenRange *ranges = whole_rows(logits);
+    AUTO_FREE Candidate *best = allocate(logits->rows, sizeof *best);
     fetch_top_k(g, logits, NULL, ranges, logits->rows, 1, best);
     for (int row = 0; row < logits->rows; row++) {
         classes[row] = MAX(best[row].token, 0);
@@ -52,13 +59,10 @@ void best_candidates(Graph *g, const Linear *layer, Tensor *x, int slice, Candid
 {
     for (int first = 0; first < x->rows; first += slice) {
         int count = MIN(slice, x->rows - first);
-        AUTO_FREE TokenRange *ranges = allocate(count, sizeof *ranges);
-        for (int i = 0; i < count; i++) {
-            ranges[i] = (TokenRange){i, 0, layer->weight->rows, -1};
-        }
         Scope scope = scope_open(g);
-        top_k(g, linear(g, layer, slice_rows(g, x, first, count)), NULL, ranges, count, 1,
-              best + first);
+        Tensor *logits = linear(g, layer, slice_rows(g, x, first, count));
+        AUTO_FREE TokenRange *ranges = whole_rows(logits);
+        top_k(g, logits, NULL, ranges, count, 1, best + first);
         scope_close(g, scope, NULL);
         for (int row = first; row < first + count; row++) {
             best[row].token = MAX(best[row].token, 0);

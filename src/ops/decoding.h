@@ -1,4 +1,4 @@
-/* The one op whose result comes back to the host during a search. */
+/* The ops whose results come back to the host during a search. */
 #pragma once
 
 #include "ops/dense.h"

@@ -7,6 +7,7 @@
 
 #include "ops/joint.h"
 #include "ops/lattices.h"
+#include "ops/logits.h"
 
 enum { SIDES = 2, COPIES = 4 };
 
@@ -44,8 +45,7 @@ static void run_slice(Graph *g, const Divergence *op, Slice slice, int count, Lo
     SpanProductArgs dots = {op->views, logit_gaps, chance_gaps, matrix_rows(op->by_cell, 0, count)};
     dots.views.count = count;
     LAUNCH(g, span_dots, &dots);
-    ReduceArgs sum = {.values = op->by_cell.data, .count = count, .total = g->totals + loss.total};
-    LAUNCH(g, reduce, &sum);
+    sum_into_total(g, op->by_cell.data, count, loss);
 
     Matrix dlogits = matrix_rows(op->dlogits, 0, count);
     for (int i = 0; i < SIDES; i++) {
@@ -113,10 +113,10 @@ void joint_divergence(Graph *g, const JointSide sides[2], Labels labels, Loss lo
     for (int i = 0; i < SIDES; i++) {
         int width = op.runs[i].weight.cols;
         op.runs[i].activate.hidden = matrix_of(tensor_new_as(g, branch_type(g), room, width));
-        op.logits[i] = joint_logits_room(g, room, outputs);
-        op.chances[i] = joint_logits_room(g, room, outputs);
+        op.logits[i] = logits_new(g, room, outputs);
+        op.chances[i] = logits_new(g, room, outputs);
     }
-    op.dlogits = joint_logits_room(g, room, outputs);
+    op.dlogits = logits_new(g, room, outputs);
     op.by_cell = matrix_of(tensor_new(g, room, 1));
     op.views = own_views(g, room);
     for (int first = 0; first < cells && !g->failed; first += room) {

@@ -4,20 +4,24 @@
 #include "ops/scaling.h"
 #include "tensor/tape.h"
 
+/* Where the values and the gates are one tensor, they are its halves. */
 typedef struct GluOp {
-    Tensor *x;
+    Tensor *values;
+    Tensor *gates;
+    bool swish;
     Tensor *y;
 } GluOp;
 
-static Matrix half_of(Matrix matrix, int half)
+static Matrix part_of(const GluOp *op, Matrix matrix, int half)
 {
-    return matrix_cols(matrix, half * matrix.cols / 2, matrix.cols / 2);
+    int cols = op->y->cols;
+    return op->values == op->gates ? matrix_cols(matrix, half * cols, cols) : matrix;
 }
 
 static GluArgs glu_args(const GluOp *op)
 {
-    Matrix x = matrix_of(op->x);
-    return (GluArgs){half_of(x, 0), half_of(x, 1), matrix_of(op->y)};
+    return (GluArgs){part_of(op, matrix_of(op->values), 0), part_of(op, matrix_of(op->gates), 1),
+                     matrix_of(op->y), op->swish};
 }
 
 static void glu_forward(Graph *g, const void *state)
@@ -29,66 +33,36 @@ static void glu_forward(Graph *g, const void *state)
 static void glu_backward(Graph *g, const void *state)
 {
     const GluOp *op = state;
-    Gradient dx = gradient_target(g, op->x);
-    GluBackwardArgs args = {glu_args(op), gradient_of(op->y)};
-    args.dvalues = (Gradient){half_of(dx.matrix, 0), dx.add};
-    args.dgates = (Gradient){half_of(dx.matrix, 1), dx.add};
+    GluBackwardArgs args = {glu_args(op), gradient_of(op->y), gradient_target(g, op->values)};
+    args.dgates = op->values == op->gates ? args.dvalues : gradient_target(g, op->gates);
+    args.dvalues.matrix = part_of(op, args.dvalues.matrix, 0);
+    args.dgates.matrix = part_of(op, args.dgates.matrix, 1);
     LAUNCH(g, glu_backward, &args);
 }
 
-Tensor *glu(Graph *g, Tensor *x)
+static Tensor *run_glu(Graph *g, GluOp op, int cols)
 {
-    REQUIRE(g, x->cols % 2 == 0);
-    GluOp op = {x, tensor_new_as(g, x->dtype, x->rows, x->cols / 2)};
+    op.y = tensor_new_as(g, op.values->dtype, op.values->rows, cols);
     glu_forward(g, &op);
-
-    if (g->recording && trains(x)) {
+    if (g->recording && (trains(op.values) || trains(op.gates))) {
         Node *node = tape_record(g, op.y, glu_backward, &op, sizeof op);
-        node_save(node, x);
+        node_save(node, op.gates);
+        node_save(node, op.values);
         node_offer_remake(node, glu_forward);
     }
     return op.y;
 }
 
-typedef struct SwigluOp {
-    Tensor *gate;
-    Tensor *up;
-    Tensor *y;
-} SwigluOp;
-
-static GluArgs swiglu_args(const SwigluOp *op)
+Tensor *glu(Graph *g, Tensor *x)
 {
-    return (GluArgs){matrix_of(op->up), matrix_of(op->gate), matrix_of(op->y), .swish = true};
-}
-
-static void swiglu_forward(Graph *g, const void *state)
-{
-    GluArgs args = swiglu_args(state);
-    LAUNCH(g, glu, &args);
-}
-
-static void swiglu_backward(Graph *g, const void *state)
-{
-    const SwigluOp *op = state;
-    GluBackwardArgs args = {swiglu_args(op), gradient_of(op->y)};
-    args.dvalues = gradient_target(g, op->up);
-    args.dgates = gradient_target(g, op->gate);
-    LAUNCH(g, glu_backward, &args);
+    REQUIRE(g, x->cols % 2 == 0);
+    return run_glu(g, (GluOp){x, x}, x->cols / 2);
 }
 
 Tensor *swiglu(Graph *g, Tensor *gate, Tensor *up)
 {
     REQUIRE(g, gate != up && gate->rows == up->rows && gate->cols == up->cols);
-    SwigluOp op = {gate, up, tensor_new_as(g, up->dtype, up->rows, up->cols)};
-    swiglu_forward(g, &op);
-
-    if (g->recording && (trains(gate) || trains(up))) {
-        Node *node = tape_record(g, op.y, swiglu_backward, &op, sizeof op);
-        node_save(node, gate);
-        node_save(node, up);
-        node_offer_remake(node, swiglu_forward);
-    }
-    return op.y;
+    return run_glu(g, (GluOp){up, gate, .swish = true}, up->cols);
 }
 
 typedef struct MeansOp {

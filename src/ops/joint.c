@@ -1,6 +1,7 @@
 #include "ops/joint.h"
 
 #include "ops/lattices.h"
+#include "ops/logits.h"
 #include "ops/narrow.h"
 #include "ops/pointwise.h"
 #include "tensor/tape.h"
@@ -26,16 +27,6 @@ int64_t joint_end_cell(const Lattice *lattice)
     return lattice->first_cell + (int64_t)lattice->frames * (lattice->labels + 1);
 }
 
-/* Where to add to an operand's gradient. */
-static Matrix running_gradient(Graph *g, Tensor *operand)
-{
-    Gradient target = g->recording ? gradient_target(g, operand) : (Gradient){0};
-    if (target.matrix.data && !target.add) {
-        graph_zero(g, target.matrix.data, tensor_bytes(operand));
-    }
-    return target.matrix;
-}
-
 JointRun joint_prepare(Graph *g, const Joint *joint, TransducerInputs inputs, int outputs)
 {
     Tensor *weight = linear_merged(g, &joint->output).weight;
@@ -45,10 +36,12 @@ JointRun joint_prepare(Graph *g, const Joint *joint, TransducerInputs inputs, in
                                  .dropout = next_dropout(g, joint->dropout)},
                     .weight = matrix_rows(matrix_of(weight), 0, outputs),
                     .bias = data_of(joint->output.bias)};
-    run.dencoded = running_gradient(g, inputs.encoded);
-    run.dpredicted = running_gradient(g, inputs.predicted);
-    run.dweight = matrix_rows(running_gradient(g, weight), 0, outputs);
-    run.dbias = matrix_cols(running_gradient(g, joint->output.bias), 0, outputs);
+    if (g->recording) {
+        run.dencoded = gradient_running(g, inputs.encoded);
+        run.dpredicted = gradient_running(g, inputs.predicted);
+        run.dweight = matrix_rows(gradient_running(g, weight), 0, outputs);
+        run.dbias = matrix_cols(gradient_running(g, joint->output.bias), 0, outputs);
+    }
     return run;
 }
 
@@ -63,12 +56,6 @@ int joint_slice_cells(const Graph *g, const Joint *joint, int outputs, int copie
     int floats = logits_per_slice(g) * (g->device->backend.host_memory ? 2 : 1) / copies;
     int width = MAX(outputs, joint->output.weight->cols);
     return joint->slice_cells ? joint->slice_cells : CEIL_DIV(floats, width);
-}
-
-Matrix joint_logits_room(Graph *g, int cells, int outputs)
-{
-    Tensor *room = tensor_new(g, cells, ROUND_UP(outputs, LOGITS_ALIGNMENT));
-    return matrix_cols(matrix_of(room), 0, outputs);
 }
 
 static JointActivateArgs activate_args(const JointRun *run, Slice slice, int count)

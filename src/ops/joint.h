@@ -28,8 +28,6 @@ bool joint_trains(const JointRun *run);
 
 /* The most cells of a slice, where each takes `copies` times the room of a loss with one joint. */
 int joint_slice_cells(const Graph *g, const Joint *joint, int outputs, int copies);
-/* Room for the logits of a slice, in the innermost scope. */
-Matrix joint_logits_room(Graph *g, int cells, int outputs);
 
 /* The slice has as many cells as `logits` has rows. */
 void joint_compute(Graph *g, const JointRun *run, Slice slice, Matrix logits);

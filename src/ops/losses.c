@@ -2,18 +2,9 @@
 
 #include <math.h>
 
+#include "ops/logits.h"
 #include "ops/narrow.h"
 #include "tensor/tape.h"
-
-/* A product may sum in one chain of floats, where a vocabulary's many tiny probabilities would be
- * lost against the one large one. Summing them in runs keeps them. */
-enum { CLASSES_PER_RUN = 2048 };
-enum { HOST_LOGITS_PER_SLICE = 8 << 20 };
-
-int logits_per_slice(const Graph *g)
-{
-    return g->device->backend.host_memory ? HOST_LOGITS_PER_SLICE : 16 * HOST_LOGITS_PER_SLICE;
-}
 
 static bool all_within(const int32_t *targets, int count, int classes)
 {
@@ -25,34 +16,7 @@ static bool all_within(const int32_t *targets, int count, int classes)
     return true;
 }
 
-void project_back(Graph *g, Matrix dlogits, Matrix weight, Gradient dx)
-{
-    if (branch_type(g) == DTYPE_BF16) { /* whose own rounding is far coarser */
-        GemmArgs product = {.a = dlogits, .b = weight, .c = dx.matrix, .add = dx.add};
-        MULTIPLY(g, &product);
-        return;
-    }
-    Scope scope = scope_open(g);
-    Matrix run = {0};
-    if (dx.add || weight.rows > CLASSES_PER_RUN) {
-        run = matrix_of(tensor_new(g, dlogits.rows, weight.cols));
-    }
-    for (int first = 0; first < weight.rows; first += CLASSES_PER_RUN) {
-        int count = MIN(CLASSES_PER_RUN, weight.rows - first);
-        bool adds = dx.add || first > 0;
-        GemmArgs product = {.a = matrix_cols(dlogits, first, count),
-                            .b = matrix_rows(weight, first, count),
-                            .c = adds ? run : dx.matrix};
-        MULTIPLY(g, &product);
-        if (adds) {
-            AddArgs sum = {.a = dx.matrix, .b = run, .y = dx.matrix, .scale = 1};
-            LAUNCH(g, add, &sum);
-        }
-    }
-    scope_close(g, scope, NULL);
-}
-
-static void sum_into_total(Graph *g, const float *values, int count, Loss loss)
+void sum_into_total(Graph *g, const float *values, int count, Loss loss)
 {
     ReduceArgs sum = {.values = values, .count = count, .total = g->totals + loss.total};
     LAUNCH(g, reduce, &sum);
@@ -63,24 +27,6 @@ void add_to_total(Graph *g, float value, Loss loss)
     Scope scope = scope_open(g);
     sum_into_total(g, graph_constant(g, &value, sizeof value), 1, loss);
     scope_close(g, scope, NULL);
-}
-
-void differentiate_output(Graph *g, const Linear *output, Matrix inputs, Matrix dlogits,
-                          Gradient dx)
-{
-    if (dx.matrix.data) {
-        project_back(g, dlogits, matrix_of(output->weight), dx);
-    }
-    if (trains(output->weight)) {
-        Gradient dw = gradient_target(g, output->weight);
-        GemmArgs args = {
-            .a = dlogits, .transpose_a = true, .b = inputs, .c = dw.matrix, .add = dw.add};
-        LAUNCH(g, gemm, &args);
-    }
-    if (trains(output->bias)) {
-        SumRowsArgs args = {.x = dlogits, .sum = gradient_target(g, output->bias)};
-        LAUNCH(g, sum_rows, &args);
-    }
 }
 
 void smooth_evenly(Targets *targets, double smoothing, float *spread, int classes)
@@ -122,11 +68,11 @@ void cross_entropy(Graph *g, const Linear *output, Tensor *x, Targets targets, L
     const int32_t *tokens = graph_constant(g, targets.tokens, x->rows * sizeof *tokens);
     float *losses = tensor_new(g, 1, x->rows)->data;
     float *hits = targets.hits ? tensor_new(g, 1, x->rows)->data : NULL;
-    Tensor *slice = tensor_new(g, slice_rows, ROUND_UP(classes, LOGITS_ALIGNMENT));
+    Matrix slice = logits_new(g, slice_rows, classes);
     for (int first = 0; first < x->rows && !g->failed; first += slice_rows) {
         int count = MIN(slice_rows, x->rows - first);
         Matrix inputs = matrix_rows(matrix_of(x), first, count);
-        args.logits = matrix_cols(matrix_rows(matrix_of(slice), 0, count), 0, classes);
+        args.logits = matrix_rows(slice, 0, count);
         args.targets = tokens + first;
         args.losses = losses + first;
         args.hits = hits ? hits + first : NULL;

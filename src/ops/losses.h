@@ -30,17 +30,5 @@ void cross_entropy(Graph *g, const Linear *output, Tensor *x, Targets targets, L
 
 /* Adds a number that the host has worked out. */
 void add_to_total(Graph *g, float value, Loss loss);
-
-/* The rest is for the losses themselves. */
-
-enum { LOGITS_ALIGNMENT = 16 }; /* of a row, in floats; the classes are seldom a round number */
-
-/* How many logits exist at a time. Each slice streams the weights three times, so slices should be
- * as large as memory allows. */
-int logits_per_slice(const Graph *g);
-
-/* dx = dlogits weight, without losing the many unlikely classes. */
-void project_back(Graph *g, Matrix dlogits, Matrix weight, Gradient dx);
-/* The same unless dx is absent, and the gradients of the layer's own parameters. */
-void differentiate_output(Graph *g, const Linear *output, Matrix inputs, Matrix dlogits,
-                          Gradient dx);
+/* For the losses themselves: adds up values that are on the device. */
+void sum_into_total(Graph *g, const float *values, int count, Loss loss);

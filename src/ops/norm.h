@@ -1,3 +1,4 @@
+/* Normalising rows or channels. */
 #pragma once
 
 #include "tensor/sequences.h"

@@ -134,20 +134,13 @@ static CellStep step_of(const StepOp *op)
                       matrix_of(op->before.output), matrix_of(op->after.output)};
 }
 
-static void reach(Graph *g, Tensor *tensor)
-{
-    if (!tensor->gradient) {
-        graph_zero(g, gradient_target(g, tensor).matrix.data, tensor_bytes(tensor));
-    }
-}
-
 /* A node has one output. This one runs first, and gives both of an LSTM's a gradient if one has. */
 static void reach_both(Graph *g, const void *state)
 {
     const RnnState *after = state;
     if (after->output->gradient || after->cell->gradient) {
-        reach(g, after->output);
-        reach(g, after->cell);
+        gradient_running(g, after->output);
+        gradient_running(g, after->cell);
     }
 }
 

@@ -1,5 +1,7 @@
 #include "ops/shared_batch.h"
 
+#include "ops/movement.h"
+
 static void exchange_now(Graph *g, CollectiveKind kind, const Tensor *from, Tensor *to)
 {
     Collective collective = {kind, from->data, to->data, tensor_elements(from), .urgent = true};
@@ -46,14 +48,6 @@ int64_t shared_batch_statistics(Graph *g, const ChannelStatisticsArgs *args)
     return all_rows;
 }
 
-static void put(Graph *g, Gradient to, Matrix values)
-{
-    if (to.matrix.data) {
-        AddArgs args = {to.add ? to.matrix : (Matrix){0}, values, to.matrix, 1};
-        LAUNCH(g, add, &args);
-    }
-}
-
 /* With the normalised x as n, and means over the rows of all ranks,
  *   dx = scale weight (dy - mean(dy) - n mean(dy n)).
  * Those two means have the sums that make the gradients of the bias and the weight. */
@@ -66,8 +60,8 @@ void shared_batch_backward(Graph *g, const ScaleChannelsBackwardArgs *args, int6
     ScaleChannelsBackwardArgs local = {*forward, .dy = args->dy, .dweight = {by_weight},
                                        .dbias = {by_bias}, .workspace = args->workspace};
     LAUNCH(g, scale_channels_backward, &local);
-    put(g, args->dweight, by_weight);
-    put(g, args->dbias, by_bias);
+    put_matrix(g, args->dweight, by_weight);
+    put_matrix(g, args->dbias, by_bias);
     if (!args->dx.matrix.data) {
         return;
     }
@@ -88,6 +82,6 @@ void shared_batch_backward(Graph *g, const ScaleChannelsBackwardArgs *args, int6
                                .weight = forward->weight};
     LAUNCH(g, scale_channels, &scale);
     if (args->dx.add) {
-        put(g, args->dx, dx);
+        put_matrix(g, args->dx, dx);
     }
 }

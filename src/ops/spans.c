@@ -39,16 +39,6 @@ static bool suits_frames(const Graph *g, const Outlook *outlook, const Tensor *x
     return is_f32(x, outlook->frames, x->cols) && !(outlook->shared && g->recording && trains(x));
 }
 
-/* A step may leave some utterances out, so it always adds to the gradient of frames. */
-static Matrix frames_gradient(Graph *g, Tensor *frames)
-{
-    Gradient target = gradient_target(g, frames);
-    if (target.matrix.data && !target.add) {
-        graph_zero(g, target.matrix.data, tensor_bytes(frames));
-    }
-    return target.matrix;
-}
-
 /* One of `by_query` and `by_place` is the result. */
 typedef struct ProductOp {
     Views views;
@@ -63,10 +53,11 @@ static SpanProductArgs product_args(const ProductOp *op)
                              matrix_of(op->by_place)};
 }
 
+/* A step may leave some utterances out, so it always adds to the gradient of frames. */
 static void spread_to_frames(Graph *g, SpanProductArgs args, Tensor *frames)
 {
     if (trains(frames)) {
-        args.by_frame = frames_gradient(g, frames);
+        args.by_frame = gradient_running(g, frames);
         args.add = true;
         LAUNCH(g, span_spread, &args);
     }
@@ -167,7 +158,7 @@ static void additive_scores_backward(Graph *g, const void *state)
     int count = op->queries->rows;
     int width = op->queries->cols;
     AdditiveScoresBackwardArgs args = {additive_args(op), gradient_of(op->y)};
-    args.dkeys = frames_gradient(g, op->keys);
+    args.dkeys = gradient_running(g, op->keys);
     args.dqueries = matrix_of(tensor_new(g, count, width));
     args.dvectors = matrix_of(tensor_new(g, count, width));
     if (op->cues) {

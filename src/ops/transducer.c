@@ -6,6 +6,7 @@
 
 #include "ops/joint.h"
 #include "ops/lattices.h"
+#include "ops/logits.h"
 
 typedef struct Transducer {
     JointRun joint;
@@ -143,7 +144,7 @@ void transducer_loss(Graph *g, const Joint *joint, const TransducerRules *rules,
     room = MIN(room, most_cells);
     int width = op.joint.weight.cols;
     op.joint.activate.hidden = matrix_of(tensor_new_as(g, branch_type(g), room, width));
-    op.logits = joint_logits_room(g, room, outputs);
+    op.logits = logits_new(g, room, outputs);
     op.paths.arcs = matrix_of(tensor_new(g, most_cells, ARC_DURATIONS + durations_in_use(rules)));
     op.paths.workspace = graph_scratch(g, most_cells * sizeof(double[2]));
     op.paths.weight = loss.weight;
@@ -156,7 +157,6 @@ void transducer_loss(Graph *g, const Joint *joint, const TransducerRules *rules,
             first = end;
         }
     }
-    ReduceArgs sum = {.values = losses, .count = count, .total = g->totals + loss.total};
-    LAUNCH(g, reduce, &sum);
+    sum_into_total(g, losses, count, loss);
     scope_close(g, scope, NULL);
 }

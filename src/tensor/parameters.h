@@ -154,10 +154,8 @@ void block_point_tensors(const Block *block);
  * buffer; or, if that is NULL, into the weights. */
 void parameter_store(const Parameter *parameter, float *buffer, const float *values);
 
-/* Copy between the host, in the peer's layout, and device memory that is laid out like the
- * parameter: its data, its gradient or one of its moments. A download takes any run of rows.
- * Neither suits a narrowed parameter. */
-void parameter_upload(Device *device, const Parameter *parameter, void *to, const float *values);
+/* Copies any run of rows to the host, in the peer's layout, from device memory that is laid out
+ * like the parameter: its data, its gradient or one of its moments. It is not narrowed. */
 void parameter_download(Device *device, const Parameter *parameter, float *values, const void *from,
                         int rows);
 

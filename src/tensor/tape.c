@@ -84,6 +84,15 @@ Gradient gradient_target(Graph *g, Tensor *operand)
     return (Gradient){gradient_of(operand), add};
 }
 
+Matrix gradient_running(Graph *g, Tensor *operand)
+{
+    Gradient target = gradient_target(g, operand);
+    if (target.matrix.data && !target.add) {
+        graph_zero(g, target.matrix.data, tensor_bytes(operand));
+    }
+    return target.matrix;
+}
+
 void gradient_add(Graph *g, Tensor *operand, const Tensor *output, float scale)
 {
     if (!trains(operand)) {

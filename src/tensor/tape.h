@@ -38,6 +38,9 @@ Matrix gradient_of(const Tensor *output);
 /* Where to put an operand's gradient: absent if the operand is NULL or does not train. */
 Gradient gradient_target(Graph *g, Tensor *operand);
 
+/* The same for an op that only adds, perhaps to some rows alone: a new gradient starts as zeros. */
+Matrix gradient_running(Graph *g, Tensor *operand);
+
 /* Adds `scale` times the gradient of `output` to that of `operand`, which has the same shape. */
 void gradient_add(Graph *g, Tensor *operand, const Tensor *output, float scale);
 

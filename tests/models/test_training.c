@@ -209,10 +209,10 @@ static double measure_slope(StepJob job, const Parameter *parameter, const float
         for (size_t i = 0; i < count; i++) {
             moved[i] = weights[i] + (float)side * step * direction[i];
         }
-        parameter_upload(job.graph->device, parameter, tensor->data, moved);
+        parameter_store(parameter, NULL, moved);
         slope += side * rig_step(job).loss / (2 * step);
     }
-    parameter_upload(job.graph->device, parameter, tensor->data, weights);
+    parameter_store(parameter, NULL, weights);
     return slope;
 }
 

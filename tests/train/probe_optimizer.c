@@ -18,7 +18,7 @@ static bool read_tensors(Graph *g, Parameters *set, bool gradients)
             return false;
         }
         tensor->gradient = gradients ? parameter_gradient_memory(g, parameter) : NULL;
-        parameter_upload(g->device, parameter, gradients ? tensor->gradient : tensor->data, values);
+        parameter_store(parameter, gradients ? parameter->block->gradients : NULL, values);
     }
     return true;
 }

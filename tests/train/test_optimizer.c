@@ -8,7 +8,7 @@
 static void set_gradient(Graph *g, Tensor *tensor, const float *values)
 {
     tensor->gradient = parameter_gradient_memory(g, tensor->parameter);
-    parameter_upload(g->device, tensor->parameter, tensor->gradient, values);
+    parameter_store(tensor->parameter, tensor->parameter->block->gradients, values);
 }
 
 static void check_values(Device *device, const Tensor *tensor, const double *expected)
@@ -40,8 +40,8 @@ static void novograd_is_nemos(void **state)
     Tensor *weight = parameter_declare(&set, (ParameterSpec){{3}}, "weight");
     Tensor *bias = parameter_declare(&set, (ParameterSpec){{2}, .no_decay = true}, "bias");
     parameters_allocate(&set, g);
-    parameter_upload(device, weight->parameter, weight->data, (const float[]){0.5f, -1, 2});
-    parameter_upload(device, bias->parameter, bias->data, (const float[]){0.25f, 1});
+    parameter_store(weight->parameter, NULL, (const float[]){0.5f, -1, 2});
+    parameter_store(bias->parameter, NULL, (const float[]){0.25f, 1});
 
     const char *path = scratch_path("moments.safetensors");
     for (size_t step = 0; step < COUNT_OF(weight_gradients); step++) {
