@@ -17,7 +17,7 @@ void *host_reserve(Stream *stream, size_t bytes)
         return NULL;
     }
     size_t length = ROUND_UP(MAX(bytes, 1), HUGE_PAGE_BYTES);
-    char *mapped = mmap(NULL, length + HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE,
+    char *mapped = mmap(NULL, length + HUGE_PAGE_BYTES, PROT_NONE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (mapped == MAP_FAILED) {
         return NULL;
@@ -28,6 +28,12 @@ void *host_reserve(Stream *stream, size_t bytes)
         munmap(mapped, before);
     }
     munmap(slab + length, HUGE_PAGE_BYTES - before);
+    /* After a host has called mlockall, opening a locked range would fill all of it at once. */
+    munlock(slab, length);
+    if (mprotect(slab, length, PROT_READ | PROT_WRITE) != 0) {
+        munmap(slab, length);
+        return NULL;
+    }
     /* Where the kernel declines, small pages are only slower. */
     madvise(slab, length, MADV_HUGEPAGE);
     return slab;

@@ -1,4 +1,8 @@
+find_package(OpenMP REQUIRED COMPONENTS C)
+
 stapes_tests(backends cases open properties threads)
+stapes_tests(backends guest USES OpenMP::OpenMP_C)
+set_tests_properties(backends/guest PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=active)
 set_tests_properties(backends/cases PROPERTIES LABELS heavy)
 
 foreach(name kernels machine)

@@ -40,6 +40,7 @@ int usable_cores(int core_sharers, int quota_sharers)
     if (chosen && *chosen) {
         return cores;
     }
+    cores = tighter(cores, omp_get_num_procs()); /* the mask may have shrunk since the start */
     int quota = quota_cores("");
     return tighter(MAX(cores / MAX(core_sharers, 1), 1),
                    quota > 0 ? MAX(quota / MAX(quota_sharers, 1), 1) : 0);

@@ -28,15 +28,17 @@ typedef struct Counter {
     char padding[LINE_BYTES];
 } Counter;
 
+enum { KEEPER_STARTING, KEEPER_STARTED, KEEPER_DISMISSED };
+
 struct Crew {
     CrewJob *job; /* NULL ends the helpers */
     void *context;
     atomic_int owners_core;
     Counter turn; /* rises as a job opens and as it closes, so it is odd while one may be joined */
     Counter inside; /* the helpers that may be in the job */
-    Counter started;
+    Counter stage;  /* of the keeper */
     int threads;
-    bool has_keeper;
+    pid_t keepers_process; /* 0 without one. A forked child has none of its parent's threads */
     pthread_t keeper;
 };
 
@@ -117,18 +119,51 @@ static void help(Crew *crew, int thread)
     }
 }
 
-/* Holds one region open for the crew's life. As its thread 0 it has the owner's place, and sleeps.
- */
+static void enter_stage(Crew *crew, unsigned stage)
+{
+    crew->stage.value = stage;
+    wake(&crew->stage);
+}
+
+static void *pass_through(void *gate)
+{
+    pthread_mutex_lock(gate);
+    pthread_mutex_unlock(gate);
+    return NULL;
+}
+
+/* OpenMP ends the process if it cannot start a thread, so try first. Where the system runs out,
+ * this leaves half of what there is to the rest of the process. */
+static int helpers_to_be_had(int wanted)
+{
+    AUTO_FREE pthread_t *trials = allocate(wanted, sizeof *trials);
+    pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&gate);
+    int started = 0;
+    while (started < wanted && pthread_create(&trials[started], NULL, pass_through, &gate) == 0) {
+        started++;
+    }
+    pthread_mutex_unlock(&gate);
+    for (int i = 0; i < started; i++) {
+        pthread_join(trials[i], NULL);
+    }
+    return started == wanted ? wanted : started / 2;
+}
+
+/* Holds one region open for the crew's life. As its thread 0 it has the owner's place, and sleeps,
+ * which at the region's end it might not: that is up to OMP_WAIT_POLICY. */
 static void *keep(void *argument)
 {
     Crew *crew = argument;
-#pragma omp parallel num_threads(crew->threads)
+#pragma omp parallel num_threads(1 + helpers_to_be_had(crew->threads - 1))
     if (omp_get_thread_num() > 0) {
         help(crew, omp_get_thread_num());
     } else {
-        crew->started.value++;
-        wake(&crew->started);
+        enter_stage(crew, KEEPER_STARTED);
+        await_change(&crew->stage, KEEPER_STARTED);
     }
+    /* Joins this thread's helpers, which would otherwise end in their own time. */
+    omp_pause_resource_all(omp_pause_soft);
     return NULL;
 }
 
@@ -136,9 +171,10 @@ Crew *crew_new(int threads)
 {
     Crew *crew = allocate(1, sizeof *crew);
     crew->threads = threads;
-    crew->has_keeper = threads > 1 && thread_start(&crew->keeper, keep, crew);
-    if (crew->has_keeper) { /* its stacks must be there before the pool takes what room is left */
-        await_change(&crew->started, 0);
+    if (threads > 1 && thread_start(&crew->keeper, keep, crew)) {
+        crew->keepers_process = getpid();
+        /* Its stacks must be there before the pool takes what room is left. */
+        await_change(&crew->stage, KEEPER_STARTING);
     }
     return crew;
 }
@@ -155,7 +191,8 @@ static void open_job(Crew *crew, CrewJob *job, void *context)
 void crew_free(Crew *crew)
 {
     open_job(crew, NULL, NULL);
-    if (crew->has_keeper) {
+    if (crew->keepers_process == getpid()) {
+        enter_stage(crew, KEEPER_DISMISSED);
         pthread_join(crew->keeper, NULL);
     }
     free(crew);

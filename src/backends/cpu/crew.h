@@ -8,8 +8,9 @@
 
 typedef struct Crew Crew;
 
-/* `threads` includes the owner, and is only a limit. */
+/* `threads` includes the owner, and is only a limit. Any one thread at a time may be the owner. */
 Crew *crew_new(int threads);
+/* Returns when the helpers have ended. */
 void crew_free(Crew *crew);
 
 /* Runs the job as thread 0, and on each helper that arrives before that has returned. So any one

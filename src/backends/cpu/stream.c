@@ -6,32 +6,42 @@
 #include "base/clock.h"
 #include "base/memory.h"
 
+/* Tasks compute in a floating-point mode of their own, and then give their thread's back. */
 #ifdef __SSE__
 #include <xmmintrin.h>
 
-enum { FLUSH_TO_ZERO = 0x8000, DENORMALS_ARE_ZERO = 0x40 };
+enum { NO_TRAPS = 0x1f80, FLUSH_TO_ZERO = 0x8000, DENORMALS_ARE_ZERO = 0x40 };
 
-static unsigned flush_denormals(void)
+typedef unsigned FloatMode;
+
+static FloatMode enter_own_mode(void)
 {
-    unsigned mode = _mm_getcsr();
-    _mm_setcsr(mode | FLUSH_TO_ZERO | DENORMALS_ARE_ZERO);
+    FloatMode mode = _mm_getcsr();
+    _mm_setcsr(NO_TRAPS | FLUSH_TO_ZERO | DENORMALS_ARE_ZERO);
     return mode;
 }
 
-static void restore_denormals(unsigned mode)
+static void restore_mode(FloatMode mode)
 {
     _mm_setcsr(mode);
 }
 #else
-/* The penalty is x86's. */
-static unsigned flush_denormals(void)
+#include <fenv.h>
+
+typedef fenv_t FloatMode;
+
+/* The penalty for denormal numbers is x86's. */
+static FloatMode enter_own_mode(void)
 {
-    return 0;
+    FloatMode mode;
+    fegetenv(&mode);
+    fesetenv(FE_DFL_ENV);
+    return mode;
 }
 
-static void restore_denormals(unsigned mode)
+static void restore_mode(FloatMode mode)
 {
-    (void)mode;
+    fesetenv(&mode);
 }
 #endif
 
@@ -72,11 +82,11 @@ typedef struct Tasks {
 static void drain_all(void *context, int thread)
 {
     Tasks *tasks = context;
-    unsigned mode = flush_denormals();
+    FloatMode mode = enter_own_mode();
     for (int i = 0; i < tasks->threads; i++) {
         drain(&tasks->queues[(thread + i) % tasks->threads], tasks->task, tasks->context, thread);
     }
-    restore_denormals(mode);
+    restore_mode(mode);
 }
 
 static void share_out(const Stream *stream, int threads, int count, Task *task, const void *context)
