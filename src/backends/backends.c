@@ -1,11 +1,13 @@
 #include "backends/backends.h"
 
+#include <string.h>
+
 #include "backends/cpu/cpu.h"
 #include "backends/plugin.h"
 #include "backends/reference/reference.h"
 #include "base/log.h"
 
-bool backend_open(const BackendRequest *request, Backend *backend, Error *error)
+static bool open_by_name(const BackendRequest *request, Backend *backend, Error *error)
 {
     const char *device = request->device ? request->device : "auto";
     if (string_equal(device, "auto")) {
@@ -32,4 +34,30 @@ bool backend_open(const BackendRequest *request, Backend *backend, Error *error)
                FAIL_WITHIN(error, "--device cuda");
     }
     return FAIL_USAGE(error, "unknown device '%s': choose auto, cpu, cuda or reference", device);
+}
+
+/* A kernel that is new in device/kernels.h must be installed in reference/, cpu/ and cuda/. */
+static bool has_every_kernel(const Backend *backend, Error *error)
+{
+    void (*entries[sizeof(Kernels) / sizeof(void (*)(void))])(void);
+    memcpy(entries, &backend->kernels, sizeof entries);
+    for (size_t i = 0; i < COUNT_OF(entries); i++) {
+        if (!entries[i]) {
+            return FAIL(error, "%s lacks kernel %zu of the %zu in device/kernels.h",
+                        backend->description, i + 1, COUNT_OF(entries));
+        }
+    }
+    return true;
+}
+
+bool backend_open(const BackendRequest *request, Backend *backend, Error *error)
+{
+    if (!open_by_name(request, backend, error)) {
+        return false;
+    }
+    if (!has_every_kernel(backend, error)) {
+        backend->close(backend->stream);
+        return false;
+    }
+    return true;
 }

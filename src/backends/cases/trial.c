@@ -112,8 +112,7 @@ static Matrix add_matrix(Trial *trial, Guarded shape, int rows, int cols, float 
     shape.stride = stride * size;
     shape.start = awkward ? random_below(&trial->random, 16) * size : 0;
     Guarded *buffer = add_buffer(trial, shape);
-    /* Philox for every value would take longer than the kernels; a congruential generator will do.
-     */
+    /* Philox for every value would take longer than the kernels; this generator will do. */
     uint64_t state = random_bits(&trial->random);
     for (int row = 0; row < rows && !isnan(spread); row++) {
         unsigned char *values = buffer->before + buffer->start + row * buffer->stride;

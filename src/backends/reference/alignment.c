@@ -114,5 +114,4 @@ static void ctc(Stream *stream, const CtcArgs *args)
 void reference_install_alignment(Kernels *kernels)
 {
     kernels->ctc = ctc;
-    reference_install_transducer(kernels);
 }

@@ -1,7 +1,7 @@
 /* Matrix products, activations and dropout. */
 #include <math.h>
 
-#include "backends/reference/alignment.h"
+#include "backends/reference/kernels.h"
 #include "base/random.h"
 
 static double normal_distribution(double x)
@@ -12,11 +12,6 @@ static double normal_distribution(double x)
 static double normal_density(double x)
 {
     return exp(-x * x / 2) / sqrt(2 * M_PI);
-}
-
-static double sigmoid(double x)
-{
-    return 1 / (1 + exp(-x));
 }
 
 double reference_activation(Activation activation, double x)
@@ -79,7 +74,7 @@ double reference_dropout(Dropout dropout, const Spans *spans, int sequence, int 
 
 static double product(const GemmArgs *args, int row, int col)
 {
-    int depth = args->transpose_a ? args->a.rows : args->a.cols;
+    int depth = gemm_depth(args);
     double sum = 0;
     for (int i = 0; i < depth; i++) {
         double a = args->transpose_a ? get(args->a, i, row) : get(args->a, row, i);

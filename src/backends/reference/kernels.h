@@ -1,6 +1,8 @@
 /* What the files of the reference share. */
 #pragma once
 
+#include <math.h>
+
 #include "device/kernels.h"
 
 static inline float *element(Matrix matrix, int row, int col)
@@ -26,6 +28,11 @@ static inline void put(Gradient gradient, int row, int col, double value)
     }
 }
 
+static inline double sigmoid(double x)
+{
+    return 1 / (1 + exp(-x));
+}
+
 double reference_activation(Activation activation, double x);
 double reference_slope(Activation activation, double x);
 
@@ -38,10 +45,12 @@ void reference_install_dense(Kernels *kernels);
 void reference_install_rows(Kernels *kernels);
 void reference_install_attention(Kernels *kernels);
 void reference_install_spans(Kernels *kernels);
-void reference_install_training(Kernels *kernels);
+void reference_install_logits(Kernels *kernels);
+void reference_install_update(Kernels *kernels);
 void reference_install_convolution(Kernels *kernels);
 void reference_install_dynamic_filter(Kernels *kernels);
 void reference_install_channels(Kernels *kernels);
 void reference_install_alignment(Kernels *kernels);
+void reference_install_transducer(Kernels *kernels);
 void reference_install_complex(Kernels *kernels);
 void reference_install_recurrent(Kernels *kernels);

@@ -8,11 +8,6 @@ static double get_or_zero(Matrix matrix, int row, int col)
     return matrix.data ? get(matrix, row, col) : 0;
 }
 
-static double logistic(double x)
-{
-    return 1 / (1 + exp(-x));
-}
-
 static void lstm_cell(Stream *stream, const LstmCellArgs *args)
 {
     (void)stream;
@@ -23,7 +18,7 @@ static void lstm_cell(Stream *stream, const LstmCellArgs *args)
             for (int gate = 0; gate < GATE_COUNT; gate++) {
                 int at = gate * width + col;
                 double sum = get(args->gates, row, at) + (args->bias ? args->bias[at] : 0);
-                gates[gate] = gate == GATE_CANDIDATE ? tanh(sum) : logistic(sum);
+                gates[gate] = gate == GATE_CANDIDATE ? tanh(sum) : sigmoid(sum);
                 set(args->gates, row, at, gates[gate]);
             }
             double cell = gates[GATE_FORGET] * get_or_zero(args->cell_before, row, col) +
@@ -81,7 +76,7 @@ static void gru_cell(Stream *stream, const GruCellArgs *args)
                     gates[gate] = tanh(x + gates[GRU_RESET] * h);
                     set(args->recurrent, row, at, h);
                 } else {
-                    gates[gate] = logistic(x + h);
+                    gates[gate] = sigmoid(x + h);
                 }
                 set(args->gates, row, at, gates[gate]);
             }

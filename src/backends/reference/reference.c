@@ -20,7 +20,9 @@ void reference_open(Backend *backend)
     reference_install_dynamic_filter(&backend->kernels);
     reference_install_channels(&backend->kernels);
     reference_install_alignment(&backend->kernels);
+    reference_install_transducer(&backend->kernels);
     reference_install_recurrent(&backend->kernels);
     reference_install_complex(&backend->kernels);
-    reference_install_training(&backend->kernels);
+    reference_install_logits(&backend->kernels);
+    reference_install_update(&backend->kernels);
 }
