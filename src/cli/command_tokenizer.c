@@ -13,9 +13,7 @@
 
 enum { MOST_ROWS_NAMED = 10, LARGEST_FILE = 256 << 20 };
 
-/* Of a FastConformer or a Citrinet. CTC needs a frame for each token, and one between equal ones.
- */
-static const double FRAMES_A_SECOND = 12.5;
+static const double FRAMES_A_SECOND = 12.5; /* of a FastConformer or a Citrinet */
 
 static bool check_size(const Settings *settings, Error *error)
 {
@@ -117,6 +115,7 @@ static void measure(Usage *usage, const Vocabulary *vocabulary, const Utterance 
     usage->tokens += tokens.count;
     usage->uncomposed += !string_equal(composed, utterance->text);
     if (utterance->seconds > 0) {
+        /* CTC needs a frame for each token, and one between equal ones. */
         size_t frames = tokens.count;
         for (size_t i = 1; i < tokens.count; i++) {
             frames += tokens.items[i] == tokens.items[i - 1];
