@@ -53,7 +53,7 @@ static void print_summary(const TrainResult *result, const Settings *settings)
     print_mishaps(state);
     const Validation *best = best_holder(result->folder, regimen->criterion, state);
     if (best) {
-        const Validation *last = &state->validations.items[state->validations.count - 1];
+        const Validation *last = state_latest(state);
         print_figures("best", best);
         if (last != best) {
             print_figures("last", last);

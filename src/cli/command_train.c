@@ -33,7 +33,7 @@ static void print_row(const char *label, const Validation *validation, size_t se
 static void print_scores(const RunState *state)
 {
     const Validation *before = &state->validations.items[0];
-    const Validation *last = &state->validations.items[state->validations.count - 1];
+    const Validation *last = state_latest(state);
     const Validation *best = state_best(state);
     for (size_t set = 0; set < state->sets.count; set++) {
         bool with_mer = shows_mer(state, set);
