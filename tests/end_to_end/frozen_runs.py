@@ -62,7 +62,7 @@ def read_weights(model: Path) -> Weights:
     """The tensors of floats in a saved model's folder, or in a .nemo file."""
     path = weight_file(model) if model.is_dir() else model
     if path.suffix == ".safetensors":
-        return tensors(path)
+        return dict(tensors(path))
     stored = weights_of(path) if path.suffix == ".nemo" else read_torch_file(path.read_bytes())
     floats = {name: data for name, (kind, _, data) in stored.items() if kind == "FloatStorage"}
     return {name: array.array("f", data) for name, data in floats.items()}

@@ -10,6 +10,7 @@ import zipfile
 import zlib
 
 import pytest
+from end_to_end import make_frozen_runs
 from end_to_end.frozen_runs import (
     CHECKSUMS,
     SETS,
@@ -88,6 +89,11 @@ def test_a_set_is_as_it_was_released(name):
     listed = (SETS / name / CHECKSUMS).read_bytes()
     assert hashlib.sha256(listed).hexdigest() == SEALS[name]
     assert checksum_list(SETS / name).splitlines() == listed.decode().splitlines()
+
+
+def test_a_set_is_not_made_again():
+    with pytest.raises(SystemExit, match="never made again"):
+        make_frozen_runs.main("no-such-program", "1")
 
 
 @each_run
