@@ -95,13 +95,24 @@ bool audio_check_limits(int rate, int channels, int64_t frames, Error *error)
     return true;
 }
 
-static bool open_decoder(AudioReader *reader, bool needs_length, Error *error)
+static bool open_file(AudioReader *reader, const AudioClip *clip, bool needs_length, Error *error)
 {
     Decoder *decoder = &reader->decoder;
     AudioFile *file = &reader->file;
-    bool opened = file->demuxer ? ffmpeg_decoder_open(decoder, file, needs_length, error)
-                  : file->mpeg  ? mp3_decoder_open(decoder, file, error)
-                                : sndfile_decoder_open(decoder, file, needs_length, error);
+    if (!audio_file_open(file, clip, error)) {
+        return false;
+    }
+    return file->demuxer ? ffmpeg_decoder_open(decoder, file, needs_length, error)
+           : file->mpeg  ? mp3_decoder_open(decoder, file, error)
+                         : sndfile_decoder_open(decoder, file, needs_length, error);
+}
+
+static bool open_decoder(AudioReader *reader, const AudioClip *clip, bool needs_length,
+                         Error *error)
+{
+    Decoder *decoder = &reader->decoder;
+    bool opened = clip->sound ? sound_decoder_open(decoder, clip->sound, error)
+                              : open_file(reader, clip, needs_length, error);
     if (!opened || !audio_check_limits(decoder->rate, decoder->channels, decoder->frames, error)) {
         return false;
     }
@@ -183,8 +194,7 @@ static bool open_clip(AudioReader *reader, const AudioClip *clip, bool measuring
     bool whole = clip->offset == 0 && clip->duration == 0;
     reader->name = audio_name(clip);
     reader->end = INT64_MAX;
-    return audio_file_open(&reader->file, clip, error) &&
-           open_decoder(reader, measuring || !whole, error) &&
+    return open_decoder(reader, clip, measuring || !whole, error) &&
            mixer_start(&reader->mixer, clip, reader->decoder.channels, error) &&
            (reader->decoder.frames == FRAMES_UNKNOWN || select_stretch(reader, clip, error));
 }

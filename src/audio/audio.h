@@ -24,6 +24,16 @@ void samples_append(Samples *samples, const float *more, size_t count);
 void samples_drop(Samples *samples, size_t count);
 void samples_free(Samples *samples);
 
+/* One channel that lies in memory. */
+typedef struct Sound {
+    const float *samples;
+    size_t count;
+    int rate;
+} Sound;
+
+/* Fails, as wrong usage, on a rate beyond the limits. */
+bool audio_check_rate(int rate, Error *error);
+
 /* Lists round their times, so a stretch may run this far past the end of its file, and then stops
  * there. It is Kaldi's limit. */
 #define AUDIO_OVERSHOOT_SECONDS 0.5
@@ -31,12 +41,13 @@ void samples_free(Samples *samples);
 /* A whole file, or a stretch of one. */
 typedef struct AudioClip {
     const char *path;
-    double offset;    /* seconds */
-    double duration;  /* seconds; 0 reads to the end */
-    TarMember member; /* if it has a name, the file is these bytes of the tar at `path` */
-    bool one_channel; /* rather than the mean of all */
-    int channel;      /* from 0 */
-    bool averaged;    /* the mean was asked for, so it is taken even where all could be heard */
+    double offset;      /* seconds */
+    double duration;    /* seconds; 0 reads to the end */
+    TarMember member;   /* if it has a name, the file is these bytes of the tar at `path` */
+    bool one_channel;   /* rather than the mean of all */
+    int channel;        /* from 0 */
+    bool averaged;      /* the mean was asked for, so it is taken even where all could be heard */
+    const Sound *sound; /* if set, it stands for the file, and `path` only names it */
 } AudioClip;
 
 /* The path, or "path:member". The caller frees it. */

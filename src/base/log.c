@@ -1,12 +1,23 @@
 #include "base/log.h"
 
 #include <pthread.h>
-#include <stdarg.h>
-#include <stdio.h>
+
+#include "base/variadic.h"
 
 static LogSink current;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local bool is_muted;
+static _Thread_local Audience own_audience;
+
+Audience log_audience(void)
+{
+    return own_audience;
+}
+
+void log_set_audience(Audience audience)
+{
+    own_audience = audience;
+}
 
 void log_mute(bool muted)
 {
@@ -20,16 +31,17 @@ void log_set_sink(LogSink sink)
 
 void notice(const char *format, ...)
 {
-    if (!current.notice || is_muted) {
+    if ((!current.notice && !own_audience.notice) || is_muted) {
         return;
     }
     char line[4096];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
+    FORMAT_VARIADIC(line, sizeof line, format);
     pthread_mutex_lock(&lock);
-    current.notice(line);
+    if (own_audience.notice) {
+        own_audience.notice(own_audience.context, line);
+    } else {
+        current.notice(line);
+    }
     pthread_mutex_unlock(&lock);
 }
 

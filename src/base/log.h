@@ -20,6 +20,17 @@ typedef struct LogSink {
 /* Call before any thread starts. The sink is then called by one thread at a time. */
 void log_set_sink(LogSink sink);
 
+/* One caller of the library, who takes a thread's notices in place of the sink. All zeros is none.
+ */
+typedef struct Audience {
+    void (*notice)(void *context, const char *line);
+    void *context;
+} Audience;
+
+/* This thread's. The threads that it starts inherit it. */
+Audience log_audience(void);
+void log_set_audience(Audience audience);
+
 /* One line, without its newline. It may hold users' text, which the sink makes safe. */
 PRINTF_LIKE(1) void notice(const char *format, ...);
 

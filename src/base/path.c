@@ -1,5 +1,7 @@
 #include "base/path.h"
 
+#include <dlfcn.h>
+#include <link.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -90,12 +92,24 @@ char *path_of_program(void)
     return program ? program : string_copy("stapes");
 }
 
+/* The shared library that this code is in, or NULL if it is in the program. */
+static char *path_of_library(void)
+{
+    Dl_info symbol;
+    struct link_map *object = NULL;
+    dladdr1((void *)path_of_library, &symbol, (void **)&object, RTLD_DL_LINKMAP);
+    return object && object->l_name[0] ? realpath(object->l_name, NULL) : NULL;
+}
+
 char *path_of_plugin(const char *name)
 {
-    static const char *const places[] = {"", "../lib/stapes/"};
-    AUTO_FREE char *program = path_of_program();
-    AUTO_FREE char *folder = path_parent(program);
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
+    /* Seen from the build folder; from bin, lib or lib64; and from lib/x86_64-linux-gnu. */
+    static const char *const places[] = {"", "../lib/stapes/", "../../lib/stapes/"};
+    char *library = path_of_library();
+    size_t count = library ? COUNT_OF(places) : COUNT_OF(places) - 1;
+    AUTO_FREE char *code = library ? library : path_of_program();
+    AUTO_FREE char *folder = path_parent(code);
+    for (size_t i = 0; i < count; i++) {
         AUTO_FREE char *path = string_format("%s/%s%s", folder, places[i], name);
         if (path_exists(path)) {
             return TAKE(path);

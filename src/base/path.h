@@ -27,5 +27,6 @@ bool folder_has(const char *folder, const char *name);
 
 /* This program's own file. */
 char *path_of_program(void);
-/* A plug-in beside the program, as it is built, or where it is installed. NULL if there is none. */
+/* A plug-in beside the program or the library, as it is built, or where it is installed. NULL if
+ * there is none. */
 char *path_of_plugin(const char *name);

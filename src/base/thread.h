@@ -7,5 +7,6 @@
 typedef void *ThreadWork(void *argument);
 
 /* Runs `work` on a new thread, to be joined with pthread_join, or returns false. The thread has its
- * creator's locale, which must outlive it, and leaves signals sent to the process to others. */
+ * creator's locale and audience, which must outlive it, and leaves signals sent to the process to
+ * others. */
 bool thread_start(pthread_t *thread, ThreadWork *work, void *argument);

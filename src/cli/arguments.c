@@ -2,12 +2,7 @@
 
 #include <string.h>
 
-#include "settings/config.h"
-
-typedef struct Flag {
-    const Option *option; /* NULL for --config */
-    const char *value;
-} Flag;
+#include "settings/flags.h"
 
 bool arguments_ask_for_help(int count, char **arguments)
 {
@@ -28,11 +23,8 @@ static bool read_flag(Command command, int count, char **arguments, int *next, F
     size_t length = strcspn(start, "=");
     AUTO_FREE char *name = string_slice(start, length);
     *flag = (Flag){.value = start[length] ? start + length + 1 : NULL};
-    if (command != COMMAND_TRAIN || !string_equal(name, "config")) {
-        flag->option = option_find(command, name, error);
-        if (!flag->option) {
-            return false;
-        }
+    if (!flag_find(command, name, flag, error)) {
+        return false;
     }
     if (start != argument + 2) {
         return FAIL_USAGE(error, "unknown option %s; did you mean --%s?", argument, name);
@@ -74,16 +66,6 @@ bool arguments_parse(const CommandEntry *entry, int count, char **arguments, Set
             return false;
         }
     }
-    for (int i = 0; i < flag_count; i++) {
-        if (!flags[i].option && !config_read(settings, flags[i].value, error)) {
-            return false;
-        }
-    }
-    for (int i = 0; i < flag_count; i++) {
-        if (flags[i].option &&
-            !option_set(settings, flags[i].option, flags[i].value, SOURCE_FLAG, error)) {
-            return false;
-        }
-    }
-    return check_operands(entry, operands, error) && options_complete(settings, error);
+    return flags_apply(settings, flags, flag_count, error) &&
+           check_operands(entry, operands, error) && options_complete(settings, error);
 }

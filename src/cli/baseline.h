@@ -1,8 +1,8 @@
 /* eval --baseline: a second model on the same rows, with the same options. */
 #pragma once
 
-#include "cli/runtime.h"
 #include "eval/comparison.h"
+#include "runtime/runtime.h"
 
 /* All zeros is none. */
 typedef struct Baseline {

@@ -13,6 +13,7 @@
 #include "cli/terminal.h"
 #include "report/evaluation_page.h"
 #include "report/page.h"
+#include "runtime/results.h"
 
 /* All that the command holds. All zeros is closed. */
 typedef struct Trial {
@@ -177,25 +178,7 @@ static json_object *voices_to_json(const Trial *trial)
 
 static void print_json(const Trial *trial)
 {
-    const Score *score = &trial->score;
-    AUTO_JSON json_object *json = json_object_new_object();
-    json_set_real(json, "wer", error_rate(&score->words));
-    json_set_real(json, "cer", error_rate(&score->characters));
-    json_set_real(json, "mer", error_rate(&score->mixed));
-    json_set_int(json, "words", score->words.length);
-    json_set_int(json, "substitutions", score->words.substitutions);
-    json_set_int(json, "deletions", score->words.deletions);
-    json_set_int(json, "insertions", score->words.insertions);
-    json_set_int(json, "characters", score->characters.length);
-    json_set_int(json, "character_substitutions", score->characters.substitutions);
-    json_set_int(json, "character_deletions", score->characters.deletions);
-    json_set_int(json, "character_insertions", score->characters.insertions);
-    json_set_int(json, "mixed_tokens", score->mixed.length);
-    json_set_int(json, "mixed_substitutions", score->mixed.substitutions);
-    json_set_int(json, "mixed_deletions", score->mixed.deletions);
-    json_set_int(json, "mixed_insertions", score->mixed.insertions);
-    json_set_int(json, "utterances", score->utterances);
-    json_set_string(json, "normalizer", trial->settings->normalizer);
+    AUTO_JSON json_object *json = score_to_json(&trial->score, trial->settings->normalizer);
     if (trial->mixtures > 0 || trial->runtime.model->parts_voices) {
         json_object_object_add(json, "voices", voices_to_json(trial));
     }

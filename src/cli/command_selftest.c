@@ -2,7 +2,7 @@
 
 #include "backends/selftest.h"
 #include "cli/commands.h"
-#include "cli/device.h"
+#include "runtime/device.h"
 
 static void print_result(void *context, const KernelResult *result)
 {

@@ -7,11 +7,10 @@
 #include "base/path.h"
 #include "base/string_map.h"
 #include "cli/commands.h"
-#include "cli/runtime.h"
 #include "cli/stream.h"
 #include "cli/terminal.h"
 #include "cli/transcript_formats.h"
-#include "data/readers/excerpt.h"
+#include "runtime/runtime.h"
 
 /* The recording's file in --out. The caller frees it. */
 static char *file_for(const Settings *settings, const char *recording)
@@ -129,36 +128,19 @@ static bool has_failed(void *context)
 static bool stream_all(Settings *settings, const Utterance *utterances, size_t count, Error *error)
 {
     AUTO(runtime_close) Runtime runtime = {0};
-    if (!runtime_open(&runtime, settings, error)) {
-        return false;
-    }
-    const Family *family = runtime.model->family;
-    bool ok =
-        (family->listen ||
-         FAIL_USAGE(error, "--stream: a %s model cannot transcribe a stream", family->name)) &&
-        model_load(runtime.model, runtime.graph, 0, error);
+    bool ok = runtime_open(&runtime, settings, error) && runtime_can_listen(&runtime, error) &&
+              runtime_load(&runtime, error);
     for (size_t i = 0; ok && i < count; i++) {
         ok = stream_transcribe(&runtime, &utterances[i].audio, error);
     }
     return ok;
 }
 
-static bool choose_channel(const char *request, AudioClip *clip, Error *error)
-{
-    int channel;
-    if (!channel_read_flag(request, &channel, error)) {
-        return false;
-    }
-    clip->one_channel = channel >= 0;
-    clip->channel = MAX(channel, 0);
-    clip->averaged = channel == CHANNEL_MEAN;
-    return true;
-}
-
-static bool check_audio(const Settings *settings, Utterance *utterance, Error *error)
+static bool check_audio(const Settings *settings, const char *path, Utterance *utterance,
+                        Error *error)
 {
     AudioClip *clip = &utterance->audio;
-    if (!choose_channel(settings->reading.channel, clip, error)) {
+    if (!clip_of_file(settings, path, clip, error)) {
         return false;
     }
     if (!string_equal(clip->path, STANDARD_INPUT)) {
@@ -178,8 +160,7 @@ ExitStatus command_transcribe(Settings *settings, const Strings *operands, Error
     }
     AUTO_FREE Utterance *utterances = allocate(operands->count, sizeof *utterances);
     for (size_t i = 0; i < operands->count; i++) {
-        utterances[i].audio.path = operands->items[i];
-        if (!check_audio(settings, &utterances[i], error)) {
+        if (!check_audio(settings, operands->items[i], &utterances[i], error)) {
             return EXIT_FAILED;
         }
     }

@@ -1,7 +1,7 @@
 /* transcribe --stream: printing text as it is heard. */
 #pragma once
 
-#include "cli/runtime.h"
+#include "runtime/runtime.h"
 
 /* The operand that means raw PCM on standard input. */
 #define STANDARD_INPUT "-"

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <time.h>
@@ -189,25 +188,6 @@ ExitStatus team_refuse(Error *error)
         ranks_agree(ranks, false, error);
     }
     return team_leave(ranks, EXIT_FAILED, error);
-}
-
-typedef struct Cores {
-    int machine;
-    cpu_set_t allowed;
-} Cores;
-
-int team_core_sharers(Ranks *ranks)
-{
-    Cores own = {ranks_place(ranks).machine};
-    sched_getaffinity(0, sizeof own.allowed, &own.allowed);
-    AUTO_FREE Cores *all = allocate(ranks_count(ranks), sizeof *all);
-    ranks_gather(ranks, &own, sizeof own, all);
-    int sharers = 0;
-    for (Cores *other = all; other < all + ranks_count(ranks); other++) {
-        CPU_AND(&other->allowed, &other->allowed, &own.allowed);
-        sharers += other->machine == own.machine && CPU_COUNT(&other->allowed) > 0;
-    }
-    return sharers;
 }
 
 bool team_connect(Ranks *ranks, Device *device, Error *error)

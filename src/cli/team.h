@@ -11,9 +11,6 @@ bool team_join(const Settings *settings, Ranks **ranks, Error *error);
 /* In place of that, for a command line that could not be read: the others must learn of it. */
 ExitStatus team_refuse(Error *error);
 
-/* Collective. How many of this machine's ranks may run on the same cores as this one. */
-int team_core_sharers(Ranks *ranks);
-
 /* Collective. */
 bool team_connect(Ranks *ranks, Device *device, Error *error);
 

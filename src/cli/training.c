@@ -2,11 +2,11 @@
 
 #include <inttypes.h>
 
-#include "cli/device.h"
 #include "cli/launch.h"
 #include "cli/signals.h"
 #include "cli/team.h"
 #include "cli/terminal.h"
+#include "runtime/device.h"
 
 /* Until there is something to save, a signal ends the program as usual. */
 static void catch_signals(void *ranks)

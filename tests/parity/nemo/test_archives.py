@@ -135,7 +135,7 @@ def test_weights_that_are_not_plain_are_refused(probe, tmp_path, saved, cause):
 
 
 def test_whispers_pickled_weights_equal_its_safetensors(probe, tmp_path):
-    expected = load_file(next(FIXTURES.glob("**/model.safetensors")))
+    expected = load_file(FIXTURES / "whisper/model/model.safetensors")
     expected["proj_out.weight"] = expected["model.decoder.embed_tokens.weight"]
     torch.save(expected, tmp_path / "pytorch_model.bin")
     assert_same_weights(weights_of(probe("pack-weights", tmp_path / "pytorch_model.bin")), expected)

@@ -120,12 +120,12 @@ def test_whisper_cpp(stapes, model, clips, ours, folder):
     assert_mostly_ours("whisper.cpp", theirs, ours)
 
 
-def test_whisper_cpp_loads_f32(stapes, model, folder):
+def test_whisper_cpp_loads_f32(stapes, model, folder, capfd):
     """This version cannot run any such file, as the export warns."""
-    path, log = folder / "f32.bin", folder / "f32.log"
+    path = folder / "f32.bin"
     assert "aborts on an f32 file" in export(stapes, model, path, "--to", "ggml", "--dtype", "f32")
-    Model(str(path), redirect_whispercpp_logs_to=str(log))
-    assert "compute buffer (decode)" in log.read_text()
+    Model(str(path))
+    assert "compute buffer (decode)" in capfd.readouterr().err
 
 
 def test_faster_whisper(faster_whisper, clips, ours):

@@ -1,7 +1,8 @@
-#include "cli/runtime.h"
+#include "runtime/runtime.h"
 
 #include "base/log.h"
-#include "cli/device.h"
+#include "data/readers/excerpt.h"
+#include "runtime/device.h"
 
 bool runtime_open(Runtime *runtime, Settings *settings, Error *error)
 {
@@ -21,6 +22,19 @@ void runtime_close(Runtime *runtime)
     device_free(runtime->device);
 }
 
+bool runtime_load(Runtime *runtime, Error *error)
+{
+    runtime->loaded = runtime->loaded || model_load(runtime->model, runtime->graph, 0, error);
+    return runtime->loaded;
+}
+
+bool runtime_can_listen(const Runtime *runtime, Error *error)
+{
+    const Family *family = runtime->model->family;
+    return family->listen ||
+           FAIL_USAGE(error, "a %s model cannot transcribe a stream", family->name);
+}
+
 bool runtime_evaluate(Runtime *runtime, const Settings *settings, EvaluationJob job,
                       Evaluation *result, Error *error)
 {
@@ -28,7 +42,7 @@ bool runtime_evaluate(Runtime *runtime, const Settings *settings, EvaluationJob 
     job.graph = runtime->graph;
     job.batch_size = (int)settings->batch_size;
     job.workers = (int)settings->workers;
-    if (!model_load(runtime->model, runtime->graph, 0, error) || !evaluate(&job, result, error)) {
+    if (!runtime_load(runtime, error) || !evaluate(&job, result, error)) {
         return false;
     }
     if (result->cut > 0) {
@@ -36,5 +50,18 @@ bool runtime_evaluate(Runtime *runtime, const Settings *settings, EvaluationJob 
                "caught in a loop",
                result->cut, job.count);
     }
+    return true;
+}
+
+bool clip_of_file(const Settings *settings, const char *path, AudioClip *clip, Error *error)
+{
+    int channel;
+    if (!channel_read_flag(settings->reading.channel, &channel, error)) {
+        return false;
+    }
+    *clip = (AudioClip){.path = path,
+                        .one_channel = channel >= 0,
+                        .channel = MAX(channel, 0),
+                        .averaged = channel == CHANNEL_MEAN};
     return true;
 }

@@ -1,6 +1,7 @@
-#include "cli/device.h"
+#include "runtime/device.h"
 
 #include <inttypes.h>
+#include <sched.h>
 #include <string.h>
 
 #include "backends/backends.h"
@@ -8,7 +9,6 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "cli/team.h"
 #include "formats/checksum.h"
 
 /* What other trainers call their precisions. */
@@ -150,12 +150,32 @@ static Finding examine(const Backend *backend, bool second_try, Error *failure)
     return finding;
 }
 
+typedef struct Cores {
+    int machine;
+    cpu_set_t allowed;
+} Cores;
+
+/* Collective. How many of this machine's ranks may run on the same cores as this one. */
+static int count_core_sharers(Ranks *ranks)
+{
+    Cores own = {ranks_place(ranks).machine};
+    sched_getaffinity(0, sizeof own.allowed, &own.allowed);
+    AUTO_FREE Cores *all = allocate(ranks_count(ranks), sizeof *all);
+    ranks_gather(ranks, &own, sizeof own, all);
+    int sharers = 0;
+    for (Cores *other = all; other < all + ranks_count(ranks); other++) {
+        CPU_AND(&other->allowed, &other->allowed, &own.allowed);
+        sharers += other->machine == own.machine && CPU_COUNT(&other->allowed) > 0;
+    }
+    return sharers;
+}
+
 Device *open_device(const Settings *settings, Ranks *ranks, Error *error)
 {
     RankPlace place = ranks_place(ranks);
     BackendRequest request = {.local_rank = place.local_rank,
                               .local_count = place.local_count,
-                              .core_sharers = team_core_sharers(ranks)};
+                              .core_sharers = count_core_sharers(ranks)};
     Backend backend;
     if (!open_as_asked(settings, &request, &backend, error)) {
         return NULL;
