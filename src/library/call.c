@@ -2,8 +2,6 @@
 
 #include <pthread.h>
 
-#include "audio/mixer.h"
-
 struct StapesError {
     Error cause;
 };
@@ -19,17 +17,18 @@ Call call_begin(Audience audience)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_plain_locale);
-    Call call = {uselocale(plain_locale), log_audience()};
+    Call call = {.locale = uselocale(plain_locale), .audience = log_audience()};
+    fegetenv(&call.arithmetic);
+    fesetenv(FE_DFL_ENV);
     log_set_audience(audience);
-    mixer_forget_warnings(); /* or the first few files of the process would be the last to get one
-                              */
     return call;
 }
 
-void call_end(Call *call)
+void call_end(const Call *call)
 {
-    log_set_audience(call->audience_before);
-    uselocale(call->callers_locale);
+    log_set_audience(call->audience);
+    fesetenv(&call->arithmetic);
+    uselocale(call->locale);
 }
 
 StapesError *outcome(bool ok, const Error *error)

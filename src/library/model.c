@@ -1,5 +1,6 @@
 #include "library/model.h"
 
+#include "audio/mixer.h"
 #include "library/record.h"
 #include "runtime/results.h"
 
@@ -104,6 +105,7 @@ StapesError *stapes_transcribe_file(StapesModel *model, const char *path, Stapes
         return outcome(false, &error);
     }
     IN_CALL(model->audience);
+    mixer_forget_warnings();
     AudioClip clip;
     bool ok = clip_of_file(&model->settings, path, &clip, &error) &&
               transcribe(model, clip, transcript, &error);

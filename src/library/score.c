@@ -1,5 +1,7 @@
 #include <string.h>
 
+#include "audio/mixer.h"
+#include "base/environment.h"
 #include "base/utf8.h"
 #include "library/model.h"
 #include "library/record.h"
@@ -27,6 +29,7 @@ static bool read_rows(StapesModel *model, const char *data, Settings *settings, 
 static bool score_corpus(StapesModel *model, const char *data, Settings *settings, Score *score,
                          Error *error)
 {
+    mixer_forget_warnings();
     AUTO(dataset_free) Dataset dataset = {0};
     Normalizer *normalizer =
         normalizer_new(settings->normalizer, model->runtime.model->text_folder, error);

@@ -1,5 +1,6 @@
 #include "train/train.h"
 
+#include "audio/mixer.h"
 #include "base/path.h"
 #include "library/record.h"
 #include "library/settings.h"
@@ -16,7 +17,7 @@ static const char *const ENDINGS[] = {
 typedef struct Watcher {
     StapesProgress *progress;
     void *context;
-    const Call *call;
+    Call *call;
     int64_t last_step;
     bool stop;
 } Watcher;
@@ -38,9 +39,11 @@ static bool pass_on(void *context, json_object *line, bool old, Error *error)
     AUTO_JSON json_object *record = NULL;
     json_object_deep_copy(line, &record, NULL);
     json_set_int(record, "steps", watcher->last_step);
-    locale_t ours = uselocale(watcher->call->callers_locale);
+    /* The callback is the caller's code, and runs outside the call. */
+    Audience audience = log_audience();
+    call_end(watcher->call);
     watcher->stop |= !watcher->progress(watcher->context, as_record(record));
-    uselocale(ours);
+    *watcher->call = call_begin(audience);
     return true;
 }
 
@@ -65,6 +68,7 @@ static bool run(Settings *settings, Watcher *watcher, StapesRecord **summary, Er
     if (settings->devices > 1) {
         return FAIL_USAGE(error, "--devices starts other processes, which only the command does");
     }
+    mixer_forget_warnings();
     Device *device = open_device(settings, NULL, error);
     TrainHooks hooks = {.stop_requested = wants_stop,
                         .context = watcher,

@@ -1,3 +1,4 @@
+#include <fenv.h>
 #include <math.h>
 #include <pthread.h>
 #include <string.h>
@@ -92,6 +93,24 @@ static void bad_sound_is_refused_and_the_model_goes_on(void **state)
     assert_misuse(stapes_transcribe(model, samples, 800, 16000, NULL), "`transcript` is NULL");
     assert_failure(stapes_transcribe_file(model, NEMO "absent.wav", &heard), "absent.wav");
     assert_succeeds(stapes_transcribe(model, samples, 800, 16000, &heard));
+    stapes_record_free(heard);
+    stapes_model_free(model);
+}
+
+static void the_callers_arithmetic_is_set_aside_and_given_back(void **state)
+{
+    (void)state;
+    AUTO(samples_free) Samples tones = tones_at(16000);
+    AUTO_FREE char *expected = nemos_text("hybrid", "ctc", 0);
+    fesetround(FE_UPWARD);
+    feenableexcept(FE_INEXACT);
+    StapesModel *model = load(NEMO "hybrid.nemo", SETTINGS("decoder", "ctc"));
+    StapesRecord *heard;
+    assert_succeeds(stapes_transcribe(model, tones.items, FIRST_CLIP, 16000, &heard));
+    int rounding = fegetround();
+    fesetenv(FE_DFL_ENV);
+    assert_int_equal(rounding, FE_UPWARD);
+    assert_string_equal(stapes_record_text(heard, "text"), expected);
     stapes_record_free(heard);
     stapes_model_free(model);
 }
@@ -200,6 +219,7 @@ int main(void)
         cmocka_unit_test(samples_and_their_file_give_the_same),
         cmocka_unit_test(another_rate_is_resampled),
         cmocka_unit_test(bad_sound_is_refused_and_the_model_goes_on),
+        cmocka_unit_test(the_callers_arithmetic_is_set_aside_and_given_back),
         cmocka_unit_test(settings_that_cannot_take_effect_are_refused),
         cmocka_unit_test(threads_share_a_model_or_have_their_own),
         cmocka_unit_test(each_model_has_its_own_notices),

@@ -45,6 +45,22 @@ def largest_gap(ours, theirs):
     return (ours - theirs).abs().max().item()
 
 
+def faint_bins(raw):
+    """Those 80 dB below their frame's strongest. There the rounding of a single-precision FFT
+    shows: FunASR's own features are up to 2e-3 from what it gives in double precision."""
+    return raw < raw.amax(-1, keepdim=True) - np.log(1e8)
+
+
+def assert_features_agree(name, ours, theirs, faint):
+    gaps = (ours - theirs).abs()
+    print(
+        f"\n{name}: features off by at most {gaps[~faint].max():.1e}; with faint bins by", end=" "
+    )
+    print(f"{gaps.max():.1e}, and {(gaps > 1e-3).sum()} of {gaps.numel()} by over 1e-3")
+    assert gaps[~faint].max() <= 1e-3
+    assert (gaps > 1e-3).float().mean() < 1e-5
+
+
 @pytest.mark.parametrize("kind", FRONTENDS)
 def test_features(kind, chinese, texts, probe, tmp_path):
     folder = peer.write_sensevoice(tmp_path / "model", texts, frontend_conf=FRONTENDS[kind])
@@ -57,14 +73,15 @@ def test_features(kind, chinese, texts, probe, tmp_path):
     clips = [*speech, np.zeros(rate, np.float32), *(spoken[:length] for length in lengths)]
     ours = probe("outputs", folder, write_clips(tmp_path, clips, rate))
     theirs = [peer.features_of(model, clip) for clip in clips]
-    gaps = [largest_gap(ours[f"features.{i}"], clip) for i, clip in enumerate(theirs)]
-    print(f"\n{kind}: features off by at most {max(gaps):.1e}")
-    assert max(gaps) <= 1e-3
+    assert [ours[f"features.{i}"].shape for i in range(len(clips))] == [x.shape for x in theirs]
+    ours, theirs = torch.cat([ours[f"features.{i}"] for i in range(len(clips))]), torch.cat(theirs)
+    shift, scale = model.kwargs["frontend"].cmvn
+    raw = (theirs / scale - shift).reshape(-1, model.kwargs["frontend"].n_mels)
+    assert_features_agree(kind, ours, theirs, faint_bins(raw).reshape(theirs.shape))
 
 
 def test_features_without_statistics(chinese, texts, probe, tmp_path):
-    """Nano has no am.mvn to scale a difference down. In a bin 80 dB below its frame's strongest,
-    the rounding of a single-precision FFT shows, on both sides."""
+    """Nano has no am.mvn to scale a difference down."""
     unstacked = {"lfr_m": 1, "lfr_n": 1}
     folder = peer.write_sensevoice(tmp_path / "model", texts, frontend_conf=unstacked)
     (folder / "am.mvn").unlink()
@@ -73,12 +90,7 @@ def test_features_without_statistics(chinese, texts, probe, tmp_path):
     model, results = peer.load(folder), probe("outputs", folder, chinese)
     ours = torch.cat([results[f"features.{i}"] for i in range(len(chinese))])
     theirs = torch.cat([peer.features_of(model, samples_of(row)) for row in chinese])
-    gaps = (ours - theirs).abs()
-    faint = theirs < theirs.amax(1, keepdim=True) - np.log(1e8)
-    print(f"\nraw features off by at most {gaps[~faint].max():.1e}; in faint bins by", end=" ")
-    print(f"{gaps[faint].max():.1e}, and {(gaps > 1e-3).sum()} of {gaps.numel()} by over 1e-3")
-    assert gaps[~faint].max() <= 1e-3
-    assert (gaps > 1e-3).float().mean() < 1e-5
+    assert_features_agree("raw", ours, theirs, faint_bins(theirs))
 
 
 @pytest.mark.parametrize("kind", ENCODERS)
