@@ -62,6 +62,8 @@ def test_it_exports_the_headers_functions_and_nothing_else(prefix, library):
 def test_it_links_nothing_that_prints_or_exits(library):
     symbols = output("nm", "--dynamic", "--undefined-only", "--format=just-symbols", library)
     used = {symbol.split("@")[0] for symbol in symbols.split()}
+    if b".gcda" in library.read_bytes():
+        pytest.skip("gcov's own code prints")
     assert "snprintf" in used or "__snprintf_chk" in used
     forbidden = {"stdout", "stderr", "printf", "puts", "perror", "exit", "setlocale", "signal"}
     assert not used & forbidden

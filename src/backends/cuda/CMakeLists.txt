@@ -9,7 +9,7 @@ list(TRANSFORM kernel_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/kernels/)
 # The emulator builds the same files.
 set_property(GLOBAL PROPERTY STAPES_CUDA_HOST_SOURCES ${host_sources})
 set_property(GLOBAL PROPERTY STAPES_CUDA_KERNEL_SOURCES ${kernel_sources})
-if(STAPES_SANITIZE)
+if(STAPES_SANITIZE OR STAPES_COVERAGE)
   return()
 endif()
 
