@@ -35,7 +35,7 @@ if(TARGET stapes_cuda)
          "\n\nA GPU needs NVIDIA's driver and the cuBLAS of CUDA ${CUDAToolkit_VERSION_MAJOR}.")
 endif()
 
-set(soversion 0)
+get_target_property(soversion libstapes SOVERSION)
 file(CONFIGURE OUTPUT packaging/shlibs CONTENT "libstapes ${soversion} stapes (>= ${PROJECT_VERSION})\n")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/packaging/shlibs
                                        ${PROJECT_SOURCE_DIR}/packaging/debian/triggers)

@@ -18,7 +18,7 @@ filled(stapes.zsh ${CMAKE_INSTALL_DATADIR}/zsh/site-functions _stapes)
 
 # All that `cmake --install` needs, and no test.
 add_custom_target(installable ALL DEPENDS stapes.1 stapes.bash stapes.fish stapes.zsh)
-add_dependencies(installable stapes)
+add_dependencies(installable libstapes stapes)
 
 # In a folder of its own, so that it hides ESPnet's script only from those who choose so.
 file(RELATIVE_PATH program ${CMAKE_INSTALL_PREFIX}/lib/stapes/bin ${CMAKE_INSTALL_FULL_BINDIR}/stapes)

@@ -50,9 +50,10 @@ def flags(prefix):
     }
 
 
-def test_only_the_program_is_on_the_path(prefix):
+def test_the_layout(prefix):
     assert os.listdir(prefix / "bin") == ["stapes"]
     assert os.listdir(prefix / "lib/stapes/bin") == ["asr_train.py"]
+    assert (prefix / "include/stapes.h").exists() and list(prefix.glob("lib*/**/libstapes.so.1"))
     for name in ("README.md", "docs/install.md", "copyright"):
         assert (prefix / "share/doc/stapes" / name).stat().st_size > 0
 
