@@ -33,8 +33,10 @@ static Device *open_device(int threads)
 {
     Backend backend;
     Error error;
-    bool opened = backend_open(&(BackendRequest){"cpu", threads}, &backend, &error);
-    return opened ? device_new(&backend) : NULL;
+    if (!backend_open(&(BackendRequest){"cpu", threads}, &backend, &error)) {
+        abort();
+    }
+    return device_new(&backend);
 }
 
 static void square(Device *device, float *result)
@@ -98,7 +100,7 @@ static void assert_true_in_a_child(bool (*check)(void *argument), void *argument
 static void *live_a_life(void *argument)
 {
     Device *device = open_device(THREADS);
-    bool right = device;
+    bool right = true;
     for (int i = 0; i < ROUNDS && right; i++) {
         right = works(device);
     }
@@ -176,7 +178,7 @@ static void a_hundred_devices_leave_nothing_behind(void **state)
         usleep(1000); /* the kernel lists a thread a little longer than it takes to join it */
     }
     assert_int_equal(status_of("Threads:"), 1);
-    assert_true(status_of("VmSize:") - kibibytes < 100 * 1024);
+    assert_true(status_of("VmSize:") - kibibytes < (int64_t)100 * 1024);
 }
 
 static void end_slowly(void *ended)
@@ -316,8 +318,7 @@ static bool open_without_room_for_stacks(void *argument)
     (void)argument;
     rlim_t bytes = status_of("VmSize:") * 1024 + 400 * (rlim_t)MIB;
     setrlimit(RLIMIT_AS, &(struct rlimit){bytes, bytes});
-    Device *device = open_device(256);
-    return device && use_and_free(device);
+    return use_and_free(open_device(256));
 }
 
 static void threads_that_cannot_start_are_done_without(void **state)
