@@ -86,31 +86,6 @@ static bool prepare(void *context, Settings *settings, Ranks *ranks, const char 
     return ok;
 }
 
-static void reword(Error *error)
-{
-    static const char *const NAMES[][2] = {
-        {"--exp or --name", "--outdir"},
-        {"--lr and another --exp",
-         "--eps (Adadelta) or --transformer-lr (Noam) and another --outdir"},
-        {"; a run without --val needs less", ""},
-        {", and so may --data-splits", ""},
-        {"weights in --base", "first weights"},
-        {"--workers", "--n-iter-processes"},
-        {"--freeze ", "--freeze-mods "},
-        {"--train ", "--train-json "},
-        {"--val ", "--valid-json "},
-        {"--device cpu", "--ngpu 0"}};
-    for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
-        Error old = *error;
-        const char *name = strstr(old.message, NAMES[i][0]);
-        if (name) {
-            error_set(error, "%.*s%s%s", (int)(name - old.message), old.message, NAMES[i][1],
-                      name + strlen(NAMES[i][0]));
-            error->usage = old.usage;
-        }
-    }
-}
-
 ExitStatus command_asr_train(Settings *settings, const Strings *operands, Error *error)
 {
     if (operands->count == 1 && string_equal(operands->items[0], "--help-table")) {
@@ -130,8 +105,7 @@ ExitStatus command_asr_train(Settings *settings, const Strings *operands, Error 
     AUTO(resumption_free) Resumption resumption = {0};
     Preparation preparation = {&request, &resumption};
     OutputFolder *folder = output_folder_new(settings, &resumption);
-    Training training = {prepare, &preparation, output_folder_observer(folder), reword,
-                         print_summary};
+    Training training = {prepare, &preparation, output_folder_observer(folder), print_summary};
     ExitStatus status = training_run(settings, &training, error);
     output_folder_free(folder);
     return status;

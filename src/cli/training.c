@@ -53,9 +53,6 @@ static ExitStatus train_as_rank(Settings *settings, const Training *training, Ra
     ranks_disconnect(ranks);
     device_free(device);
     if (!ok) {
-        if (training->reword) {
-            training->reword(error);
-        }
         return EXIT_FAILED;
     }
     bool stopped = result.ending == ENDED_ON_REQUEST;

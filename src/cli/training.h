@@ -11,8 +11,6 @@ typedef struct Training {
                     Error *error);
     void *context;
     TrainObserver observer;
-    /* Optional: puts the command's own flags into an error that names those of `stapes train`. */
-    void (*reword)(Error *error);
     /* On rank 0, for a run that has come to its end. */
     void (*print_summary)(const TrainResult *result, const Settings *settings);
 } Training;

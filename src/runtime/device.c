@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "formats/checksum.h"
+#include "settings/wording.h"
 
 /* What other trainers call their precisions. */
 static const char *const LIKE_FP32[] = {"fp32", "32", "32-true", "float32", "O0"};
@@ -203,8 +204,8 @@ Device *open_device(const Settings *settings, Ranks *ranks, Error *error)
         }
         return device_new(&backend);
     }
-    error_prefix(error, "%s failed its self-test; --device cpu does without it",
-                 backend.description);
+    error_prefix(error, "%s failed its self-test; %s does without it", backend.description,
+                 wording_for(settings).cpu);
     backend.close(backend.stream);
     return NULL;
 }

@@ -2,6 +2,10 @@
 
 static const Wording OF_TRAIN = {
     .folder = "--exp or --name",
+    .train = "--train",
+    .val = "--val",
+    .first_weights = "weights in --base",
+    .cpu = "--device cpu",
     .schedule = "--sched",
     .workers = "--workers",
     .freeze = "--freeze",
@@ -10,11 +14,17 @@ static const Wording OF_TRAIN = {
     .input_weights = "--weights-ctc-train",
     .lighter = "--lora, --freeze",
     .when_blank = "more steps, a smaller vocabulary, or a trained model as --base",
+    .fewer_rows = ", and so may --data-splits",
+    .no_validation = "; a run without --val needs less",
     .rate = "--lr",
 };
 
 static const Wording OF_ASR_TRAIN = {
     .folder = "--outdir",
+    .train = "--train-json",
+    .val = "--valid-json",
+    .first_weights = "first weights",
+    .cpu = "--ngpu 0",
     .schedule = "--opt",
     .workers = "--n-iter-processes",
     .freeze = "--freeze-mods",
@@ -23,6 +33,8 @@ static const Wording OF_ASR_TRAIN = {
     .input_weights = "--weights-ctc-train",
     .lighter = "--freeze-mods",
     .when_blank = "or more --epochs",
+    .fewer_rows = "",
+    .no_validation = "",
 };
 
 Wording wording_for(const Settings *settings)

@@ -5,6 +5,10 @@
 
 typedef struct Wording {
     const char *folder;
+    const char *train;
+    const char *val;
+    const char *first_weights;
+    const char *cpu; /* how to ask for it */
     const char *schedule;
     const char *workers;
     const char *freeze;
@@ -13,6 +17,8 @@ typedef struct Wording {
     const char *input_weights; /* of each among several encoders */
     const char *lighter;       /* the ways to train fewer weights */
     const char *when_blank;    /* what to try besides another rate */
+    const char *fewer_rows;    /* a clause on holding fewer rows at a time, or "" */
+    const char *no_validation; /* likewise on doing without it */
 
     const char *rate; /* the flag that sets the size of the steps; NULL if none does */
     double rate_value;

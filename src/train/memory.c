@@ -162,15 +162,17 @@ static void fit_to(Trainer *trainer, const Forecast *forecast, size_t room, Need
 static char *advice_for(const Trainer *trainer, const Need *least)
 {
     const Fit *fit = &least->fit;
+    Wording wording = wording_for(trainer->settings);
     if (trainer->resumed) {
         return string_copy("");
     }
     if (least->host_most > 2 * pool_need(least)) {
-        return string_copy(". Most goes to the rows and their audio; fewer --workers, a smaller "
-                           "batch or a lower --maxdur needs less, and so may --data-splits");
+        return string_format(". Most goes to the rows and their audio; fewer %s, a smaller "
+                             "batch or a lower --maxdur needs less%s",
+                             wording.workers, wording.fewer_rows);
     }
     if (least->search > fit->reach && trainer->model->parameters.shards > 1) {
-        return string_copy(". Validation gathers all the weights; a run without --val needs less");
+        return string_format(". Validation gathers all the weights%s", wording.no_validation);
     }
     if (least->search > fit->reach || !fit->heaviest) {
         return string_copy(". Most of the rest goes to validating the longest clip");
@@ -179,7 +181,6 @@ static char *advice_for(const Trainer *trainer, const Need *least)
         return string_format(". Batch norm keeps a pass whole, so a smaller %s needs less",
                              trainer->settings->bd > 0 ? "--bd" : "--batch-size");
     }
-    Wording wording = wording_for(trainer->settings);
     AUTO_FREE char *heaviest =
         trainer->settings->pack
             ? string_copy("All packed windows are alike")

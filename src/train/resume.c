@@ -77,8 +77,9 @@ bool resume_check_data(const Trainer *trainer, uint32_t train_checksum, uint32_t
     if (same_training && val_checksum == trainer->state.val_checksum) {
         return true;
     }
-    error_set(error, "it had other %s",
-              same_training ? "--val data" : "--train data, or other limits on it");
+    Wording wording = wording_for(trainer->settings);
+    error_set(error, "it had other %s data%s", same_training ? wording.val : wording.train,
+              same_training ? "" : ", or other limits on it");
     return refuse(trainer, error);
 }
 

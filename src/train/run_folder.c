@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "report/line.h"
+#include "settings/wording.h"
 #include "train/checkpoint.h"
 
 /* Also marks the folder as a run's before its first checkpoint. */
@@ -72,8 +73,8 @@ static bool take_lock(RunFolder *folder, int open_flags, Error *error)
         return true;
     }
     if (folder->lock < 0 || errno == EWOULDBLOCK) {
-        return FAIL(error, "another run is using %s; wait for it, or give another --exp or --name",
-                    folder->path);
+        return FAIL(error, "another run is using %s; wait for it, or give another %s", folder->path,
+                    folder->flag);
     }
     /* Some cluster file systems have no locks at all. */
     error_set_errno(error, "cannot lock %s", folder->path);
@@ -118,6 +119,7 @@ void run_folder_name(RunFolder *folder, const Settings *settings)
     folder->path =
         settings->name ? path_join(settings->exp, settings->name) : string_copy(settings->exp);
     folder->lock = -1;
+    folder->flag = wording_for(settings).folder;
 }
 
 bool run_folder_open(RunFolder *folder, const Settings *settings, Error *error)
@@ -137,9 +139,8 @@ bool run_folder_check_vacant(const RunFolder *folder, Error *error)
         /* A run that died before its first checkpoint has left no model. */
         bool expendable = marked && strchr(outputs[i], '.');
         if (!expendable && folder_has(folder->path, outputs[i])) {
-            return FAIL(
-                error, "%s holds %s but no checkpoint to resume from; give another --exp or --name",
-                folder->path, outputs[i]);
+            return FAIL(error, "%s holds %s but no checkpoint to resume from; give another %s",
+                        folder->path, outputs[i], folder->flag);
         }
     }
     return true;

@@ -9,7 +9,8 @@
 
 typedef struct RunFolder {
     char *path;
-    int lock; /* a descriptor, or -1 */
+    int lock;         /* a descriptor, or -1 */
+    const char *flag; /* the option that names it, for advice */
 } RunFolder;
 
 /* For one who only reads it, without its lock. */

@@ -8,22 +8,25 @@
 #include "formats/yaml.h"
 #include "models/lora.h"
 #include "settings/config.h"
+#include "settings/wording.h"
 #include "train/checkpoint.h"
 #include "train/trainer.h"
 
 enum { MOST_STEPS_BETWEEN_VALIDATIONS = 1000 };
 
-static bool freeze(Parameters *parameters, const Strings *prefixes, Error *error)
+static bool freeze(Parameters *parameters, const Settings *settings, Error *error)
 {
+    const Strings *prefixes = &settings->freeze;
+    const char *flag = wording_for(settings).freeze;
     for (size_t i = 0; i < prefixes->count; i++) {
         if (!string_equal(prefixes->items[i], "none") &&
             parameters_freeze(parameters, prefixes->items[i]) == 0) {
-            return FAIL_USAGE(error, "--freeze %s matches no tensor; their names are like %s",
+            return FAIL_USAGE(error, "%s %s matches no tensor; their names are like %s", flag,
                               prefixes->items[i], parameters->list.items[0]->name);
         }
     }
     return parameters_count(parameters, true) > 0 ||
-           FAIL_USAGE(error, "--freeze leaves nothing to train");
+           FAIL_USAGE(error, "%s leaves nothing to train", flag);
 }
 
 static bool starts_untrained(const Model *model)
@@ -84,7 +87,7 @@ static bool open_model(Trainer *trainer, Error *error)
         settings_default(settings, &settings->lr, "1");
         settings_default(settings, &settings->betas, "0.95,0.95");
     }
-    if (!trainer->model || !freeze(&trainer->model->parameters, &settings->freeze, error) ||
+    if (!trainer->model || !freeze(&trainer->model->parameters, settings, error) ||
         !lora_prepare(trainer->model, settings, error) || !review_settings(settings, error)) {
         return false;
     }
@@ -157,8 +160,10 @@ static bool check_ranks_alike(const Trainer *trainer, Error *error)
     const Settings *settings = trainer->settings;
     const Backend *backend = &trainer->graph->device->backend;
     AUTO_JSON json_object *options = config_for_ranks(settings);
-    const char *what[] = {"options", "weights in --base", "--train rows", "--val rows",
-                          "kind of device"};
+    Wording wording = wording_for(settings);
+    AUTO_FREE char *train_rows = string_format("%s rows", wording.train);
+    AUTO_FREE char *val_rows = string_format("%s rows", wording.val);
+    const char *what[] = {"options", wording.first_weights, train_rows, val_rows, "kind of device"};
     char *texts[] = {
         json_line(options),
         string_format("%" PRIu32, state->base_checksum),

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/random.h"
+#include "settings/wording.h"
 #include "train/checkpoint.h"
 #include "train/reporter.h"
 
@@ -103,12 +104,13 @@ static bool report_skip(Trainer *trainer, Loop *loop, const Batch *batch, Error 
                              : "none of its rows is usable",
            batch->rows.count ? names.data : "");
     loop->skips_in_a_row += batch->rows.count > 0;
+    Wording wording = wording_for(trainer->settings);
     return metrics_write(trainer->metrics, line, error) &&
            (loop->skips_in_a_row < MOST_SKIPS_IN_A_ROW ||
             FAIL(error,
                  "%d steps in a row were not finite; the model has diverged, so start again with a "
-                 "lower --lr and another --exp",
-                 MOST_SKIPS_IN_A_ROW));
+                 "lower %s and another %s",
+                 MOST_SKIPS_IN_A_ROW, wording.rate ? wording.rate : "rate", wording.folder));
 }
 
 static bool log_step(Trainer *trainer, const Batch *batch, const StepResult *result, int64_t epoch,
