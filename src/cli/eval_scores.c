@@ -1,4 +1,4 @@
-#include "cli/eval_findings.h"
+#include "cli/eval_scores.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -32,27 +32,27 @@ static json_object *rates_to_json(const Score *score)
     return json;
 }
 
-static json_object *voices_to_json(const Findings *found)
+static json_object *voices_to_json(const Scoresheet *sheet)
 {
-    bool parts = found->parts_voices;
+    bool parts = sheet->parts_voices;
     json_object *json = json_object_new_object();
-    json_set_int(json, "mixtures", (int64_t)found->mixtures);
+    json_set_int(json, "mixtures", (int64_t)sheet->mixtures);
     json_set_string(json, "scoring", parts ? "best_permutation" : "each_reference");
     if (!parts) {
-        json_object_object_add(json, "closer", rates_to_json(&found->lone.closer));
-        json_object_object_add(json, "other_deleted", rates_to_json(&found->lone.other_deleted));
+        json_object_object_add(json, "closer", rates_to_json(&sheet->lone.closer));
+        json_object_object_add(json, "other_deleted", rates_to_json(&sheet->lone.other_deleted));
     }
     return json;
 }
 
-void findings_print_json(const Findings *found)
+void scoresheet_print_json(const Scoresheet *sheet)
 {
-    AUTO_JSON json_object *json = score_to_json(&found->score, found->normalizer);
-    if (found->mixtures > 0 || found->parts_voices) {
-        json_object_object_add(json, "voices", voices_to_json(found));
+    AUTO_JSON json_object *json = score_to_json(&sheet->score, sheet->normalizer);
+    if (sheet->mixtures > 0 || sheet->parts_voices) {
+        json_object_object_add(json, "voices", voices_to_json(sheet));
     }
-    if (found->standing) {
-        json_object_object_add(json, "baseline", baseline_to_json(found->standing));
+    if (sheet->standing) {
+        json_object_object_add(json, "baseline", baseline_to_json(sheet->standing));
     }
     terminal_print_json(json);
 }
@@ -86,9 +86,9 @@ static void print_other_way(const char *way, const Score *score)
     putchar('\n');
 }
 
-void findings_print(const Findings *found)
+void scoresheet_print(const Scoresheet *sheet)
 {
-    const Score *score = &found->score;
+    const Score *score = &sheet->score;
     print_rate("WER", &score->words, counted(score->words.length, "word").text);
     print_rate("CER", &score->characters, counted(score->characters.length, "character").text);
     if (score->han_or_kana > 0) {
@@ -98,14 +98,14 @@ void findings_print(const Findings *found)
         notice("Chinese and Japanese have no words for WER to count: go by MER, which takes "
                "each of their characters for one");
     }
-    if (found->lone.closer.utterances > 0) {
-        print_other_way("against only the closer reference", &found->lone.closer);
-        print_other_way("with the other voice deleted", &found->lone.other_deleted);
+    if (sheet->lone.closer.utterances > 0) {
+        print_other_way("against only the closer reference", &sheet->lone.closer);
+        print_other_way("with the other voice deleted", &sheet->lone.other_deleted);
     }
-    for (Unit unit = 0; found->standing && unit < UNIT_COUNT; unit++) {
+    for (Unit unit = 0; sheet->standing && unit < UNIT_COUNT; unit++) {
         if (unit != UNIT_MIXED || score->han_or_kana > 0) {
-            print_change(found->standing, unit);
+            print_change(sheet->standing, unit);
         }
     }
-    printf("%s, normalizer %s\n", counted(score->utterances, "utterance").text, found->normalizer);
+    printf("%s, normalizer %s\n", counted(score->utterances, "utterance").text, sheet->normalizer);
 }
