@@ -12,6 +12,8 @@ enum { EXAMPLE_BYTES = 80 };
 /* Declared durations are rounded, and the decoded audio has the last word. */
 #define DURATION_SLACK 0.05
 
+#define ADVICE "; --extend-vocab adds them, and --tokenizer bpe:N makes a new vocabulary"
+
 /* Without the spaces. Each character has one byte that continues none. */
 static size_t count_characters(const char *text)
 {
@@ -108,6 +110,9 @@ Verdict coverage_admit(Coverage *coverage, const Model *model, const Vocabulary 
             return ROW_TOO_MANY_TOKENS;
         }
     }
+    if (coverage->rows == 0 && admission->unknown.length > 0) {
+        coverage->changeable = family_takes(model->family, "tokenizer");
+    }
     note_row(coverage, utterance->text, admission);
     return ROW_USABLE;
 }
@@ -129,9 +134,10 @@ static bool check_unknown(const Coverage *coverage, const char *fate, Error *err
     }
     error_set(error,
               "the vocabulary lacks %zu of the %zu characters in the training text, in %s, "
-              "such as%s; --extend-vocab adds them, and --tokenizer bpe:N makes a new vocabulary",
+              "such as%s%s",
               coverage->unknown, coverage->characters, counted(coverage->rows, "row").text,
-              coverage->examples.data ? coverage->examples.data : " white space");
+              coverage->examples.data ? coverage->examples.data : " white space",
+              coverage->changeable ? ADVICE : "");
     if (2 * coverage->unknown > coverage->characters) {
         return false;
     }

@@ -6,71 +6,43 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "models/weights.h"
-#include "models/whisper/ggml.h"
-#include "models/whisper/hugging_face.h"
 
-#define GGML_FILE "ggml-model.bin"
-
-typedef struct Format {
-    const char *name;
-    const char *family;
-    const char *file;   /* the one file that it writes, where that may be all of the export */
-    const char *ending; /* of an --out that asks for that; NULL if any does */
-    /* Into an empty folder. NULL for the family's own saving. */
-    bool (*write)(const Model *model, const Settings *settings, const char *folder, Error *error);
-    /* Optional. Tells what the runtime must be asked for, since it does not read it. */
-    void (*advise)(const Model *model);
-} Format;
-
-static bool write_hf(const Model *model, const Settings *settings, const char *folder, Error *error)
+static const ExportFormat *format_of(const Family *family, const char *name)
 {
-    (void)settings;
-    hugging_face_complete((const Whisper *)model);
-    return model->family->save(model, folder, error);
-}
-
-static bool write_ggml(const Model *model, const Settings *settings, const char *folder,
-                       Error *error)
-{
-    AUTO_FREE char *path = path_join(folder, GGML_FILE);
-    DType matrices = string_equal(settings->dtype, "f32") ? DTYPE_F32 : DTYPE_F16;
-    return ggml_write((const Whisper *)model, matrices, path, error);
-}
-
-static const Format FORMATS[] = {
-    {"hf", "whisper", .write = write_hf, .advise = hugging_face_advise},
-    {"ggml", "whisper", GGML_FILE, .write = write_ggml, .advise = ggml_advise},
-    {"nemo", "nemo", "model.nemo", ".nemo"},
-    {"espnet", "espnet"},
-    {"funasr", "funasr"},
-};
-
-/* The option table admits no other name. */
-static const Format *format_of(const Settings *settings)
-{
-    const Format *format = FORMATS;
-    while (!string_equal(format->name, settings->to)) {
-        format++;
-    }
-    return format;
-}
-
-static bool check_family(const Format *format, const Model *model, Error *error)
-{
-    if (string_equal(format->family, model->family->name)) {
-        return true;
-    }
-    AUTO(buffer_free) Buffer suited = {0};
-    for (size_t i = 0; i < COUNT_OF(FORMATS); i++) {
-        if (string_equal(FORMATS[i].family, model->family->name)) {
-            buffer_printf(&suited, "%s%s", suited.length ? " or " : "", FORMATS[i].name);
+    for (const ExportFormat *format = family->exports; format && format->name; format++) {
+        if (string_equal(format->name, name)) {
+            return format;
         }
     }
-    return FAIL_USAGE(error, "--to %s is for %s models, and this is a %s model; give --to %s",
-                      format->name, format->family, model->family->name, suited.data);
+    return NULL;
 }
 
-static bool is_one_file(const Format *format, const char *out)
+/* The first that has the format. */
+static const Family *family_for(const char *name, Error *error)
+{
+    for (size_t i = 0; i < FAMILY_COUNT; i++) {
+        if (format_of(FAMILIES[i], name)) {
+            return FAMILIES[i];
+        }
+    }
+    error_set_usage(error, "--to %s is the format of no family", name);
+    return NULL;
+}
+
+static bool refuse_family(const Family *family, const char *name, Error *error)
+{
+    AUTO(buffer_free) Buffer suited = {0};
+    for (const ExportFormat *format = family->exports; format && format->name; format++) {
+        buffer_printf(&suited, "%s%s", suited.length ? " or " : "give --to ", format->name);
+    }
+    const Family *owner = family_for(name, error);
+    return owner &&
+           FAIL_USAGE(error, "--to %s is for %s models, and this is a %s model; %s", name,
+                      owner->name, family->name,
+                      suited.data ? suited.data : "it has no format but that of a run's best/");
+}
+
+static bool is_one_file(const ExportFormat *format, const char *out)
 {
     return format->file && (!format->ending || string_ends_with(out, format->ending));
 }
@@ -93,7 +65,7 @@ static bool can_give_way(const char *folder)
             working.st_ino != own.st_ino);
 }
 
-static bool check_place(const Format *format, const char *out, Error *error)
+static bool check_place(const ExportFormat *format, const char *out, Error *error)
 {
     AUTO_FREE char *place = resolve(out);
     bool one_file = is_one_file(format, out);
@@ -120,8 +92,12 @@ static bool check_place(const Format *format, const char *out, Error *error)
 
 bool export_check(const Settings *settings, Error *error)
 {
-    const Format *format = format_of(settings);
-    if (settings->dtype && format->write != write_ggml) {
+    const Family *family = family_for(settings->to, error);
+    if (!family) {
+        return false;
+    }
+    const ExportFormat *format = format_of(family, settings->to);
+    if (settings->dtype && !format->takes_dtype) {
         return FAIL_USAGE(error, "--dtype is for --to ggml");
     }
     return check_place(format, settings->out, error);
@@ -181,10 +157,9 @@ static float *supply_mean(void *supplier, const Parameter *parameter)
     return TAKE(values);
 }
 
-static bool write_mean(Model *const *models, size_t count, const Settings *settings,
-                       const char *folder, Error *error)
+static bool write_mean(const ExportFormat *format, Model *const *models, size_t count,
+                       const Settings *settings, const char *folder, Error *error)
 {
-    const Format *format = format_of(settings);
     Model *model = models[0];
     Mean mean = {models, count, {"exporting", .total = (double)model->parameters.list.count}};
     model->parameters.supply = supply_mean;
@@ -200,9 +175,9 @@ static bool write_mean(Model *const *models, size_t count, const Settings *setti
     return ok && !mean.failed;
 }
 
-static bool publish(const char *folder, json_object *record, const Settings *settings, Error *error)
+static bool publish(const ExportFormat *format, const char *folder, json_object *record,
+                    const Settings *settings, Error *error)
 {
-    const Format *format = format_of(settings);
     AUTO_FREE char *place = resolve(settings->out);
     if (is_one_file(format, settings->out)) {
         AUTO_FREE char *file = path_join(folder, format->file);
@@ -216,11 +191,14 @@ static bool publish(const char *folder, json_object *record, const Settings *set
 bool export_models(Model *const *models, size_t count, json_object *record,
                    const Settings *settings, Error *error)
 {
-    const Format *format = format_of(settings);
+    const ExportFormat *format = format_of(models[0]->family, settings->to);
+    if (!format) {
+        return refuse_family(models[0]->family, settings->to, error);
+    }
     AUTO_FREE char *place = resolve(settings->out);
     AUTO_FREE char *parent = path_parent(place);
     AUTO_FREE char *partial = string_format("%s.partial-XXXXXX", place);
-    if (!check_family(format, models[0], error) || !folder_make(parent, error)) {
+    if (!folder_make(parent, error)) {
         return false;
     }
     if (!mkdtemp(partial)) {
@@ -228,8 +206,9 @@ bool export_models(Model *const *models, size_t count, json_object *record,
     }
     /* That folder is private, and one within it has the permissions that the user expects. */
     AUTO_FREE char *folder = path_join(partial, "model");
-    bool ok = folder_make(folder, error) && write_mean(models, count, settings, folder, error) &&
-              publish(folder, record, settings, error);
+    bool ok = folder_make(folder, error) &&
+              write_mean(format, models, count, settings, folder, error) &&
+              publish(format, folder, record, settings, error);
     Error ignored;
     tree_remove(partial, &ignored);
     if (ok && format->advise) {

@@ -120,6 +120,8 @@ typedef struct Family {
     /* Writes the family's own format into an empty folder. A model that is not loaded passes its
      * weights from file to file. */
     bool (*save)(const Model *model, const char *folder, Error *error);
+    /* Optional. What `stapes export` can write, up to an entry without a name. */
+    const struct ExportFormat *exports;
     void (*describe)(const Model *model, json_object *facts);
 
     /* Judges a row before any work starts, and takes note of what a training row needs. */

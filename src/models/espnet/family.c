@@ -3,6 +3,7 @@
 
 #include "base/path.h"
 #include "models/espnet/method.h"
+#include "models/export.h"
 #include "models/weights.h"
 #include "settings/espnet_flags.h"
 
@@ -372,6 +373,8 @@ const Strings *espnet_token_names(const Model *model)
     return &((const Espnet *)model)->tokens;
 }
 
+static const ExportFormat EXPORTS[] = {{"espnet"}, {0}};
+
 const Family ESPNET_FAMILY = {
     .name = "espnet",
     .options = "dropout|beam-size|nbest|decode-ctc-weight|lm|lm-conf|lm-weight|penalty|"
@@ -383,6 +386,7 @@ const Family ESPNET_FAMILY = {
     .open = open_model,
     .close = close_model,
     .save = save,
+    .exports = EXPORTS,
     .describe = describe,
     .admit = espnet_admit,
     .admit_set = espnet_admit_set,

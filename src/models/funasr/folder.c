@@ -399,6 +399,8 @@ bool funasr_save(const Funasr *funasr, const char *folder, Error *error)
            weights_save_for_torch(&funasr->model, weights, error);
 }
 
+const ExportFormat FUNASR_EXPORTS[] = {{"funasr"}, {0}};
+
 /* A folder with both of FunASR's files is its own even if config.yaml is damaged. */
 static bool recognises_other(const char *path)
 {

@@ -1,6 +1,7 @@
 /* What FunASR's models share: the folder, the features and the encoder. */
 #pragma once
 
+#include "models/export.h"
 #include "models/frames.h"
 #include "models/layers.h"
 #include "models/model.h"
@@ -23,6 +24,8 @@ typedef struct Funasr {
 } Funasr;
 
 /* folder.c */
+
+extern const ExportFormat FUNASR_EXPORTS[];
 
 /* Whether the path is a folder, weights in one, or an architecture's YAML, whose `model` is this
  * class. */

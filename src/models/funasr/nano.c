@@ -229,6 +229,7 @@ const Family NANO_FAMILY = {
     .open = open_model,
     .close = close_model,
     .save = save,
+    .exports = FUNASR_EXPORTS,
     .describe = describe,
     .admit = nano_admit,
     .adapt = nano_adapt,

@@ -176,6 +176,7 @@ const Family SENSEVOICE_FAMILY = {
     .open = open_model,
     .close = close_model,
     .save = save,
+    .exports = FUNASR_EXPORTS,
     .describe = describe,
     .admit = sensevoice_admit,
     .admit_set = sensevoice_admit_set,

@@ -6,8 +6,11 @@
 
 #include "base/log.h"
 #include "base/path.h"
+#include "models/export.h"
 #include "models/nemo/nemo.h"
 #include "models/weights.h"
+
+#define ARCHIVE "model.nemo"
 
 /* The most that is heard in one piece, and the most that --maxdur can raise it to. */
 #define WINDOW_SECONDS 60.0
@@ -215,7 +218,7 @@ static void close_model(Model *model)
 static bool save(const Model *model, const char *folder, Error *error)
 {
     const NemoArchive *archive = &((const Nemo *)model)->archive;
-    AUTO_FREE char *path = path_join(folder, "model.nemo");
+    AUTO_FREE char *path = path_join(folder, ARCHIVE);
     ModelTensors tensors = weights_list(model);
     AUTO_FREE StoredTensor *list = tensors.list;
     NemoContents contents = {archive->config, &archive->artifacts, list,
@@ -254,6 +257,8 @@ static void describe(const Model *model, json_object *facts)
     json_set_bool(facts, "streams", nemo_streams(nemo, &why_not));
 }
 
+static const ExportFormat EXPORTS[] = {{"nemo", ARCHIVE, ".nemo"}, {0}};
+
 const Family NEMO_FAMILY = {
     .name = "nemo",
     .options = "dropout|tokenizer|extend-vocab|att-context|ctc-weight|frontend",
@@ -265,6 +270,7 @@ const Family NEMO_FAMILY = {
     .open = open_model,
     .close = close_model,
     .save = save,
+    .exports = EXPORTS,
     .describe = describe,
     .admit = nemo_admit,
     .admit_set = nemo_admit_set,

@@ -4,7 +4,10 @@
 #include "audio/augment.h"
 #include "base/path.h"
 #include "base/random.h"
+#include "models/export.h"
 #include "models/weights.h"
+#include "models/whisper/ggml.h"
+#include "models/whisper/hugging_face.h"
 #include "models/whisper/whisper.h"
 
 #define WEIGHTS "model.safetensors"
@@ -308,6 +311,12 @@ static void featurize(const Model *model, const Samples *samples, bool augment, 
     }
 }
 
+static const ExportFormat EXPORTS[] = {
+    {"hf", .write = hugging_face_write, .advise = hugging_face_advise},
+    {"ggml", GGML_FILE, .takes_dtype = true, .write = ggml_write, .advise = ggml_advise},
+    {0},
+};
+
 const Family WHISPER_FAMILY = {
     .name = "whisper",
     .options = "dtype|language|borrow-language|task|pack|dropout|label-smoothing|max-tokens|"
@@ -323,6 +332,7 @@ const Family WHISPER_FAMILY = {
     .open = open_model,
     .close = close_model,
     .save = save,
+    .exports = EXPORTS,
     .describe = describe,
     .admit = whisper_admit,
     .admit_set = whisper_admit_set,

@@ -6,6 +6,7 @@
 #include "audio/mel_filters.h"
 #include "base/counted.h"
 #include "base/log.h"
+#include "base/path.h"
 #include "models/weights.h"
 #include "models/whisper/stock.h"
 
@@ -218,8 +219,11 @@ static bool write_tensor(const Parameters *set, const Parameter *parameter, DTyp
     return true;
 }
 
-bool ggml_write(const Whisper *whisper, DType matrices, const char *path, Error *error)
+bool ggml_write(const Model *model, const Settings *settings, const char *folder, Error *error)
 {
+    const Whisper *whisper = (const Whisper *)model;
+    DType matrices = string_equal(settings->dtype, "f32") ? DTYPE_F32 : DTYPE_F16;
+    AUTO_FREE char *path = path_join(folder, GGML_FILE);
     Output *output = check_model(whisper, error) ? output_open(path, error) : NULL;
     if (!output) {
         return false;
@@ -230,7 +234,7 @@ bool ggml_write(const Whisper *whisper, DType matrices, const char *path, Error 
     write_sizes(&whisper->config, matrices, output);
     write_filters(&whisper->config, output);
     write_tokens(whisper, output);
-    const Parameters *set = &whisper->model.parameters;
+    const Parameters *set = &model->parameters;
     for (size_t i = 0; i < set->list.count && !output_has_failed(output); i++) {
         if (!write_tensor(set, set->list.items[i], matrices, output, error)) {
             output_abandon(output);

@@ -46,8 +46,11 @@ static json_object *upper_heads(const StackConfig *decoder)
     return heads;
 }
 
-void hugging_face_complete(const Whisper *whisper)
+bool hugging_face_write(const Model *model, const Settings *settings, const char *folder,
+                        Error *error)
 {
+    (void)settings;
+    const Whisper *whisper = (const Whisper *)model;
     const WhisperConfig *config = &whisper->config;
     json_object *generation = config->generation_json;
     json_object *heads = json_member(generation, ALIGNMENT_HEADS);
@@ -59,6 +62,7 @@ void hugging_face_complete(const Whisper *whisper)
     if (whisper->prompt.previous != NO_TOKEN) {
         json_set_int(generation, "prev_sot_token_id", whisper->prompt.previous);
     }
+    return model->family->save(model, folder, error);
 }
 
 static void advise_on_prompt(const Prompt *prompt)

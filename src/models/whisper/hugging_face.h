@@ -3,8 +3,9 @@
 
 #include "models/whisper/whisper.h"
 
-/* Adds to the config's documents what the base model's lacked, before they are saved. */
-void hugging_face_complete(const Whisper *whisper);
+/* An ExportFormat's. Saves the model, with what the base model's documents lacked. */
+bool hugging_face_write(const Model *model, const Settings *settings, const char *folder,
+                        Error *error);
 
 /* Tells what faster-whisper must be given, or cannot do. */
 void hugging_face_advise(const Model *model);
