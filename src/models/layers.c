@@ -42,6 +42,15 @@ FeedForward declare_feed_forward(const Module *layer, const char *name, const St
     return f;
 }
 
+Linear declare_flattening(const Module *module, const char *name, int bands, int channels,
+                          int width)
+{
+    Linear layer = declare_linear(module, name, bands * channels, width, true);
+    layer.weight->parameter->spec.layout = LAYOUT_CHANNELS_LAST;
+    layer.weight->parameter->spec.channels = channels;
+    return layer;
+}
+
 ConvModule declare_conv_module(const Module *layer, const char *name, const StackForm *form,
                                const ConvForm *conv_form)
 {

@@ -40,6 +40,10 @@ MultiHeadAttention declare_attention(const Module *layer, const char *name, cons
 /* Without a name, its two linear layers lie in `layer` itself. */
 FeedForward declare_feed_forward(const Module *layer, const char *name, const StackForm *form);
 
+/* The layer that takes a frame of two-dimensional convolutions, whose peer puts channels first. */
+Linear declare_flattening(const Module *module, const char *name, int bands, int channels,
+                          int width);
+
 typedef enum NormKind { NORM_BATCH, NORM_LAYER, NORM_INSTANCE, NORM_GROUP } NormKind;
 
 typedef struct ConvForm {

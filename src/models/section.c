@@ -108,7 +108,7 @@ int section_int(const Section *section, const char *key, int fallback, int least
         }
         return fallback == REQUIRED ? least : fallback;
     }
-    if (json_object_is_type(value, json_type_array) && json_object_array_length(value) == 1) {
+    if (json_length(value) == 1) {
         value = json_object_array_get_idx(value, 0);
     }
     double number = read_number(section, key, value, least, most);

@@ -1,7 +1,5 @@
 #include "models/transcriber.h"
 
-#include <string.h>
-
 #include "audio/quiet.h"
 
 /* The piece begins `position` samples into the recording. */
@@ -40,8 +38,7 @@ static bool transcribe_in_pieces(const Model *model, Graph *g, const Example *ex
             break;
         }
         position += count;
-        ahead.count -= count;
-        memmove(ahead.items, ahead.items + count, ahead.count * sizeof *ahead.items);
+        samples_drop(&ahead, count);
     }
     audio_close(reader);
     return ok;

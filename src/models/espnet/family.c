@@ -78,7 +78,7 @@ json_object *espnet_read_description(const char *folder, Error *error)
         error_prefix(error, "%s", path);
         return NULL;
     }
-    if (!json_object_is_type(items, json_type_array) || json_object_array_length(items) != 3 ||
+    if (json_length(items) != 3 ||
         !json_object_is_type(json_object_array_get_idx(items, 2), json_type_object)) {
         error_set(error, "%s is not an ESPnet recogniser's, which holds [idim, odim, arguments]",
                   path);

@@ -40,8 +40,7 @@ static Section arguments_of(const Section *all, int index, int count)
     snprintf(own.prefix, sizeof own.prefix, "encoder %d's ", index + 1);
     json_object_object_foreach(all->json, key, value)
     {
-        bool listed = json_object_is_type(value, json_type_array) &&
-                      json_object_array_length(value) == (size_t)count;
+        bool listed = json_length(value) == (size_t)count;
         json_object *item = listed ? json_object_array_get_idx(value, index) : value;
         json_object_object_add(own.json, key, json_object_get(item));
     }

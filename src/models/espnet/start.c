@@ -78,11 +78,6 @@ void espnet_fill(Espnet *espnet, const char *pattern, Fill fill, double scale)
     }
 }
 
-static size_t module_count(json_object *modules)
-{
-    return json_object_is_type(modules, json_type_array) ? json_object_array_length(modules) : 0;
-}
-
 static const char *module_at(json_object *modules, size_t index)
 {
     return json_object_get_string(json_object_array_get_idx(modules, index));
@@ -99,7 +94,7 @@ bool espnet_freeze(Espnet *espnet, Error *error)
     Model *model = &espnet->model;
     const Parameters *set = &model->parameters;
     json_object *modules = json_member(espnet->arguments, "freeze_mods");
-    for (size_t m = 0; m < module_count(modules); m++) {
+    for (size_t m = 0; m < json_length(modules); m++) {
         bool found = false;
         for (size_t i = 0; i < set->list.count; i++) {
             if (lies_in(set->list.items[i]->name, module_at(modules, m))) {
@@ -171,7 +166,7 @@ static bool check_lender(const Espnet *espnet, const char *flag, const char *key
     for (size_t i = 0; i < espnet->model.parameters.list.count; i++) {
         const char *name = espnet->model.parameters.list.items[i]->name;
         bool lent = !modules_key;
-        for (size_t m = 0; m < module_count(modules); m++) {
+        for (size_t m = 0; m < json_length(modules); m++) {
             lent |= is_asked_for(espnet, name, module_at(modules, m));
         }
         vocabulary |= lent && espnet_runs_over_vocabulary(name);
@@ -381,7 +376,7 @@ static bool borrow_part(const Espnet *espnet, const char *part, Error *error)
     }
     Lender lender = {espnet, file, tensor_file_find(file, "predictor.embed.weight") != NULL};
     bool ok = true;
-    for (size_t i = 0; ok && i < module_count(modules); i++) {
+    for (size_t i = 0; ok && i < json_length(modules); i++) {
         const char *module = module_at(modules, i);
         ok =
             !module[0] || borrow_module(&lender, module, error) ||

@@ -144,7 +144,7 @@ static bool choose_tokens(Espnet *espnet, const Settings *settings, Error *error
 /* Mask-CTC's char_list has its mask after the classes, which its odim does not count. */
 static size_t count_classes(json_object *list)
 {
-    size_t count = json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
+    size_t count = json_length(list);
     json_object *last = count > 0 ? json_object_array_get_idx(list, count - 1) : NULL;
     return count - string_equal(json_object_get_string(last), MASK);
 }

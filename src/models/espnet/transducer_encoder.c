@@ -100,7 +100,7 @@ static int place_taps(Encoder *encoder, const Section *arguments, bool aligned)
 {
     RnnStack *stack = &encoder->stack;
     json_object *list = section_get(arguments, LAYERS_KEY);
-    size_t length = json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
+    size_t length = json_length(list);
     if (length == 0) {
         section_fail(arguments, LAYERS_KEY,
                      "must list the layers for --use-aux-transducer-loss, as in [0, 1]");

@@ -164,10 +164,7 @@ static void declare_subsampling(Subsampling *s, const Blueprint *blueprint, cons
     *s = (Subsampling){layer_declare(module->set), .bins = blueprint->input_size, .factor = 4};
     s->convs[s->conv_count++] = declare_conv(module, "conv.0", form, 1, width, true);
     s->convs[s->conv_count++] = declare_conv(module, "conv.2", form, width, width, true);
-    Linear output = declare_linear(module, "out.0", MAX(bands, 1) * width, width, true);
-    output.weight->parameter->spec.layout = LAYOUT_CHANNELS_LAST;
-    output.weight->parameter->spec.channels = width;
-    s->output = output;
+    s->output = declare_flattening(module, "out.0", MAX(bands, 1), width, width);
 }
 
 static void declare_input(Encoder *encoder, const Blueprint *blueprint, const EncoderForm *form)

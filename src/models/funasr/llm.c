@@ -80,15 +80,10 @@ static double read_rotary_base(const Section *top)
     return base;
 }
 
-static size_t list_length(json_object *value)
-{
-    return json_object_is_type(value, json_type_array) ? json_object_array_length(value) : 0;
-}
-
 static void refuse_windows(const Section *top, int layers)
 {
     json_object *types = section_get(top, "layer_types");
-    for (size_t i = 0; i < list_length(types); i++) {
+    for (size_t i = 0; i < json_length(types); i++) {
         const char *type = json_object_get_string(json_object_array_get_idx(types, i));
         if (!string_equal(type, "full_attention")) {
             section_fail(top, "layer_types", "has %.40s, and Stapes supports only full_attention",
@@ -130,7 +125,7 @@ static void read_ends(Llm *llm, const Section *top)
 {
     json_object *ends = section_get(top, "eos_token_id");
     bool is_list = json_object_is_type(ends, json_type_array);
-    for (size_t i = 0; ends && i < (is_list ? list_length(ends) : 1); i++) {
+    for (size_t i = 0; ends && i < (is_list ? json_length(ends) : 1); i++) {
         json_object *end = is_list ? json_object_array_get_idx(ends, i) : ends;
         int token = json_object_get_int(end);
         if (!json_object_is_type(end, json_type_int) || token < 0 || token >= llm->vocabulary) {

@@ -48,9 +48,7 @@ static void declare_subsampling(Nemo *nemo, const Section *section, int width)
         }
         bands = axis_length(halving, bands);
     }
-    s->output = declare_linear(&module, "out", bands * channels, width, true);
-    s->output.weight->parameter->spec.layout = LAYOUT_CHANNELS_LAST;
-    s->output.weight->parameter->spec.channels = channels;
+    s->output = declare_flattening(&module, "out", bands, channels, width);
 }
 
 static Axis read_filter(const Section *section)
@@ -59,7 +57,7 @@ static Axis read_filter(const Section *section)
     int taps = section_int(section, "conv_kernel_size", 31, 1, DEPTHWISE_MOST_TAPS);
     Axis filter = axis_centred(taps, 1, 1);
     json_object *sides = section_get(section, key);
-    if (json_object_is_type(sides, json_type_array) && json_object_array_length(sides) == 2) {
+    if (json_length(sides) == 2) {
         filter.before = json_object_get_int(json_object_array_get_idx(sides, 0));
         filter.after = json_object_get_int(json_object_array_get_idx(sides, 1));
     } else if (section_choice(section, key, -1, "causal") == 0) {

@@ -11,14 +11,9 @@ enum { MOST_FRAMES = 1 << 20 };
 
 typedef enum Style { STYLE_SLIDING, STYLE_CHUNKED, STYLE_LOCAL } Style;
 
-static size_t list_length(json_object *value)
-{
-    return json_object_is_type(value, json_type_array) ? json_object_array_length(value) : 0;
-}
-
 static bool read_side(json_object *pair, size_t index, int *side)
 {
-    json_object *value = list_length(pair) == 2 ? json_object_array_get_idx(pair, index) : NULL;
+    json_object *value = json_length(pair) == 2 ? json_object_array_get_idx(pair, index) : NULL;
     *side = json_object_get_int(value);
     return json_object_is_type(value, json_type_int) && *side >= -1 && *side <= MOST_FRAMES;
 }
@@ -47,8 +42,8 @@ static bool read_reach(json_object *pair, Style style, Reach *reach, Error *erro
 static bool read_list(Encoder *encoder, json_object *sizes, Style style, bool training,
                       Error *error)
 {
-    bool nested = list_length(sizes) > 0 && list_length(json_object_array_get_idx(sizes, 0)) > 0;
-    size_t count = nested ? list_length(sizes) : 1;
+    bool nested = json_length(sizes) > 0 && json_length(json_object_array_get_idx(sizes, 0)) > 0;
+    size_t count = nested ? json_length(sizes) : 1;
     for (size_t i = 0; i < count; i++) {
         Context context = {.chance = 1.0 / (double)count};
         json_object *pair = nested ? json_object_array_get_idx(sizes, i) : sizes;
@@ -66,11 +61,11 @@ static bool read_list(Encoder *encoder, json_object *sizes, Style style, bool tr
 static void read_chances(Encoder *encoder, const Section *section)
 {
     json_object *chances = section_get(section, CHANCES);
-    if (list_length(chances) == 0) {
+    if (json_length(chances) == 0) {
         return;
     }
     double sum = 0;
-    bool valid = list_length(chances) == encoder->contexts.count;
+    bool valid = json_length(chances) == encoder->contexts.count;
     for (size_t i = 0; valid && i < encoder->contexts.count; i++) {
         double chance = json_object_get_double(json_object_array_get_idx(chances, i));
         encoder->contexts.items[i].chance = chance;

@@ -135,7 +135,7 @@ static void declare_joint(Nemo *nemo, const Section *section, int predictor_widt
 static void read_durations(TransducerRules *rules, const Section *section)
 {
     json_object *list = section_get(section, "durations");
-    size_t count = json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
+    size_t count = json_length(list);
     int previous = -1;
     bool valid = count <= MAX_DURATIONS;
     for (size_t i = 0; valid && i < count; i++) {

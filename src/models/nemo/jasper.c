@@ -166,7 +166,7 @@ void nemo_declare_jasper(Nemo *nemo, const Section *section, const Settings *set
     module.initialiser = nemo_initialiser(section, !nemo->model.weights);
 
     json_object *list = section_get(section, "jasper");
-    size_t count = json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
+    size_t count = json_length(list);
     if (count < 1 || count > MAX_LAYERS) {
         section_fail(section, "jasper", "must list 1 to %d blocks", MAX_LAYERS);
         count = 0;

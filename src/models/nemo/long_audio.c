@@ -1,7 +1,6 @@
 /* A recording longer than the model's window is read and encoded piece by piece, and the pieces'
  * frames feed one search for each head. So only the tokens pile up, and no texts need be joined. */
 #include <math.h>
-#include <string.h>
 
 #include "audio/quiet.h"
 #include "models/nemo/nemo.h"
@@ -99,7 +98,6 @@ static bool hear_in_overlapping_pieces(Recording *recording, Error *error)
 {
     int margin = frames_in(recording->nemo, MARGIN_SECONDS);
     int latest_seam = (MARGINS_IN_A_PIECE - 1) * margin;
-    Samples *samples = &recording->samples;
     bool last;
     for (int first = 0; graph_check(recording->g, error) && fill_piece(recording, &last, error);
          first = margin) {
@@ -109,9 +107,7 @@ static bool hear_in_overlapping_pieces(Recording *recording, Error *error)
         }
         int seam = quietest_frame(recording, latest_seam - margin, latest_seam);
         hear_piece(recording, first, seam);
-        size_t spent = (seam - margin) * frame_samples(recording->nemo);
-        samples->count -= spent;
-        memmove(samples->items, samples->items + spent, samples->count * sizeof *samples->items);
+        samples_drop(&recording->samples, (seam - margin) * frame_samples(recording->nemo));
     }
     return false;
 }

@@ -2,6 +2,7 @@
 #include <glob.h>
 #include <string.h>
 
+#include "base/environment.h"
 #include "base/path.h"
 #include "models/nemo/nemo.h"
 
@@ -32,11 +33,11 @@ void nemo_choose_files(const char *repository, const Strings *available, Strings
 /* The caller frees the path; NULL if NeMo has not downloaded the model. */
 static char *find_in_cache(const char *name)
 {
-    const char *chosen = getenv("NEMO_CACHE_DIR");
-    const char *home = getenv("HOME");
+    const char *chosen = environment_value("NEMO_CACHE_DIR", NULL);
+    const char *home = environment_value("HOME", "");
     AUTO_FREE char *pattern =
         chosen ? string_format("%s/%s/*/%s.nemo", chosen, name, name)
-               : string_format("%s/.cache/torch/NeMo/*/%s/*/%s.nemo", home ? home : "", name, name);
+               : string_format("%s/.cache/torch/NeMo/*/%s/*/%s.nemo", home, name, name);
     glob_t found;
     char *path = glob(pattern, 0, NULL, &found) == 0 ? string_copy(found.gl_pathv[0]) : NULL;
     globfree(&found);

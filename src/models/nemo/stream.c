@@ -1,6 +1,5 @@
 /* Cache-aware streaming: the layers of training, given what they remember of earlier frames. The
  * text equals that of the whole recording under the same attention context. */
-#include <string.h>
 
 #include "models/nemo/nemo.h"
 
@@ -48,10 +47,7 @@ static void forget_features(FrameStream *stream)
 {
     const Subsampling *s = &stream->nemo->encoder.subsampling;
     int64_t origin = subsampling_origin(s, stream->cache.frames);
-    size_t spent = (size_t)(origin - stream->origin) * s->bins;
-    stream->features.count -= spent;
-    memmove(stream->features.items, stream->features.items + spent,
-            stream->features.count * sizeof(float));
+    samples_drop(&stream->features, (size_t)(origin - stream->origin) * s->bins);
     stream->origin = origin;
 }
 

@@ -66,8 +66,7 @@ static bool check_listed_pieces(const Nemo *nemo, Error *error)
 {
     const char *head = nemo->rnnt.present ? "joint" : "decoder";
     json_object *list = json_member(json_member(nemo->archive.config, head), "vocabulary");
-    int count =
-        json_object_is_type(list, json_type_array) ? (int)json_object_array_length(list) : 0;
+    int count = (int)json_length(list);
     int size = vocabulary_size(nemo->vocabulary);
     if (count > 0 && count != size) {
         return FAIL(

@@ -12,23 +12,18 @@ static bool is_index(json_object *value, int count)
            json_object_get_int64(value) < count;
 }
 
-static size_t list_length(json_object *value)
-{
-    return json_object_is_type(value, json_type_array) ? json_object_array_length(value) : 0;
-}
-
 /* A model that was cut down from another often keeps that one's. */
 static bool heads_exist(json_object *heads, const StackConfig *decoder)
 {
-    for (size_t i = 0; i < list_length(heads); i++) {
+    for (size_t i = 0; i < json_length(heads); i++) {
         json_object *pair = json_object_array_get_idx(heads, i);
-        if (list_length(pair) != 2 ||
+        if (json_length(pair) != 2 ||
             !is_index(json_object_array_get_idx(pair, 0), decoder->layers) ||
             !is_index(json_object_array_get_idx(pair, 1), decoder->heads)) {
             return false;
         }
     }
-    return list_length(heads) > 0;
+    return json_length(heads) > 0;
 }
 
 /* OpenAI's choice for a model whose heads have not been studied. */

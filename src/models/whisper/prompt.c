@@ -38,7 +38,7 @@ static bool read_token(const Files *files, json_object *holder, const char *key,
                        int32_t *token, Error *error)
 {
     json_object *value = json_member(holder, key);
-    if (json_object_is_type(value, json_type_array) && json_object_array_length(value) == 1) {
+    if (json_length(value) == 1) {
         value = json_object_array_get_idx(value, 0);
     }
     int32_t spelled = bpe_find(files->tokenizer, text);
@@ -195,8 +195,7 @@ static bool read_borrowers(Prompt *prompt, json_object *generation, Error *error
 static void read_forced_tokens(Prompt *prompt, const WhisperConfig *config)
 {
     json_object *pairs = json_member(holder_of(config, "forced_decoder_ids"), "forced_decoder_ids");
-    size_t count =
-        json_object_is_type(pairs, json_type_array) ? json_object_array_length(pairs) : 0;
+    size_t count = json_length(pairs);
     for (size_t i = 0; i < count; i++) {
         json_object *pair = json_object_array_get_idx(pairs, i);
         json_object *value =

@@ -210,9 +210,7 @@ static bool fill_window(const Whisper *whisper, Recording *recording, Error *err
 
 static void move_on(Recording *recording, size_t count)
 {
-    Samples *samples = &recording->samples;
-    samples->count -= count;
-    memmove(samples->items, samples->items + count, samples->count * sizeof *samples->items);
+    samples_drop(&recording->samples, count);
     recording->position += count;
 }
 
