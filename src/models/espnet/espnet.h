@@ -25,7 +25,7 @@ typedef struct Espnet {
     json_object *arguments; /* the third item of model.json, with every key */
     Design design;
     const struct Method *method;
-    void *own; /* the method's */
+    void *own; /* the method's, from `allocate` */
 
     int input_count;             /* --num-encs */
     int input_sizes[MAX_INPUTS]; /* the features of a frame, or the bins of a spectrum */

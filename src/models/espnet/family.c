@@ -299,6 +299,7 @@ static void close_model(Model *model)
     if (espnet->method && espnet->method->close) {
         espnet->method->close(espnet);
     }
+    free(espnet->own);
     if (espnet->encoder) {
         espnet->encoder->close(espnet->encoder);
     }

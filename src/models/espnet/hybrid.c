@@ -5,7 +5,7 @@
 
 #include "models/espnet/losses.h"
 
-SpeechEncoder *hybrid_encoder(const Espnet *espnet, const Blueprint *blueprint)
+static SpeechEncoder *declare_encoder(const Espnet *espnet, const Blueprint *blueprint)
 {
     return espnet->design == DESIGN_RNN           ? espnet_rnn_encoder(blueprint)
            : espnet->design == DESIGN_TRANSFORMER ? espnet_transformer_encoder(blueprint)
@@ -23,7 +23,7 @@ void hybrid_declare_ctc(Espnet *espnet, const Blueprint *blueprint)
 }
 
 /* An RNN model has both heads, whichever it trains. */
-void hybrid_declare_heads(Espnet *espnet, const Blueprint *blueprint)
+static void declare_heads(Espnet *espnet, const Blueprint *blueprint)
 {
     const Section *arguments = blueprint->arguments;
     double ctc_share = section_real(arguments, "mtlalpha", 0.5, 0, 1);
@@ -41,8 +41,8 @@ void hybrid_declare_heads(Espnet *espnet, const Blueprint *blueprint)
 
 static void declare(Espnet *espnet, const Blueprint *blueprint)
 {
-    espnet->encoder = hybrid_encoder(espnet, blueprint);
-    hybrid_declare_heads(espnet, blueprint);
+    espnet->encoder = declare_encoder(espnet, blueprint);
+    declare_heads(espnet, blueprint);
     espnet_choose_fills(espnet, blueprint->arguments);
 }
 

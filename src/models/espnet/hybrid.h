@@ -5,12 +5,8 @@
 
 /* hybrid.c */
 
-/* The encoder of the model's design. */
-SpeechEncoder *hybrid_encoder(const Espnet *espnet, const Blueprint *blueprint);
 /* Sets `ctc`, once there is an encoder. */
 void hybrid_declare_ctc(Espnet *espnet, const Blueprint *blueprint);
-/* The CTC head, the decoder and the losses, once there is an encoder. */
-void hybrid_declare_heads(Espnet *espnet, const Blueprint *blueprint);
 
 /* These are the Method's. */
 void hybrid_count(const Espnet *espnet, Example *example);

@@ -171,21 +171,23 @@ static bool find_hypotheses(const Batch *batch, const BeamUtterance *utterances,
     return ok;
 }
 
-static void write_transcript(const Espnet *espnet, NBest *list, double seconds,
-                             Transcript *transcript)
+void espnet_write_alternatives(const Batch *batch, int i, const NBest *list)
 {
-    for (size_t i = 0; i < list->count; i++) {
-        BeamHypothesis *hypothesis = &list->items[i];
-        const Tokens *tokens = &hypothesis->tokens;
-        AUTO_FREE char *text = espnet_text_of(espnet, tokens->items, tokens->count);
-        if (i == 0) {
-            transcript_add(transcript, 0, seconds, text);
-            transcript->cut = !hypothesis->ended;
-        }
-        if (transcript->ranked) {
-            transcript_add_alternative(transcript, text, tokens, hypothesis->score);
-        }
+    Transcript *transcript = batch->transcripts[i];
+    transcript->cut = !list->items[0].ended;
+    for (size_t k = 0; transcript->ranked && k < list->count; k++) {
+        const Tokens *tokens = &list->items[k].tokens;
+        AUTO_FREE char *text = espnet_text_of(batch->espnet, tokens->items, tokens->count);
+        transcript_add_alternative(transcript, text, tokens, list->items[k].score);
     }
+}
+
+static void write_hypotheses(const Batch *batch, int i, const NBest *list)
+{
+    const Tokens *best = &list->items[0].tokens;
+    AUTO_FREE char *text = espnet_text_of(batch->espnet, best->items, best->count);
+    transcript_add(batch->transcripts[i], 0, batch->examples[i].seconds, text);
+    espnet_write_alternatives(batch, i, list);
 }
 
 static void align_words(const Batch *batch, int i, const BeamHead *heaviest, const Tokens *tokens)
@@ -206,8 +208,9 @@ static bool search_beams(const Batch *batch, Error *error)
     AUTO_FREE BeamUtterance *utterances = utterances_of(batch, search->rules.ctc_weight > 0);
     bool ok = find_hypotheses(batch, utterances, lists, error);
     for (int i = 0; i < batch->count; i++) {
-        write_transcript(batch->espnet, &lists[i], batch->examples[i].seconds,
-                         batch->transcripts[i]);
+        if (lists[i].count > 0) {
+            write_hypotheses(batch, i, &lists[i]);
+        }
         if (ok && search->aligns && lists[i].count > 0) {
             align_words(batch, i, utterances[i].heads, &lists[i].items[0].tokens);
         }

@@ -42,11 +42,6 @@ static void declare(Espnet *espnet, const Blueprint *without_mask)
     espnet_choose_fills(espnet, arguments);
 }
 
-static void close_search(Espnet *espnet)
-{
-    free(espnet->own);
-}
-
 /* From 1 to all positions are drawn, with replacement. The labels enter the key because all rows of
  * a validation have the same one. */
 void mask_ctc_draw(uint64_t key, const Tokens *labels, bool *masked)
@@ -150,7 +145,6 @@ static void draw(const Espnet *espnet, Graph *g, const Streams *encoded, const E
 
 const Method MASK_CTC_METHOD = {
     .declare = declare,
-    .close = close_search,
     .count = count,
     .encode = hybrid_encode,
     .add_losses = add_losses,

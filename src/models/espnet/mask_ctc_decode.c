@@ -55,11 +55,8 @@ static bool check_options(const Settings *settings, Error *error)
 /* As with the other modules, asr_train validates by greedy CTC unless it reports an error rate. */
 static bool wants_only_ctc(const Espnet *espnet, const Settings *settings)
 {
-    if (!settings->regimen.arguments) {
-        return string_equal(settings->decoder, "ctc");
-    }
-    return !json_object_get_boolean(json_member(espnet->arguments, "report_cer")) &&
-           !json_object_get_boolean(json_member(espnet->arguments, "report_wer"));
+    return settings->regimen.arguments ? !reports_error_rates(espnet)
+                                       : string_equal(settings->decoder, "ctc");
 }
 
 bool mask_ctc_open_search(Espnet *espnet, const Settings *settings, Error *error)

@@ -17,7 +17,7 @@ typedef struct Method {
     /* Declares the parameters behind any front end, with their fills, and the losses. It sets
      * `espnet->encoder` even if the arguments' reader fails. */
     void (*declare)(Espnet *espnet, const Blueprint *blueprint);
-    /* Optional. Frees `espnet->own`, which may be NULL. */
+    /* Optional. Frees what `espnet->own` points to, if it is not NULL, but not that itself. */
     void (*close)(Espnet *espnet);
     /* Optional. For --enc-init and --dec-init: a tensor's name in a model of one encoder and one
      * voice, or NULL if that has none like it. Several may share one. The caller frees it. */
@@ -31,7 +31,7 @@ typedef struct Method {
     /* Of those examples that have labels. */
     void (*add_losses)(const Espnet *espnet, Graph *g, const Streams *encoded,
                        const Example *examples, const Loss *losses);
-    /* Appends to either list that is not NULL, for one example. */
+    /* Optional. Appends to either list that is not NULL, for one example. */
     void (*draw)(const Espnet *espnet, Graph *g, const Streams *encoded, const Example *example,
                  Pictures *attention, Pictures *ctc);
 

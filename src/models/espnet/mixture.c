@@ -64,11 +64,6 @@ static void declare(Espnet *espnet, const Blueprint *blueprint)
     espnet_declare_terms(espnet, shares);
 }
 
-static void close_mixture(Espnet *espnet)
-{
-    free(espnet->own);
-}
-
 static void count(const Espnet *espnet, Example *example)
 {
     Example second = {.labels = example->second_labels};
@@ -249,7 +244,6 @@ static bool decode(const Batch *batch, Error *error)
 
 const Method MIXTURE_METHOD = {
     .declare = declare,
-    .close = close_mixture,
     .plain_name = mixture_plain_name,
     .count = count,
     .settle_counts = settle_counts,

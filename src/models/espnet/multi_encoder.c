@@ -152,7 +152,6 @@ static void close_method(Espnet *espnet)
         SpeechEncoder *encoder = branch_at(espnet, i)->encoder;
         encoder->close(encoder);
     }
-    free(TAKE(espnet->own));
 }
 
 /* enc.1.X is a plain model's enc.X, ctc.1.X its ctc.X, and att.1.X its att.0.X. */

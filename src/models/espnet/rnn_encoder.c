@@ -168,19 +168,19 @@ Tensor *rnn_stack_run(Graph *g, const RnnStack *stack, Tensor *x, const Sequence
     return x;
 }
 
-typedef struct RnnEncoder {
-    SpeechEncoder part;
-    int thinning; /* of the features */
-    bool has_vgg;
-    Vgg vgg;
-    RnnStack stack;
-} RnnEncoder;
-
 static int encoded_length(const SpeechEncoder *part, int features)
 {
     const RnnEncoder *encoder = (const RnnEncoder *)part;
     int length = CEIL_DIV(features, encoder->thinning);
     return rnn_stack_length(&encoder->stack, encoder->has_vgg ? vgg_length(length) : length);
+}
+
+Tensor *rnn_encoder_input(Graph *g, const RnnEncoder *encoder, Tensor *features,
+                          const Sequences **sequences)
+{
+    Scope scope = scope_open(g);
+    Tensor *x = thin_frames(g, features, encoder->thinning, sequences);
+    return encoder->has_vgg ? scope_close(g, scope, vgg_run(g, &encoder->vgg, x, sequences)) : x;
 }
 
 static Encoded encode(const SpeechEncoder *part, Graph *g, Tensor *features,
@@ -189,10 +189,7 @@ static Encoded encode(const SpeechEncoder *part, Graph *g, Tensor *features,
     (void)pictures;
     const RnnEncoder *encoder = (const RnnEncoder *)part;
     Scope scope = scope_open(g);
-    Tensor *x = thin_frames(g, features, encoder->thinning, &sequences);
-    if (encoder->has_vgg) {
-        x = scope_close(g, scope, vgg_run(g, &encoder->vgg, x, &sequences));
-    }
+    Tensor *x = rnn_encoder_input(g, encoder, features, &sequences);
     x = scope_close(g, scope, rnn_stack_run(g, &encoder->stack, x, &sequences));
     return (Encoded){x, sequences};
 }
@@ -202,10 +199,9 @@ static void close_encoder(SpeechEncoder *part)
     free(part);
 }
 
-SpeechEncoder *rnn_encoder_declare(const Blueprint *blueprint, const char *prefix,
-                                   const RnnShape *shape)
+Module rnn_encoder_declare_in(RnnEncoder *encoder, const Blueprint *blueprint, const char *prefix,
+                              const RnnShape *shape)
 {
-    RnnEncoder *encoder = allocate(1, sizeof *encoder);
     encoder->thinning = MAX(shape->strides[0], 1);
     encoder->has_vgg = shape->vgg;
     Module root = torch_module(blueprint->set, prefix);
@@ -223,6 +219,14 @@ SpeechEncoder *rnn_encoder_declare(const Blueprint *blueprint, const char *prefi
                                     .length = encoded_length,
                                     .run = encode,
                                     .close = close_encoder};
+    return module;
+}
+
+SpeechEncoder *rnn_encoder_declare(const Blueprint *blueprint, const char *prefix,
+                                   const RnnShape *shape)
+{
+    RnnEncoder *encoder = allocate(1, sizeof *encoder);
+    rnn_encoder_declare_in(encoder, blueprint, prefix, shape);
     return &encoder->part;
 }
 

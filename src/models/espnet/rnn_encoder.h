@@ -52,5 +52,19 @@ int rnn_stack_length(const RnnStack *stack, int frames);
 Tensor *rnn_stack_run(Graph *g, const RnnStack *stack, Tensor *x, const Sequences **sequences);
 
 /* The module Encoder, whose parts are PREFIX.enc.0 and, after VGG, PREFIX.enc.1. */
+typedef struct RnnEncoder {
+    SpeechEncoder part;
+    int thinning; /* of the features */
+    bool has_vgg;
+    Vgg vgg;
+    RnnStack stack;
+} RnnEncoder;
+
 SpeechEncoder *rnn_encoder_declare(const Blueprint *blueprint, const char *prefix,
                                    const RnnShape *shape);
+/* The same in memory from `allocate`, which closing it frees. Returns the stack's module. */
+Module rnn_encoder_declare_in(RnnEncoder *encoder, const Blueprint *blueprint, const char *prefix,
+                              const RnnShape *shape);
+/* What its stack takes. */
+Tensor *rnn_encoder_input(Graph *g, const RnnEncoder *encoder, Tensor *features,
+                          const Sequences **sequences);

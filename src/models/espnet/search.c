@@ -42,14 +42,31 @@ static bool open_language_model(Espnet *espnet, const char *path, const char *de
     return search->language != NULL;
 }
 
+bool open_named_language_model(Espnet *espnet, const Settings *settings, Error *error)
+{
+    return open_language_model(espnet, settings->lm, settings->lm_conf, "--lm-conf",
+                               settings->lm_weight, error);
+}
+
+bool check_language_options(const Settings *settings, Error *error)
+{
+    return settings->lm || !(settings->lm_conf || settings_given(settings, &settings->lm_weight)) ||
+           FAIL_USAGE(error, "--%s needs --lm", settings->lm_conf ? "lm-conf" : "lm-weight");
+}
+
+bool reports_error_rates(const Espnet *espnet)
+{
+    return json_object_get_boolean(json_member(espnet->arguments, "report_cer")) ||
+           json_object_get_boolean(json_member(espnet->arguments, "report_wer"));
+}
+
 static bool follow_arguments(Espnet *espnet, Heads heads, Error *error)
 {
     enum { MANY = 1000000, WIDEST_BEAM = 1024 };
     Search *search = espnet->search;
     ConfigReader reader = {0};
     Section arguments = {&reader, espnet->arguments};
-    if (!section_flag(&arguments, "report_cer", false) &&
-        !section_flag(&arguments, "report_wer", false)) {
+    if (!reports_error_rates(espnet)) {
         search->walks = heads.ctc;
         search->rules = (BeamRules){BEAM_V2, .size = 1, .nbest = 1, .ctc_weight = heads.ctc};
         espnet->model.heads[0] = head_for(heads.ctc);
@@ -119,8 +136,8 @@ static bool check_effects(const Settings *settings, const Search *search, Error 
     if (search->walks && option) {
         return FAIL_USAGE(error, "--%s has no effect on greedy CTC; add --beam-size", option);
     }
-    if (!settings->lm && (settings->lm_conf || settings_given(settings, &settings->lm_weight))) {
-        return FAIL_USAGE(error, "--%s needs --lm", settings->lm_conf ? "lm-conf" : "lm-weight");
+    if (!check_language_options(settings, error)) {
+        return false;
     }
     /* There CTC and the language model see only the decoder's one best token. */
     if (settings->lm && settings->beam_size == 0 && search->rules.style == BEAM_V1_TRANSFORMER &&
@@ -156,8 +173,7 @@ static bool follow_options(Espnet *espnet, Heads heads, const Settings *settings
     bool joint = string_equal(settings->decoder, "joint");
     espnet->model.heads[0] = joint ? "joint" : head_for(ctc_weight);
     return check_effects(settings, search, error) &&
-           open_language_model(espnet, settings->lm, settings->lm_conf, "--lm-conf",
-                               settings->lm_weight, error);
+           open_named_language_model(espnet, settings, error);
 }
 
 bool hybrid_open_search(Espnet *espnet, const Settings *settings, Error *error)

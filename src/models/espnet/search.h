@@ -34,10 +34,19 @@ typedef struct Search {
     LanguageModel *language; /* or NULL */
 } Search;
 
+/* Whether asr_train is to report an error rate, for which it must search as ESPnet does. */
+bool reports_error_rates(const Espnet *espnet);
+/* Refuses --lm-conf and --lm-weight without --lm. */
+bool check_language_options(const Settings *settings, Error *error);
+/* Opens what --lm names, if anything. */
+bool open_named_language_model(Espnet *espnet, const Settings *settings, Error *error);
+
 /* hybrid_decode.c */
 
 /* Gives the batch's `i`th transcript the text and the timed words of a walk over its frames. */
 void espnet_write_walk(const Batch *batch, int i, const Walk *walk);
+/* Gives it a beam's n-best list, if it is ranked, and tells whether the best was cut. */
+void espnet_write_alternatives(const Batch *batch, int i, const NBest *list);
 
 /* scorer.c: the networks' side of a beam search. */
 

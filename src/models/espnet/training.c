@@ -137,7 +137,7 @@ bool espnet_draw(const Model *model, Graph *g, const Example *example, Pictures 
                  Pictures *ctc, Error *error)
 {
     const Espnet *espnet = (const Espnet *)model;
-    if (fewest_encoded_frames(espnet->encoder, example) == 0) {
+    if (!espnet->method->draw || fewest_encoded_frames(espnet->encoder, example) == 0) {
         return true;
     }
     g->training = g->recording = false;

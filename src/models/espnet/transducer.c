@@ -192,11 +192,6 @@ static void declare(Espnet *espnet, const Blueprint *blueprint)
     espnet_fill(espnet, TASKS ".mlp.1.weight", FILL_ONES, 1);
 }
 
-static void close_transducer(Espnet *espnet)
-{
-    free(espnet->own);
-}
-
 /* A hybrid model keeps the layers of an encoder without projections in one module. */
 static char *plain_name(const Espnet *espnet, const char *name)
 {
@@ -213,25 +208,12 @@ static char *plain_name(const Espnet *espnet, const char *name)
 }
 
 /* ESPnet has no pictures of a recurrent transducer. */
-static void draw(const Espnet *espnet, Graph *g, const Streams *encoded, const Example *example,
-                 Pictures *attention, Pictures *ctc)
-{
-    (void)espnet;
-    (void)g;
-    (void)encoded;
-    (void)example;
-    (void)attention;
-    (void)ctc;
-}
-
 const Method TRANSDUCER_METHOD = {
     .declare = declare,
-    .close = close_transducer,
     .plain_name = plain_name,
     .count = transducer_count,
     .encode = transducer_encode,
     .add_losses = transducer_add_losses,
-    .draw = draw,
     .open_search = transducer_open_search,
     .decode = transducer_decode,
 };

@@ -38,7 +38,7 @@ typedef struct EspnetTransducer {
 /* transducer_encoder.c */
 
 /* Declares enc.*. With `taps`, it also gives the layers that the auxiliary loss names; `aligned`
- * requires those to have the last layer's frames. Sets *tap_count. */
+ * requires those to have the last layer's frames. Sets *tap_count. It has no `run`. */
 SpeechEncoder *transducer_encoder(const Blueprint *blueprint, bool taps, bool aligned,
                                   int *tap_count);
 /* The last layer's frames, and then those of each tap. */

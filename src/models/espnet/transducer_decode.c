@@ -30,20 +30,11 @@ static bool follow_options(Espnet *espnet, const Settings *settings, Error *erro
         return FAIL_USAGE(error, "--%s needs a --beam-size of 2 or more for a transducer",
                           settings->lm ? "lm" : "nbest");
     }
-    if (!settings->lm && (settings->lm_conf || settings_given(settings, &settings->lm_weight))) {
-        return FAIL_USAGE(error, "--%s needs --lm", settings->lm_conf ? "lm-conf" : "lm-weight");
-    }
     beam->size = (int)settings->beam_size;
     beam->nbest = espnet->search->rules.nbest = (int)MAX(settings->nbest, 1);
     beam->language_weight = settings->lm ? settings->lm_weight : 0;
-    if (!check_nbest_option(settings, error)) {
-        return false;
-    }
-    if (settings->lm) {
-        espnet->search->language = language_model_open(settings->lm, settings->lm_conf, "--lm-conf",
-                                                       &espnet->tokens, error);
-    }
-    return !settings->lm || espnet->search->language;
+    return check_language_options(settings, error) && check_nbest_option(settings, error) &&
+           open_named_language_model(espnet, settings, error);
 }
 
 /* It thins the features, and still gives the encoder their whole length. */
@@ -62,9 +53,7 @@ bool transducer_open_search(Espnet *espnet, const Settings *settings, Error *err
     EspnetTransducer *own = espnet->own;
     ConfigReader reader = {0};
     Section arguments = {&reader, espnet->arguments};
-    bool reports = section_flag(&arguments, "report_cer", false) ||
-                   section_flag(&arguments, "report_wer", false);
-    own->beam = (TransducerBeamRules){.size = reports ? REPORTING_BEAM : 1,
+    own->beam = (TransducerBeamRules){.size = reports_error_rates(espnet) ? REPORTING_BEAM : 1,
                                       .nbest = 1,
                                       .normalise = section_flag(&arguments, "score_norm", true)};
     if (settings->regimen.arguments) {
@@ -139,7 +128,6 @@ static bool search_utterance(const Batch *batch, int i, Networks *networks, Erro
 {
     const Espnet *espnet = batch->espnet;
     const Sequences *sequences = batch->encoded.items[0].sequences;
-    Transcript *transcript = batch->transcripts[i];
     networks->first_frame = sequences->starts[i];
     TransducerBeamScorer scorer = {networks, advance, score, espnet->classes};
     /* Every frame takes the same memory. */
@@ -151,12 +139,7 @@ static bool search_utterance(const Batch *batch, int i, Networks *networks, Erro
         return false;
     }
     espnet_write_walk(batch, i, &best);
-    transcript->cut = !list.items[0].ended;
-    for (size_t k = 0; transcript->ranked && k < list.count; k++) {
-        const Tokens *tokens = &list.items[k].tokens;
-        AUTO_FREE char *text = espnet_text_of(espnet, tokens->items, tokens->count);
-        transcript_add_alternative(transcript, text, tokens, list.items[k].score);
-    }
+    espnet_write_alternatives(batch, i, &list);
     return true;
 }
 

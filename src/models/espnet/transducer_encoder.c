@@ -16,21 +16,10 @@ typedef struct Tap {
 } Tap;
 
 typedef struct Encoder {
-    SpeechEncoder part;
-    int thinning; /* of the features */
-    bool has_vgg;
-    Vgg vgg;
-    RnnStack stack;
+    RnnEncoder rnn;
     Linear last; /* without projections: for the last layer and for every tap */
     Tap taps[RNN_MOST_LAYERS];
 } Encoder;
-
-static int encoded_length(const SpeechEncoder *part, int features)
-{
-    const Encoder *encoder = (const Encoder *)part;
-    int length = CEIL_DIV(features, encoder->thinning);
-    return rnn_stack_length(&encoder->stack, encoder->has_vgg ? vgg_length(length) : length);
-}
 
 static Encoded output_of(const Encoder *encoder, Graph *g, Tensor *x, const Sequences *sequences)
 {
@@ -40,18 +29,19 @@ static Encoded output_of(const Encoder *encoder, Graph *g, Tensor *x, const Sequ
     return (Encoded){x, sequences};
 }
 
-static Streams run_with_taps(const Encoder *encoder, Graph *g, Tensor *x,
-                             const Sequences *sequences)
+Streams transducer_encode(const Espnet *espnet, Graph *g, const Streams *features,
+                          Pictures *pictures)
 {
+    (void)pictures;
+    const Encoder *encoder = (const Encoder *)espnet->encoder;
+    const RnnStack *stack = &encoder->rnn.stack;
+    const Sequences *sequences = features->items[0].sequences;
     Streams streams = {.count = 1};
     Scope scope = scope_open(g);
-    x = thin_frames(g, x, encoder->thinning, &sequences);
-    if (encoder->has_vgg) {
-        x = scope_close(g, scope, vgg_run(g, &encoder->vgg, x, &sequences));
-    }
-    for (int i = 0; i < encoder->stack.count; i++) {
+    Tensor *x = rnn_encoder_input(g, &encoder->rnn, features->items[0].frames, &sequences);
+    for (int i = 0; i < stack->count; i++) {
         const Tap *tap = &encoder->taps[i];
-        x = scope_close(g, scope, recurrent_layer(g, &encoder->stack.layers[i], x, &sequences));
+        x = scope_close(g, scope, recurrent_layer(g, &stack->layers[i], x, &sequences));
         if (tap->present) {
             streams.items[streams.count++] = output_of(encoder, g, x, sequences);
             scope = scope_open(g); /* so that the tap stays */
@@ -61,26 +51,6 @@ static Streams run_with_taps(const Encoder *encoder, Graph *g, Tensor *x,
     streams.items[0] = output_of(encoder, g, x, sequences);
     scope_close(g, scope, streams.items[0].frames);
     return streams;
-}
-
-static Encoded run(const SpeechEncoder *part, Graph *g, Tensor *features,
-                   const Sequences *sequences, Pictures *pictures)
-{
-    (void)pictures;
-    return run_with_taps((const Encoder *)part, g, features, sequences).items[0];
-}
-
-Streams transducer_encode(const Espnet *espnet, Graph *g, const Streams *features,
-                          Pictures *pictures)
-{
-    (void)pictures;
-    const Encoded *input = &features->items[0];
-    return run_with_taps((const Encoder *)espnet->encoder, g, input->frames, input->sequences);
-}
-
-static void close_encoder(SpeechEncoder *part)
-{
-    free(part);
 }
 
 static void check_alignment(const RnnStack *stack, const Section *arguments, int tapped)
@@ -98,7 +68,7 @@ static void check_alignment(const RnnStack *stack, const Section *arguments, int
 /* Returns how many there are. A layer that is named twice counts once. */
 static int place_taps(Encoder *encoder, const Section *arguments, bool aligned)
 {
-    RnnStack *stack = &encoder->stack;
+    RnnStack *stack = &encoder->rnn.stack;
     json_object *list = section_get(arguments, LAYERS_KEY);
     size_t length = json_length(list);
     if (length == 0) {
@@ -138,25 +108,13 @@ SpeechEncoder *transducer_encoder(const Blueprint *blueprint, bool taps, bool al
     shape.summed = true;
 
     Encoder *encoder = allocate(1, sizeof *encoder);
-    encoder->thinning = MAX(shape.strides[0], 1);
-    encoder->has_vgg = shape.vgg;
-    Module module = torch_module(blueprint->set, "enc.enc.0");
-    if (shape.vgg) {
-        encoder->vgg = vgg_declare(&module, blueprint->input_size);
-        module = torch_module(blueprint->set, "enc.enc.1");
-    }
-    rnn_stack_declare(&encoder->stack, &module, &shape,
-                      shape.vgg ? encoder->vgg.width : blueprint->input_size);
+    Module module = rnn_encoder_declare_in(&encoder->rnn, blueprint, "enc", &shape);
     if (!shape.projected) {
         block_declare(blueprint->set);
         encoder->last = declare_linear(&module, "l_last", shape.units, shape.width, true);
     }
     *tap_count = taps ? place_taps(encoder, blueprint->arguments, aligned) : 0;
-    encoder->part = (SpeechEncoder){.width = shape.width,
-                                    .factor = encoder->thinning * (shape.vgg ? VGG_FACTOR : 1) *
-                                              encoder->stack.factor,
-                                    .length = encoded_length,
-                                    .run = run,
-                                    .close = close_encoder};
-    return &encoder->part;
+    encoder->rnn.part.width = shape.width;
+    encoder->rnn.part.run = NULL;
+    return &encoder->rnn.part;
 }
