@@ -7,7 +7,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
-#include "models/espnet/espnet.h"
+#include "models/espnet/dictionary.h"
 
 #define CLIPS FIXTURES "/nemo/clips.json"
 #define MASKS "{type: time_mask, T: 20, n_mask: 4, replace_with_zero: true}"
@@ -69,6 +69,7 @@ static bool open_moved(Rig *rig, const Rig *trained)
     json_object_deep_copy(trained->espnet.arguments, &rig->espnet.arguments, NULL);
     return folder_make(folder, &rig->error) &&
            espnet_save_hearing(&trained->espnet, folder, rig->espnet.arguments, &rig->error) &&
+           espnet_save_dictionary(&trained->espnet, folder, &rig->error) &&
            folder_replace(folder, moved, &rig->error) &&
            tree_remove(scratch_path("steps.yaml"), &rig->error) && open_parts(rig, moved);
 }
@@ -294,7 +295,7 @@ static void texts_are_spelled_with_symbols_and_unknown_characters(void **state)
     assert_ok(open_new(&rig, CLIPS, CHARACTERS, NULL), &rig.error);
     Utterance row = {.audio.path = "a.wav", .text = "aé \t<noise>bü", .seconds = 1};
     AUTO(tokens_free) Tokens tokens = {0};
-    espnet_tokens_of(&rig.espnet, &row, &tokens);
+    espnet_voice_tokens(&rig.espnet, &row, 0, &tokens);
     static const int32_t expected[] = {4, 6, 3, 2, 5, 1};
     assert_int_equal(tokens.count, COUNT_OF(expected));
     assert_memory_equal(tokens.items, expected, sizeof expected);

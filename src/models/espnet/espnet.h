@@ -58,15 +58,12 @@ TensorFile *espnet_open_weights(const char *path, Error *error);
 
 /* text.c: texts to tokens and back. */
 
-/* Sets `tokens` and `classes`, and the arguments' char_list. A new model takes them from --dict, or
- * makes them from the training texts; any other has them in its arguments. */
+/* Opens the dictionary, and prepares to spell with it. */
 bool espnet_open_text(Espnet *espnet, const Settings *settings, Error *error);
 void espnet_close_text(Espnet *espnet);
 /* Appends a row's tokens: those of its data.json, or else its text's. Any thread may call it. */
 void espnet_voice_tokens(const Espnet *espnet, const Utterance *utterance, int voice,
                          Tokens *tokens);
-/* Those of the first voice. */
-void espnet_tokens_of(const Espnet *espnet, const Utterance *utterance, Tokens *tokens);
 /* The part of espnet_admit_row that judges the text, and notes what the dictionary lacks. */
 Verdict espnet_admit_text(Espnet *espnet, const Utterance *utterance, Admission *admission,
                           Error *cause);
@@ -74,12 +71,6 @@ Verdict espnet_admit_text(Espnet *espnet, const Utterance *utterance, Admission 
 void espnet_report_texts(Espnet *espnet);
 /* Whether a row has an output for each voice, with tokens of the model's dictionary. */
 bool espnet_check_outputs(const Espnet *espnet, const Utterance *utterance, Error *error);
-/* For a new model that borrows tensors over the vocabulary from the one in `folder`. Another
- * dictionary is refused if this one was made for the user, and otherwise gets a warning. */
-bool espnet_compare_dictionary(const Espnet *espnet, const char *lender, const char *folder,
-                               Error *error);
-/* Writes a dictionary that was made for the user. espnet_save_hearing calls it. */
-bool espnet_save_dictionary(const Espnet *espnet, const char *folder, Error *error);
 /* As the references are written. The caller frees it. */
 char *espnet_text_of(const Espnet *espnet, const int32_t *tokens, size_t count);
 char *espnet_reference(const Model *model, const Utterance *utterance);
@@ -125,10 +116,13 @@ void espnet_featurize(const Model *model, const Samples *samples, bool augment, 
 bool espnet_fetch(const Model *model, bool augment, Example *example, Error *error);
 BatchItem espnet_batch_item(const Model *model, const Utterance *utterance);
 
-/* start.c: the weights that a new model begins with. */
+/* fills.c and transfer.c: the weights that a new model begins with. */
 
 /* Gives each parameter the fill of ESPnet's initialisation. */
 void espnet_choose_fills(Espnet *espnet, const Section *arguments);
+/* After that: another fill for the parameters whose names match the shell pattern, as in
+ * "dec.decoder.*.bias_*". */
+void espnet_fill(Espnet *espnet, const char *pattern, Fill fill, double scale);
 /* --freeze-mods */
 bool espnet_freeze(Espnet *espnet, Error *error);
 /* Compares a new model with those that it takes weights from, where they have a model.json. */

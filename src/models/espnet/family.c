@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/path.h"
+#include "models/espnet/dictionary.h"
 #include "models/espnet/method.h"
 #include "models/export.h"
 #include "models/weights.h"
@@ -320,7 +321,8 @@ bool espnet_save_description(const Model *model, const char *folder, Error *erro
     json_object_array_add(items, json_object_new_int(espnet->classes));
     json_object_array_add(items, arguments);
     AUTO_FREE char *path = path_join(folder, DESCRIPTION);
-    return espnet_save_hearing(espnet, folder, arguments, error) && json_write(path, items, error);
+    return espnet_save_hearing(espnet, folder, arguments, error) &&
+           espnet_save_dictionary(espnet, folder, error) && json_write(path, items, error);
 }
 
 static bool save(const Model *model, const char *folder, Error *error)

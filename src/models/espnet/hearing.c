@@ -229,6 +229,5 @@ void espnet_compare_hearing(const Espnet *espnet, const char *lender, const char
 bool espnet_save_hearing(const Espnet *espnet, const char *folder, json_object *arguments,
                          Error *error)
 {
-    return steps_save(&espnet->hearing->steps, folder, arguments, error) &&
-           espnet_save_dictionary(espnet, folder, error);
+    return steps_save(&espnet->hearing->steps, folder, arguments, error);
 }

@@ -7,7 +7,7 @@
 #include "nn/pictures.h"
 #include "search/beam.h"
 
-/* What a part is declared from. Its parameters take any fill; start.c gives them ESPnet's. */
+/* What a part is declared from. Its parameters take any fill; fills.c gives them ESPnet's. */
 typedef struct Blueprint {
     Parameters *set;
     const Section *arguments; /* as model.json has them; errors go to its reader */

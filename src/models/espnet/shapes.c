@@ -69,7 +69,7 @@ BatchItem espnet_batch_item(const Model *model, const Utterance *utterance)
         return item;
     }
     AUTO(tokens_free) Tokens tokens = {0};
-    espnet_tokens_of(espnet, utterance, &tokens);
+    espnet_voice_tokens(espnet, utterance, 0, &tokens);
     size_t samples = (size_t)llround(utterance->seconds * model->sample_rate);
     item.frames = frames_of(espnet, samples, PREPROCESS_EVALUATION);
     item.features = espnet->input_sizes[0];

@@ -5,7 +5,6 @@
 
 #include "base/log.h"
 #include "models/espnet/losses.h"
-#include "models/espnet/start.h"
 #include "models/weights.h"
 #include "nn/declare.h"
 
