@@ -139,6 +139,32 @@ static void times_do_not_drift_whatever_the_tokens(void **state)
     }
 }
 
+/* The first three frames come before the sound, as SenseVoice's answers to its queries do. */
+static void a_clip_has_a_segment_from_its_first_token_to_its_last(void **state)
+{
+    (void)state;
+    static const struct {
+        int32_t best[8];
+        double start;
+        double end;
+    } CASES[] = {
+        {{1, 0, 0, 0, 2, 0, 2, 0}, 0.5, 2},
+        {{1, 0, 2, 2, 0, 2, 0, 0}, 0, 1.5},
+        {{0, 0, 0, 0, 0, 0, 0, 2}, 2, 2.25},
+        {{1, 2, 0, 0, 0, 0, 0, 0}, 0, 0},
+    };
+    Strings pieces = {(char *[]){"", "", " a"}, 3};
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        AUTO(walk_free) Walk walk = {0};
+        AUTO(transcript_free) Transcript transcript = {0};
+        ctc_walk(&walk, CASES[i].best, COUNT_OF(CASES[i].best), 0);
+        transcript_from_walk(&transcript, &walk, (WordSource){&pieces, spell_pieces, 0.5, 3}, 2.25);
+        assert_int_equal(transcript.segments.count, 1);
+        assert_near(transcript.segments.items[0].start, CASES[i].start, 0);
+        assert_near(transcript.segments.items[0].end, CASES[i].end, 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -146,6 +172,7 @@ int main(void)
         cmocka_unit_test(words_stay_within_their_segment_and_move_with_their_piece),
         cmocka_unit_test(a_text_that_is_not_its_tokens_gets_no_times),
         cmocka_unit_test(times_do_not_drift_whatever_the_tokens),
+        cmocka_unit_test(a_clip_has_a_segment_from_its_first_token_to_its_last),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
