@@ -144,6 +144,15 @@ Example example_load(const Model *model, const Utterance *utterance, uint64_t ke
     return example;
 }
 
+bool example_is_labelled(const Example *example)
+{
+    bool counted = false;
+    for (size_t i = 0; i < COUNT_OF(example->counts); i++) {
+        counted |= example->counts[i] > 0;
+    }
+    return counted;
+}
+
 void example_free(void *example)
 {
     Example *own = example;

@@ -44,6 +44,9 @@ typedef struct ExampleRecipe {
 Example example_load(const struct Model *model, const Utterance *utterance, uint64_t key,
                      ExampleRecipe recipe);
 
+/* Whether it adds to any loss. One that was loaded without labels, or is a misfit, does not. */
+bool example_is_labelled(const Example *example);
+
 /* Reads one sample more than `most`, which tells a long recording without decoding it. */
 bool example_read(const struct Model *model, const AudioClip *clip, size_t most, Samples *samples,
                   Error *error);

@@ -12,15 +12,15 @@ bool labels_have_frames(const Tokens *labels, int least, int frames, Error *caus
 Labelled labelled_gather(Graph *g, Frames all, const Example *examples)
 {
     int count = all.sequences->count;
-    AUTO_FREE bool *fits = allocate(count, sizeof *fits);
+    AUTO_FREE bool *kept = allocate(count, sizeof *kept);
     Labelled some = {.texts = arena_allocate(&g->arena, count, sizeof(const Tokens *))};
     for (int i = 0; i < count; i++) {
-        fits[i] = !examples[i].misfit;
-        if (fits[i]) {
+        kept[i] = example_is_labelled(&examples[i]);
+        if (kept[i]) {
             some.texts[some.count++] = &examples[i].labels;
         }
     }
-    some.frames = frames_select(g, all, fits);
+    some.frames = frames_select(g, all, kept);
     return some;
 }
 

@@ -7,7 +7,7 @@
 /* Fails, with the cause that a row is left out for, if there are fewer frames than `least`. */
 bool labels_have_frames(const Tokens *labels, int least, int frames, Error *cause);
 
-/* The examples of a batch whose labels fit. Only validation has others, and there may be none. */
+/* The examples of a batch that are labelled. Only validation has others, and there may be none. */
 typedef struct Labelled {
     Frames frames;
     const Tokens **texts; /* for each sequence */

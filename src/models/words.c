@@ -156,12 +156,18 @@ static FrameSpan extent_in_sound(const Walk *walk, int frames_before)
     return (FrameSpan){end, end};
 }
 
+void transcript_add_frames(Transcript *transcript, FrameSpan span, WordSource source,
+                           double seconds, const char *text)
+{
+    transcript_add(transcript, fmin((double)span.first * source.frame_seconds, seconds),
+                   fmin((double)span.end * source.frame_seconds, seconds), text);
+}
+
 void transcript_from_walk(Transcript *transcript, const Walk *walk, WordSource source,
                           double seconds)
 {
     AUTO_FREE char *text = source.spell(source.model, walk->tokens.items, walk->tokens.count);
-    FrameSpan extent = extent_in_sound(walk, source.frames_before);
-    transcript_add(transcript, fmin((double)extent.first * source.frame_seconds, seconds),
-                   fmin((double)extent.end * source.frame_seconds, seconds), text);
+    transcript_add_frames(transcript, extent_in_sound(walk, source.frames_before), source, seconds,
+                          text);
     words_from_walk(transcript, walk, source);
 }

@@ -12,6 +12,10 @@ typedef struct WordSource {
     int frames_before; /* that the walk passed before the sound's first */
 } WordSource;
 
+/* Adds a segment over some of the sound's frames, within a recording of so many seconds. */
+void transcript_add_frames(Transcript *transcript, FrameSpan span, WordSource source,
+                           double seconds, const char *text);
+
 /* Gives its words to a transcript whose segments hold the text of the walk's tokens. The words are
  * cut from that text, so they spell it, and their tokens' times are kept within the segments. The
  * timing fails if the tokenizer writes other letters for tokens together than for each alone. */

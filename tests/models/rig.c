@@ -165,7 +165,8 @@ void rig_assert_labels_are_optional(Rig *rig)
 {
     double without[GRAPH_TOTALS];
     double with[GRAPH_TOTALS];
-    tokens_free(&rig->examples[0].labels);
+    tokens_free(&rig->examples[0].labels); /* as validation leaves a misfit */
+    memset(rig->examples[0].counts, 0, sizeof rig->examples[0].counts);
     validate(rig, rig->examples + 1, rig->count - 1, without);
     validate(rig, rig->examples, rig->count, with);
     assert_true(without[0] > 0);

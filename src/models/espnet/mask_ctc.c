@@ -120,7 +120,7 @@ static void add_losses(const Espnet *espnet, Graph *g, const Streams *encoded,
     }
     AUTO(cloze_free) Cloze cloze = {0};
     for (int i = 0; i < encoded->items[0].sequences->count; i++) {
-        if (!examples[i].misfit) {
+        if (example_is_labelled(&examples[i])) {
             cloze_add(&cloze, espnet, &examples[i]);
         }
     }

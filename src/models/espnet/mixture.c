@@ -91,7 +91,7 @@ static Scored gather_voices(Graph *g, const Streams *encoded, const Example *exa
     for (int voice = 0; voice < MAX_VOICES; voice++) {
         voices.items[voice] = gather_scored(g, &encoded->items[voice], examples).encoded;
         for (const Example *example = examples; example < examples + all; example++) {
-            if (!example->misfit) {
+            if (example_is_labelled(example)) {
                 both.labels[both.count++] = voice ? &example->second_labels : &example->labels;
             }
         }

@@ -173,7 +173,7 @@ void nano_score(const Nano *nano, Graph *g, const Example *examples, int count, 
     bool borrows = !g->training || network->stack.layers[0].self.dropout == 0;
     AUTO(lesson_free) Lesson lesson = {0};
     for (int i = 0, speech_row = 0; i < count; i++) {
-        if (examples[i].labels.count > 0) {
+        if (example_is_labelled(&examples[i])) {
             lesson_add(&lesson, &examples[i], speech_row, borrows);
         }
         speech_row += adaptor_places(&nano->adaptor, examples[i].frames);

@@ -1,5 +1,4 @@
 /* From tokens to a stream's text as they arrive, or to a recording's segments and words. */
-#include <math.h>
 #include <string.h>
 
 #include "models/nemo/nemo.h"
@@ -56,9 +55,8 @@ typedef struct Scribe {
     Transcript *transcript;
     double seconds; /* of the recording */
     Speller speller;
-    bool open; /* a segment has begun, and has these times so far */
-    double start;
-    double end;
+    bool open; /* a segment has begun, and has these frames so far */
+    FrameSpan span;
     bool spaced; /* the latest token was a lone space */
 } Scribe;
 
@@ -67,8 +65,8 @@ static void close_segment(Scribe *scribe, bool last)
     AUTO(buffer_free) Buffer text = {0};
     speller_tell(&scribe->speller, scribe->nemo, last, &text);
     if (text.length > 0) {
-        transcript_add(scribe->transcript, fmin(scribe->start, scribe->seconds),
-                       fmin(scribe->end, scribe->seconds), text.data);
+        transcript_add_frames(scribe->transcript, scribe->span, nemo_word_source(scribe->nemo),
+                              scribe->seconds, text.data);
     }
     scribe->open = false;
 }
@@ -77,11 +75,12 @@ static void close_segment(Scribe *scribe, bool last)
  * make no pause. */
 static bool ends_segment(const Scribe *scribe, double time, bool begins_word)
 {
-    if (time < scribe->end) { /* several tokens at one frame */
+    double end = nemo_seconds(scribe->nemo, scribe->span.end);
+    if (time < end) { /* several tokens at one frame */
         return false;
     }
-    bool paused = time - scribe->end >= PAUSE_SECONDS;
-    double length = time - scribe->start;
+    bool paused = time - end >= PAUSE_SECONDS;
+    double length = time - nemo_seconds(scribe->nemo, scribe->span.first);
     if (length < LONG_SEGMENT_SECONDS) {
         return paused && begins_word;
     }
@@ -100,8 +99,7 @@ static void take_token(Scribe *scribe, int32_t token, int64_t frame)
         if (scribe->open && ends_segment(scribe, time, begins_word)) {
             close_segment(scribe, false);
         }
-        scribe->start = scribe->open ? scribe->start : time;
-        scribe->end = nemo_seconds(nemo, frame + 1);
+        scribe->span = (FrameSpan){scribe->open ? scribe->span.first : frame, frame + 1};
         scribe->open = true;
     }
     scribe->spaced = space;

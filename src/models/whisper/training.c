@@ -356,7 +356,7 @@ void whisper_score(const Whisper *whisper, Graph *g, const Frames *encoded, cons
     AUTO(lesson_free) Lesson lesson = {0};
     int count = 0;
     for (int w = 0; w < windows; w++) {
-        if (examples[w].counts[0] > 0) {
+        if (example_is_labelled(&examples[w])) {
             scored[count] = w;
             lengths[count] = lesson_add(&lesson, &whisper->prompt, &examples[w], languages[w]);
             keys[count++] = examples[w].key;
