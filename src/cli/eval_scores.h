@@ -1,8 +1,8 @@
 /* The scores that eval prints, for people or as JSON. */
 #pragma once
 
-#include "eval/comparison.h"
 #include "eval/matching.h"
+#include "report/scoreboard.h"
 
 typedef struct Scoresheet {
     Score score;
