@@ -110,9 +110,7 @@ Verdict coverage_admit(Coverage *coverage, const Model *model, const Vocabulary 
             return ROW_TOO_MANY_TOKENS;
         }
     }
-    if (coverage->rows == 0 && admission->unknown.length > 0) {
-        coverage->changeable = family_takes(model->family, "tokenizer");
-    }
+    coverage->family = model->family;
     note_row(coverage, utterance->text, admission);
     return ROW_USABLE;
 }
@@ -137,7 +135,7 @@ static bool check_unknown(const Coverage *coverage, const char *fate, Error *err
               "such as%s%s",
               coverage->unknown, coverage->characters, counted(coverage->rows, "row").text,
               coverage->examples.data ? coverage->examples.data : " white space",
-              coverage->changeable ? ADVICE : "");
+              family_takes(coverage->family, "tokenizer") ? ADVICE : "");
     if (2 * coverage->unknown > coverage->characters) {
         return false;
     }

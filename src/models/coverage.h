@@ -14,7 +14,7 @@ typedef struct Coverage {
     size_t unknown;
     size_t rows;
     Buffer examples;
-    bool changeable; /* the vocabulary, by an option that the family takes */
+    const Family *family; /* that admitted the rows */
 } Coverage;
 
 void coverage_free(Coverage *coverage);

@@ -30,6 +30,12 @@ static bool has_only_ctc(const Espnet *espnet)
     return true;
 }
 
+static bool labels_fit(const Espnet *espnet, const Tokens *labels, int frames, Error *cause)
+{
+    return has_only_ctc(espnet) ? ctc_labels_fit(labels, frames, cause)
+                                : labels_have_frames(labels, 1, frames, cause);
+}
+
 /* The fewest that any encoder will give. A further input is taken to be as long as it declares. */
 static int expected_frames(const Espnet *espnet, const Utterance *utterance)
 {
@@ -60,7 +66,7 @@ Verdict espnet_admit(Model *model, const Utterance *utterance, Admission *admiss
         espnet_voice_tokens(espnet, utterance, voice, labels);
         unalignable |= espnet->terms.ctc != ABSENT && !ctc_can_align(labels, frames);
         if (unalignable && admission->final && has_only_ctc(espnet) &&
-            !ctc_labels_fit(labels, frames, cause)) {
+            !labels_fit(espnet, labels, frames, cause)) {
             return ROW_TOO_MANY_TOKENS;
         }
     }
@@ -98,8 +104,7 @@ void espnet_label(const Model *model, Example *example)
             example->misfit =
                 string_copy(voice ? "its second output has no tokens" : "it has no tokens");
             example->labels.count = 0; /* which tells this from a text that is too long */
-        } else if (!(has_only_ctc(espnet) ? ctc_labels_fit(labels, frames, &cause)
-                                          : labels_have_frames(labels, 1, frames, &cause))) {
+        } else if (!labels_fit(espnet, labels, frames, &cause)) {
             example->misfit = string_copy(cause.message);
         }
     }
