@@ -13,7 +13,8 @@ static bool check_request(const Settings *settings, Error *error)
     }
     for (size_t i = 0; !settings->model && i < OPTION_COUNT; i++) {
         const void *field = (const char *)settings + OPTIONS[i].offset;
-        if (OPTIONS[i].by_family && field != &settings->language && settings_given(settings, field)) {
+        if (OPTIONS[i].by_family && field != &settings->language &&
+            settings_given(settings, field)) {
             return FAIL_USAGE(error, "--%s needs --model", OPTIONS[i].name);
         }
     }

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from end_to_end.archives import FIXTURES, fixture
@@ -133,7 +134,8 @@ def gpus(gpu, build):
     return gpu
 
 
-def test_several_gpus_take_the_steps_of_one_cpu(gpus, tmp_path):
+def test_several_gpus_take_the_steps_of_one_cpu(gpus, tested, tmp_path):
+    gpus.environment["XDG_CACHE_HOME"] = str(tested)  # the next test needs its self-test in fp32
     clips = write_clips(tmp_path / "clips.json", 13)
     gpus.training = {"base": fixture("hybrid"), "train": clips, "dropout": 0.1, "lr": 1e-4}
     gpus.training |= {"max_steps": 20, "precision": "fp32", "val": FIXTURES / "clips.json"}
@@ -145,6 +147,18 @@ def test_several_gpus_take_the_steps_of_one_cpu(gpus, tmp_path):
         assert_same_steps(tmp_path / form["exp"], tmp_path / "1")
     flags = {"max_steps": 2, "batch_size": 2, "devices": 2, "shard": True}
     assert "on cuda" in gpus.train(exp="bf16", **flags | {"precision": None}).stderr
+
+
+def test_a_new_family_takes_the_steps_of_the_cpu(build, store, training, tmp_path):
+    example = Path(__file__).parents[2] / "examples/small_ctc/config.json"
+    base = tmp_path / "config.json"
+    base.write_text(json.dumps(json.loads(example.read_text()) | {"width": 32}))
+    flags = {"base": base, "train": training["train"], "batch_size": 6, "max_steps": 6}
+    small = Stapes(build / "stapes-small-ctc", tmp_path, flags | {"threads": 1})
+    with_emulator(small, build, store / "cache")
+    small.train(exp="cpu", device="cpu")
+    assert "on cuda (emulator, fp32)" in small.train(exp="gpu", precision="fp32").stderr
+    assert_same_steps(tmp_path / "gpu", tmp_path / "cpu")
 
 
 def test_too_few_gpus_or_no_nccl(gpus, run):

@@ -1,0 +1,1 @@
+stapes_family(small_ctc.c)
