@@ -159,7 +159,7 @@ def test_a_row_needs_frames_from_every_encoder(espnet):
     flags = USUAL | {"elayers": [1, 2, 1], "subsample": ["1", "1_4_5", "1"]}  # 1, 1 and 0 frames
     assert "too few frames for CTC" in espnet.run("asr_train", **flags).stderr
     (dropped,) = json_lines((espnet.folder / "run/dropped.jsonl").read_text())
-    assert "0 frames" in json.dumps(dropped)
+    assert dropped["cause"].endswith("its 3 tokens need 1 frame, and its audio gives 0")
     assert events(espnet.folder / "run", "val")
     assert espnet.hypotheses(model="run", data=DATA)[2] == ""
 
