@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(stapes VERSION 0.1.0 LANGUAGES C CXX)
+project(stapes VERSION 1.0.0 LANGUAGES C CXX)
 
 option(STAPES_WERROR "Treat compiler warnings as errors" OFF)
 option(STAPES_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
