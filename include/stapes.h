@@ -2,7 +2,8 @@
  *
  * A function that can fail returns NULL on success, and otherwise an error for the caller to free.
  * Its result, the last argument, is then NULL. Text is UTF-8. The library prints nothing, keeps no
- * pointer to an argument but a callback's context, and every function that frees accepts NULL. */
+ * pointer to an argument but a callback's context, and every function that frees accepts NULL.
+ * A callback must return: no exception or longjmp may leave it. */
 #ifndef STAPES_H
 #define STAPES_H
 
@@ -33,15 +34,16 @@ const char *stapes_error_message(const StapesError *error);
 bool stapes_error_is_usage(const StapesError *error);
 void stapes_error_free(StapesError *error);
 
-/* ---- Settings: the command line's options. Where a function takes them, NULL means none ---- */
+/* ---- Settings: the command line's options. Where they are const, NULL means none ---- */
 
+/* Never NULL. */
 StapesSettings *stapes_settings_new(void);
 /* Adds an option as the command line writes it, less the dashes: "max-steps" and "100". One that
  * takes no value there takes "on". The function that is given the settings checks them. */
 void stapes_settings_add(StapesSettings *settings, const char *name, const char *value);
 /* Receives warnings and remarks, which are otherwise dropped: those of the function that is given
  * the settings, and all later ones of a model that is loaded with them. It is called on any thread,
- * but on one at a time, and must not call the library. */
+ * but on one at a time, and must neither call the library nor wait for a thread that does. */
 typedef void StapesNotice(void *context, const char *line);
 void stapes_settings_on_notice(StapesSettings *settings, StapesNotice *receive, void *context);
 void stapes_settings_free(StapesSettings *settings);
@@ -55,7 +57,7 @@ const char *stapes_record_text(const StapesRecord *record, const char *key);
 /* A list of records, such as "segments". An absent one is empty, and past its end is NULL. */
 size_t stapes_record_count(const StapesRecord *record, const char *key);
 const StapesRecord *stapes_record_item(const StapesRecord *record, const char *key, size_t index);
-/* The whole, on one line. It lasts until the next such call. */
+/* The whole, on one line. It lasts until the next such call on this record. */
 const char *stapes_record_json(const StapesRecord *record);
 void stapes_record_free(StapesRecord *record);
 
@@ -88,8 +90,7 @@ STAPES_CHECKED StapesError *stapes_stream_push(StapesStream *stream, const float
 STAPES_CHECKED StapesError *stapes_stream_finish(StapesStream *stream, const char **text);
 void stapes_stream_free(StapesStream *stream);
 
-/* ---- Scores, with the keys of `stapes eval --json`: "wer", "cer" and the counts behind them ----
- */
+/* ---- Scores, with the keys of `stapes eval --json`: "wer", "cer" and their counts ---- */
 
 /* Transcribes a corpus. The settings are "normalizer" and those that say how `data` is read. */
 STAPES_CHECKED StapesError *stapes_score(StapesModel *model, const char *data,

@@ -1,21 +1,38 @@
 #include "library/model.h"
 
 #include "audio/mixer.h"
+#include "base/path.h"
 #include "library/record.h"
 #include "runtime/results.h"
 
 static const Purpose LOADING = {"stapes_model_load", COMMAND_TRANSCRIBE,
                                 .except = "model|out|format|stream"};
 
+static bool set(Settings *settings, const char *name, const char *value, Error *error)
+{
+    const Option *option = option_find(COMMAND_TRANSCRIBE, name, error);
+    return option_set(settings, option, value, SOURCE_FLAG, error);
+}
+
+/* A score reads the model's spellings, and by then the caller may have changed directory. */
+static void anchor_text_folder(Model *model)
+{
+    AUTO_FREE char *given = model->text_folder;
+    model->text_folder = given ? path_absolute(given) : NULL;
+}
+
 static bool load(StapesModel *model, const char *name, const StapesSettings *given, Error *error)
 {
     Settings *settings = &model->settings;
     AudioClip unused;
-    return settings_from_caller(settings, given, LOADING, error) &&
-           option_set(settings, option_find(COMMAND_TRANSCRIBE, "model", error), name, SOURCE_FLAG,
-                      error) &&
-           clip_of_file(settings, "", &unused, error) &&
-           runtime_open(&model->runtime, settings, error) && runtime_load(&model->runtime, error);
+    if (!settings_from_caller(settings, given, LOADING, error) ||
+        !set(settings, "model", name, error) || !set(settings, "format", "json", error) ||
+        !clip_of_file(settings, "", &unused, error) ||
+        !runtime_open(&model->runtime, settings, error)) {
+        return false;
+    }
+    anchor_text_folder(model->runtime.model);
+    return runtime_load(&model->runtime, error);
 }
 
 StapesError *stapes_model_load(const char *name, const StapesSettings *settings,

@@ -1,3 +1,7 @@
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/path.h"
 #include "rig.h"
 
 static void texts_are_normalised_and_pooled(void **state)
@@ -77,6 +81,30 @@ static void a_score_covers_every_row_or_fails(void **state)
     stapes_model_free(model);
 }
 
+static void a_model_keeps_its_spellings_when_the_caller_changes_directory(void **state)
+{
+    (void)state;
+    const char *list = scratch_file("colour.csv", "audio,text\n" TONES ",colour\n");
+    scratch_file("normalizer.json", "{\"colour\": \"color\"}");
+    const char *names[] = {"am.mvn", "config.yaml", "configuration.json", "model.pt",
+                           "pieces.bpe.model"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        AUTO_FREE char *path = path_join(FIXTURES "/funasr/sensevoice", names[i]);
+        Error error;
+        assert_ok(file_copy(path, scratch_path(names[i]), &error), &error);
+    }
+    assert_int_equal(chdir(scratch_path("")), 0);
+    StapesModel *model = load(".", NULL);
+    assert_int_equal(chdir("/"), 0);
+    StapesSettings *settings = SETTINGS("normalizer", "english");
+    StapesRecord *score;
+    assert_succeeds(stapes_score(model, list, settings, &score));
+    assert_near(stapes_record_number(score, "characters"), 5, 0);
+    stapes_record_free(score);
+    stapes_settings_free(settings);
+    stapes_model_free(model);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -84,6 +112,7 @@ int main(void)
         cmocka_unit_test(bad_texts_are_named),
         cmocka_unit_test(a_corpus_scores_as_nemos_transcripts_do),
         cmocka_unit_test(a_score_covers_every_row_or_fails),
+        cmocka_unit_test(a_model_keeps_its_spellings_when_the_caller_changes_directory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

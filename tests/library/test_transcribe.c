@@ -62,6 +62,20 @@ static void samples_and_their_file_give_the_same(void **state)
     assert_same_as_file(FIXTURES "/funasr/sensevoice", NULL);
 }
 
+static void a_beam_lists_its_hypotheses(void **state)
+{
+    (void)state;
+    StapesModel *model = load(FIXTURES "/whisper/model", SETTINGS("beam-size", "2", "nbest", "2"));
+    AUTO(samples_free) Samples tones = tones_at(16000);
+    StapesRecord *heard;
+    assert_succeeds(stapes_transcribe(model, tones.items, 4000, 16000, &heard));
+    assert_int_equal(stapes_record_count(heard, "nbest"), 2);
+    assert_string_equal(stapes_record_text(stapes_record_item(heard, "nbest", 0), "text"),
+                        stapes_record_text(heard, "text"));
+    stapes_record_free(heard);
+    stapes_model_free(model);
+}
+
 static void another_rate_is_resampled(void **state)
 {
     (void)state;
@@ -217,6 +231,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(samples_give_nemos_transcript_with_timed_words),
         cmocka_unit_test(samples_and_their_file_give_the_same),
+        cmocka_unit_test(a_beam_lists_its_hypotheses),
         cmocka_unit_test(another_rate_is_resampled),
         cmocka_unit_test(bad_sound_is_refused_and_the_model_goes_on),
         cmocka_unit_test(the_callers_arithmetic_is_set_aside_and_given_back),
