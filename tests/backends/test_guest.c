@@ -297,6 +297,18 @@ static void a_caller_on_one_core_gets_one_thread(void **state)
     assert_int_equal(count, 1);
 }
 
+static void the_hosts_thread_count_is_not_the_default(void **state)
+{
+    (void)state;
+    unsetenv("OMP_NUM_THREADS");
+    int usual = usable_cores(0, 0);
+    int threads = omp_get_max_threads();
+    omp_set_num_threads(1);
+    int count = usable_cores(0, 0);
+    omp_set_num_threads(threads);
+    assert_int_equal(count, usual);
+}
+
 static bool use_and_free(void *device)
 {
     bool right = works(device);
@@ -374,6 +386,7 @@ int main(void)
         cmocka_unit_test(rounding_is_the_hosts_own_affair),
         cmocka_unit_test(the_callers_settings_stay),
         cmocka_unit_test(a_caller_on_one_core_gets_one_thread),
+        cmocka_unit_test(the_hosts_thread_count_is_not_the_default),
         cmocka_unit_test(a_forked_child_does_without_the_helpers),
         cmocka_unit_test(threads_that_cannot_start_are_done_without),
         cmocka_unit_test(a_host_that_locks_its_memory_does_not_fill_the_pool),

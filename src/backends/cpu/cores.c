@@ -35,12 +35,11 @@ int quota_cores(const char *root)
 
 int usable_cores(int core_sharers, int quota_sharers)
 {
-    int cores = omp_get_max_threads();
     const char *chosen = getenv("OMP_NUM_THREADS");
     if (chosen && *chosen) {
-        return cores;
+        return omp_get_max_threads();
     }
-    cores = tighter(cores, omp_get_num_procs()); /* the mask may have shrunk since the start */
+    int cores = omp_get_num_procs(); /* the mask as it is now, whatever a host has told OpenMP */
     int quota = quota_cores("");
     return tighter(MAX(cores / MAX(core_sharers, 1), 1),
                    quota > 0 ? MAX(quota / MAX(quota_sharers, 1), 1) : 0);
