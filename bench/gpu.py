@@ -1,7 +1,7 @@
 """The parts of scripts/gpu-check that train. They need no network and no corpus.
 
-losses  trains each of the tests' tiny models on the GPU and on the CPU, and compares the losses.
-        With --devices, it does so on that many GPUs, sharded.
+losses  trains the tests' tiny Whisper and four of their NeMo models on the GPU and on the CPU, and
+        compares the losses. With --devices, it does so on that many GPUs, sharded.
 times   times a step of Whisper, with random weights, beside transformers' under bf16 autocast.
 """
 

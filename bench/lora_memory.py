@@ -17,7 +17,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from pairs import BUILD, launch, read_lines, write_lines
+from pairs import BUILD, launch, read_steps, write_lines
 
 CLIP = Path(__file__).parents[1] / "tests/fixtures/audio/voice.wav"
 WIDTH, HIDDEN, LAYERS, HEADS, BINS, TOKENS = 1280, 5120, 32, 20, 128, 51866
@@ -99,9 +99,8 @@ def main() -> None:
         command += ["--batch-size", 1, "--max-steps", 2, "--save-interval", 2]
         run = launch([*command, "--threads", options.threads], scratch)
         print((scratch / "log").read_text())
-        for line in read_lines(scratch / "run/metrics.jsonl"):
-            if line["event"] == "train":
-                print(f"step {line['step']}: loss {line['loss']:.3f}, {line['step_seconds']:.0f} s")
+        for line in read_steps(scratch / "run"):
+            print(f"step {line['step']}: loss {line['loss']:.3f}, {line['step_seconds']:.0f} s")
         for path in sorted((scratch / "run").rglob("*.safetensors")):
             print(f"{path.relative_to(scratch)}: {path.stat().st_size / 2**20:.0f} MiB")
     print(f"peak: {run.mebibytes / 1024:.2f} GiB resident; {run.seconds:.0f} s in all")

@@ -32,6 +32,11 @@ def read_lines(path: Path) -> list[Any]:
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
+def read_steps(run: Path) -> list[Any]:
+    """The training steps among the metrics of a run folder."""
+    return [line for line in read_lines(run / "metrics.jsonl") if line["event"] == "train"]
+
+
 def write_lines(path: Path, rows: list[Any]) -> Path:
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path

@@ -27,7 +27,7 @@ from pairs import (
     parse_with_counts,
     per_step,
     read_corpus,
-    read_lines,
+    read_steps,
     report,
     write_lines,
 )
@@ -53,7 +53,7 @@ def ours(options: argparse.Namespace, ranks: int, words: list[str], scratch: Pat
     rows = clips(options, scratch, BATCH * ranks * (options.warmup + options.steps))
     flags = ["--base", "openai/whisper-tiny", "--train", rows, "--batch-size", BATCH]
     run = train(scratch, *flags, "--devices", ranks, *words)
-    return per_step(run, read_lines(scratch / "run/metrics.jsonl"), options.warmup)
+    return per_step(run, read_steps(scratch / "run"), options.warmup)
 
 
 def side_by_side(options: argparse.Namespace, scratch: Path) -> Run:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pairs import BUILD, TUNED_ALLOCATOR, Run, launch, per_step, read_lines
+from pairs import BUILD, TUNED_ALLOCATOR, Run, launch, per_step, read_steps
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
@@ -96,8 +96,7 @@ class Training:
         command = self.command(self.batch_size, threads, scratch)
         command += EVERY_STEP if self.words[0] == "asr_train" else []
         run = launch(command, scratch, enough if count else None)
-        steps = [line for line in read_lines(metrics) if line["event"] == "train"]
-        return per_step(run, steps[:count], self.warmup)
+        return per_step(run, read_steps(scratch / "run")[:count], self.warmup)
 
 
 @dataclass
