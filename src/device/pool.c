@@ -4,13 +4,11 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "device/poison.h"
 
 #ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
 enum { GUARD_BYTES = POOL_ALIGNMENT };
 #else
-#define ASAN_POISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
-#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
 enum { GUARD_BYTES = 0 };
 #endif
 

@@ -14,6 +14,4 @@ void open_device_memory(bool open);
 /* A copy that may cross the guards which tests have poisoned. */
 void copy_unwatched(void *to, const void *from, size_t bytes);
 
-void log_event(const char *event);
-
 } // namespace emulator

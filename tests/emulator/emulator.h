@@ -24,6 +24,7 @@ constexpr size_t MOST_SHARED_BYTES = 163 << 10; /* as on an A100 */
 
 [[noreturn]] __attribute__((format(printf, 1, 2))) void refuse(const char *format, ...);
 bool has_fault(const char *name);
+void log_event(const char *event);
 
 /* runtime.cc */
 
@@ -32,6 +33,9 @@ extern int chosen_device;
 void enqueue(cudaStream_t queue, std::function<void()> work);
 void launch(cudaStream_t queue, const void *kernel, dim3 blocks, dim3 threads, size_t shared_bytes,
             std::function<void()> body);
+
+/* device_memory.cc */
+
 /* Aborts unless the bytes are all in usable memory of the device. */
 void require_device_memory(const void *start, size_t bytes, const char *what);
 
@@ -62,8 +66,8 @@ struct Slot {
 
 using Instruction = void(Slot (&slots)[LANES]);
 
-/* Waits for all lanes to come with the same instruction, which then runs once. */
 Slot &my_slot();
+/* Waits for all lanes to come with the same instruction, which then runs once. */
 void meet_warp(Instruction *instruction);
 
 /* instructions.cc */

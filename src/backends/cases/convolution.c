@@ -1,5 +1,4 @@
 /* Cases for depthwise convolutions. */
-#include <float.h>
 #include <math.h>
 
 #include "backends/cases/cases.h"
@@ -36,12 +35,6 @@ static const Shape shapes[] = {
     {1, {9, 4}, {5, 1, 1, 2, 2}, .one_input = true},
 };
 
-/* For a sum of `terms` products of numbers below 1. */
-static Tolerance summed(int terms)
-{
-    return (Tolerance){FLT_EPSILON * (4 + 4 * sqrt(terms)), 4 * FLT_EPSILON};
-}
-
 static int outputs_along(Axis axis, int length)
 {
     int room = length + axis.before + axis.after - (axis.taps - 1) * axis.dilation - 1;
@@ -75,7 +68,7 @@ static void depthwise_case(Trial *trial, int number)
 {
     bool plain = pick(&number, 2);
     DepthwiseArgs args = operands(trial, &shapes[number], !plain, !plain);
-    args.y = output(trial, "y", args.y.rows, args.y.cols, summed(args.weight.cols));
+    args.y = output(trial, "y", args.y.rows, args.y.cols, of_products(args.weight.cols));
     if (!plain && args.x.rows > 1) {
         /* At the end of a sequence, from where it must not reach the next. */
         poke(trial, args.x, MAX(shapes[number].lengths[0] - 1, 0), 0, NAN);
@@ -96,9 +89,10 @@ static void depthwise_backward_case(Trial *trial, int number)
         forward->y = input(trial, args.dy.rows, args.dy.cols, 1);
     }
     bool add = form == ALL_ADDED;
-    Tolerance within = summed(args.dy.rows * args.dy.cols / weight.rows);
+    Tolerance within = of_products(args.dy.rows * args.dy.cols / weight.rows);
     if (form != ONLY_DWEIGHT && !forward->one_input) {
-        args.dx = gradient(trial, "dx", forward->x.rows, forward->x.cols, add, summed(weight.cols));
+        args.dx =
+            gradient(trial, "dx", forward->x.rows, forward->x.cols, add, of_products(weight.cols));
     }
     if (form != ONLY_DX) {
         args.dweight = gradient(trial, "dweight", weight.rows, weight.cols, add, within);

@@ -29,12 +29,6 @@ static const Shape shapes[] = {
 
 enum { SHAPES_IN_TIME = 7 };
 
-/* For a sum of `terms` products of numbers below 1. */
-static Tolerance summed(int terms)
-{
-    return (Tolerance){FLT_EPSILON * (4 + 4 * sqrt(terms)), 4 * FLT_EPSILON};
-}
-
 /* With `cached`, the sequences of x are longer and lie apart. Sets the rows of both matrices. */
 static FilterRows rows_of(Trial *trial, const Shape *shape, bool cached, int *rows, int *x_rows)
 {
@@ -90,7 +84,7 @@ static void dynamic_filter_case(Trial *trial, int number)
     bool varied = pick(&number, 2);
     DynamicFilterArgs args = operands(trial, &shapes[number], varied);
     args.bias = varied ? NULL : input(trial, 1, args.x.cols, 1).data;
-    args.y = output(trial, "y", args.weights.rows, args.x.cols, summed(args.form.taps));
+    args.y = output(trial, "y", args.weights.rows, args.x.cols, of_products(args.form.taps));
     if (!varied && args.x.rows > 1) {
         /* At the end of a sequence, from where it must not reach the next. */
         poke(trial, args.x, MAX(shapes[number].lengths[0] - 1, 0), 0, NAN);
@@ -110,11 +104,11 @@ static void dynamic_filter_backward_case(Trial *trial, int number)
     Matrix x = args.forward.x;
     args.dy = input(trial, x.rows, x.cols, 1);
     if (wanted != ONLY_DWEIGHTS) {
-        args.dx = gradient(trial, "dx", x.rows, x.cols, add, summed(shape->form.taps));
+        args.dx = gradient(trial, "dx", x.rows, x.cols, add, of_products(shape->form.taps));
     }
     if (wanted != ONLY_DX) {
         args.dweights = gradient(trial, "dweights", x.rows, args.forward.weights.cols, add,
-                                 summed(shape->width));
+                                 of_products(shape->width));
     }
     trial->kernels->dynamic_filter_backward(trial->stream, &args);
 }

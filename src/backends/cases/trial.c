@@ -1,20 +1,15 @@
 #include "backends/cases/trial.h"
 
 #include <assert.h>
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "backends/cases/guarded.h"
 #include "base/variadic.h"
+#include "device/poison.h"
 #include "device/pool.h"
-
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
-#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
-#endif
 
 enum { GUARD_BYTES = 2 * POOL_ALIGNMENT, GUARD = 0xFF };
 
@@ -52,6 +47,11 @@ int pick(int *number, int count)
     int choice = *number % count;
     *number /= count;
     return choice;
+}
+
+Tolerance of_products(int terms)
+{
+    return (Tolerance){FLT_EPSILON * (4 + 4 * sqrt(terms)), 4 * FLT_EPSILON};
 }
 
 /* Completes a buffer whose shape is given, and fills its host copy with guard bytes. */

@@ -57,6 +57,9 @@ PRINTF_LIKE(2) void describe(Trial *trial, const char *format, ...);
 /* Takes the next choice among `count` out of a case's number. */
 int pick(int *number, int count);
 
+/* For a sum of `terms` products of numbers below 1. */
+Tolerance of_products(int terms);
+
 /* Values are uniform between -spread and spread. Strides and alignments vary. */
 Matrix input(Trial *trial, int rows, int cols, float spread);
 /* The same, but the kernel may change it. */

@@ -97,7 +97,7 @@ static void gemm(Stream *stream, const GemmArgs *args)
     /* A weight's gradient is as deep as the batch is long. It is narrowed in runs that leave room
      * for a fair number of lines. */
     constexpr int FAIR_LINES = 256;
-    int depth = args->transpose_a ? args->a.rows : args->a.cols;
+    int depth = gemm_depth(args);
     bool narrowed = args->a.dtype != stream->precision || args->b.dtype != stream->precision;
     int run = narrowed ? (int)(stream->scratch_bytes / 2 / sizeof(uint16_t) / FAIR_LINES) : depth;
     /* The depth matters only along the rows of a, and a sum in bf16 would be rounded twice. */
