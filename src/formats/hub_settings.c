@@ -27,7 +27,8 @@ static char *read_token(const char *home)
         return NULL;
     }
     AUTO(buffer_free) Buffer text = {0};
-    buffer_append_string(&text, environment_value("HF_TOKEN", environment_value("HUGGING_FACE_HUB_TOKEN", "")));
+    buffer_append_string(
+        &text, environment_value("HF_TOKEN", environment_value("HUGGING_FACE_HUB_TOKEN", "")));
     AUTO_FREE char *usual = path_join(home, "token");
     AUTO_FREE char *path = expand_home(environment_value("HF_TOKEN_PATH", usual));
     Error ignored;
@@ -41,7 +42,8 @@ static char *read_token(const char *home)
 
 HubSettings hub_settings_read(void)
 {
-    AUTO_FREE char *usual_home = path_join(environment_value("XDG_CACHE_HOME", "~/.cache"), "huggingface");
+    AUTO_FREE char *usual_home =
+        path_join(environment_value("XDG_CACHE_HOME", "~/.cache"), "huggingface");
     const char *home = environment_value("HF_HOME", usual_home);
     AUTO_FREE char *usual_cache = path_join(home, "hub");
     const char *endpoint = environment_value("HF_ENDPOINT", "https://huggingface.co");
@@ -49,12 +51,14 @@ HubSettings hub_settings_read(void)
     while (length > 0 && endpoint[length - 1] == '/') {
         length--;
     }
-    const char *cache = environment_value("HF_HUB_CACHE", environment_value("HUGGINGFACE_HUB_CACHE", usual_cache));
+    const char *cache =
+        environment_value("HF_HUB_CACHE", environment_value("HUGGINGFACE_HUB_CACHE", usual_cache));
     return (HubSettings){
         .endpoint = string_slice(endpoint, length),
         .cache = expand_home(cache),
         .token = read_token(home),
-        .offline = is_on(environment_value("HF_HUB_OFFLINE", environment_value("TRANSFORMERS_OFFLINE", ""))),
+        .offline = is_on(
+            environment_value("HF_HUB_OFFLINE", environment_value("TRANSFORMERS_OFFLINE", ""))),
         .answer_seconds = seconds("HF_HUB_ETAG_TIMEOUT"),
         .stall_seconds = seconds("HF_HUB_DOWNLOAD_TIMEOUT"),
     };

@@ -82,7 +82,8 @@ bool mvn_read(const char *path, Mvn *mvn, Error *error)
         return FAIL(error, "%s: it is not text; Kaldi's nnet-copy --binary=false makes it so",
                     path);
     }
-    return parse(text.data + utf8_mark_length(text.data), mvn, error) || FAIL_WITHIN(error, "%s", path);
+    return parse(text.data + utf8_mark_length(text.data), mvn, error) ||
+           FAIL_WITHIN(error, "%s", path);
 }
 
 static void format_vector(Buffer *text, const char *component, const MvnVector *vector)

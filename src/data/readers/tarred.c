@@ -193,8 +193,7 @@ static bool keep_named(Tarred *tarred, Rows *rows, Error *error)
 
 static const char *keep(Corpus *corpus, const char *text, const char *kept_already)
 {
-    return string_equal(text, kept_already) ? kept_already
-                                            : corpus_keep_text(corpus, text);
+    return string_equal(text, kept_already) ? kept_already : corpus_keep_text(corpus, text);
 }
 
 /* Returns how many rows are left. */
