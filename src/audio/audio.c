@@ -111,9 +111,12 @@ static bool open_decoder(AudioReader *reader, const AudioClip *clip, bool needs_
                          Error *error)
 {
     Decoder *decoder = &reader->decoder;
-    bool opened = clip->sound ? sound_decoder_open(decoder, clip->sound, error)
-                              : open_file(reader, clip, needs_length, error);
-    if (!opened || !audio_check_limits(decoder->rate, decoder->channels, decoder->frames, error)) {
+    if (clip->sound) {
+        sound_decoder_open(decoder, clip->sound);
+    } else if (!open_file(reader, clip, needs_length, error)) {
+        return false;
+    }
+    if (!audio_check_limits(decoder->rate, decoder->channels, decoder->frames, error)) {
         return false;
     }
     reader->block = allocate(BLOCK_FRAMES, decoder->channels * sizeof(float));

@@ -31,8 +31,9 @@ typedef struct Sound {
     int rate;
 } Sound;
 
-/* Fails, as wrong usage, on a rate beyond the limits. */
-bool audio_check_rate(int rate, Error *error);
+/* Fails, as wrong usage, on a rate or a length beyond the limits, and on samples that are not
+ * finite, or so far past full scale that they must have another. It may have none. */
+bool sound_check(const Sound *sound, Error *error);
 
 /* Lists round their times, so a stretch may run this far past the end of its file, and then stops
  * there. It is Kaldi's limit. */

@@ -25,7 +25,8 @@ struct Decoder {
 bool sndfile_decoder_open(Decoder *decoder, AudioFile *file, bool needs_length, Error *error);
 bool ffmpeg_decoder_open(Decoder *decoder, AudioFile *file, bool needs_length, Error *error);
 bool mp3_decoder_open(Decoder *decoder, AudioFile *file, Error *error);
-bool sound_decoder_open(Decoder *decoder, const Sound *sound, Error *error);
+/* For one that has passed sound_check. */
+void sound_decoder_open(Decoder *decoder, const Sound *sound);
 
 /* Fails past the limits that audio.h states. Whatever counts frames calls it as it goes. */
 bool audio_check_limits(int rate, int channels, int64_t frames, Error *error);

@@ -1,7 +1,11 @@
 /* Samples that are in memory already, behind the interface of a codec. */
+#include <math.h>
 #include <string.h>
 
 #include "audio/decoder.h"
+
+/* 24 dB past full scale, which no mix or filter reaches, and nearly all 16-bit speech does. */
+static const float LOUDEST = 16;
 
 typedef struct Place {
     const float *samples;
@@ -30,22 +34,28 @@ static void close_place(Decoder *decoder)
     free(decoder->handle);
 }
 
-bool audio_check_rate(int rate, Error *error)
+bool sound_check(const Sound *sound, Error *error)
 {
-    return (rate >= AUDIO_LOWEST_RATE && rate <= AUDIO_HIGHEST_RATE) ||
-           FAIL_USAGE(error, "a rate of %d Hz is not between %d and %d", rate, AUDIO_LOWEST_RATE,
-                      AUDIO_HIGHEST_RATE);
+    if (sound->rate < AUDIO_LOWEST_RATE || sound->rate > AUDIO_HIGHEST_RATE) {
+        return FAIL_USAGE(error, "a rate of %d Hz is not between %d and %d", sound->rate,
+                          AUDIO_LOWEST_RATE, AUDIO_HIGHEST_RATE);
+    }
+    if (sound->count > (uint64_t)AUDIO_MOST_HOURS * 3600 * sound->rate) {
+        return FAIL_USAGE(error, "%zu samples are more than %d hours", sound->count,
+                          AUDIO_MOST_HOURS);
+    }
+    for (size_t i = 0; i < sound->count; i++) {
+        if (!(fabsf(sound->samples[i]) <= LOUDEST)) {
+            return FAIL_USAGE(
+                error, "sample %zu is %g, but full scale is 1; divide 16-bit values by 32768", i,
+                sound->samples[i]);
+        }
+    }
+    return true;
 }
 
-bool sound_decoder_open(Decoder *decoder, const Sound *sound, Error *error)
+void sound_decoder_open(Decoder *decoder, const Sound *sound)
 {
-    if (!audio_check_rate(sound->rate, error)) {
-        return false;
-    }
-    if (sound->count == 0 || sound->count > (uint64_t)AUDIO_MOST_HOURS * 3600 * sound->rate) {
-        return FAIL_USAGE(error, "it has %zu samples, and must have from one to %d hours' worth",
-                          sound->count, AUDIO_MOST_HOURS);
-    }
     Place *place = allocate(1, sizeof *place);
     place->samples = sound->samples;
     *decoder = (Decoder){.handle = place,
@@ -56,5 +66,4 @@ bool sound_decoder_open(Decoder *decoder, const Sound *sound, Error *error)
                          .seek = seek,
                          .read = read_samples,
                          .close = close_place};
-    return true;
 }

@@ -61,7 +61,7 @@ char *terminal_line(const char *text, bool keep_direction)
     return buffer_take(&line);
 }
 
-void terminal_write(FILE *out, const char *text)
+static void terminal_write(FILE *out, const char *text)
 {
     AUTO_FREE char *line = terminal_line(text, false);
     fputs(line, out);

@@ -10,15 +10,12 @@
  * plain line now and then. */
 void terminal_open(void);
 
-/* Writes text as one line's worth: white-space controls and line separators become spaces. Other
- * control characters, those that reorder the text after them, and invalid bytes become U+FFFD. */
-void terminal_write(FILE *out, const char *text);
-
-/* The same for a formatted text, and then the end of the line. */
+/* Writes one line: white-space controls and line separators become spaces. Other control
+ * characters, those that reorder the text after them, and invalid bytes become U+FFFD. */
 PRINTF_LIKE(2) void print_line(FILE *out, const char *format, ...);
 
-/* As terminal_write on standard output, but a file or a pipe gets the text's own changes of
- * direction. */
+/* The same on standard output, without ending the line. A file or a pipe gets the text's own
+ * changes of direction. */
 void terminal_write_transcript(const char *text);
 
 /* What those two write. The caller frees it. */

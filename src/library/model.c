@@ -112,7 +112,9 @@ StapesError *stapes_transcribe(StapesModel *model, const float *samples, size_t 
     IN_CALL(model->audience);
     Sound sound = {samples, count, rate};
     AudioClip clip = {.path = "the recording", .sound = &sound};
-    return outcome(transcribe(model, clip, transcript, &error), &error);
+    bool ok = (count > 0 || FAIL_USAGE(&error, "there are no samples")) &&
+              sound_check(&sound, &error) && transcribe(model, clip, transcript, &error);
+    return outcome(ok, &error);
 }
 
 StapesError *stapes_transcribe_file(StapesModel *model, const char *path, StapesRecord **transcript)

@@ -1,5 +1,3 @@
-#include <math.h>
-
 #include "audio/resampler.h"
 #include "library/model.h"
 
@@ -11,6 +9,7 @@ struct StapesStream {
     Graph *graph;
     Listener *listener;
     Resampler *resampler;
+    int rate;
     Buffer text;
     bool ended;
 };
@@ -18,9 +17,11 @@ struct StapesStream {
 static bool open_stream(StapesStream *stream, int rate, Error *error)
 {
     StapesModel *model = stream->model;
-    if (!runtime_can_listen(&model->runtime, error) || !audio_check_rate(rate, error)) {
+    if (!runtime_can_listen(&model->runtime, error) ||
+        !sound_check(&(Sound){.rate = rate}, error)) {
         return false;
     }
+    stream->rate = rate;
     stream->resampler = resampler_new(rate, stapes_model_sample_rate(model), error);
     if (!stream->resampler) {
         return false;
@@ -62,11 +63,6 @@ static bool hear(StapesStream *stream, const Samples *samples, bool last, Error 
 
 static bool hear_piece(StapesStream *stream, const float *samples, size_t count, Error *error)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (!isfinite(samples[i])) {
-            return FAIL(error, "a sample of the stream is not a finite number");
-        }
-    }
     AUTO(samples_free) Samples resampled = {0};
     return resampler_push(stream->resampler, samples, count, &resampled, error) &&
            hear(stream, &resampled, false, error);
@@ -96,7 +92,8 @@ StapesError *stapes_stream_push(StapesStream *stream, const float *samples, size
         return outcome(false, &error);
     }
     IN_CALL(stream->model->audience);
-    bool ok = begin_text(stream, &error);
+    bool ok =
+        begin_text(stream, &error) && sound_check(&(Sound){samples, count, stream->rate}, &error);
     for (size_t done = 0; ok && done < count; done += PIECE_SAMPLES) {
         ok = hear_piece(stream, samples + done, MIN(count - done, PIECE_SAMPLES), &error);
     }

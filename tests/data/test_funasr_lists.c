@@ -91,6 +91,8 @@ static void what_cannot_be_followed_is_a_fault_of_the_hints_alone(void **state)
         {"{'messages': [" USER(
              CLIP) ", {'role': 'assistant', 'content': 'x', 'prev_content': ''}]}",
          "prev_content"},
+        {"{'messages': [{'role': 'System', 'content': 'Help.'}, " USER(CLIP) ", " ANSWER "]}",
+         "role is \"System\""},
         {"{" CHAT ", 'hotwords': ['a', 1]}", "item 2 of \"hotwords\""},
         {"{'source': 'a', 'target': 'x', 'emo_target': 3}", "emo_target"},
     };

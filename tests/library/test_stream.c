@@ -93,7 +93,7 @@ static void a_stream_ends_once(void **state)
     stapes_stream_free(stream);
 
     assert_succeeds(stapes_stream_open(model, 16000, &stream));
-    assert_failure(stapes_stream_push(stream, &(float){INFINITY}, 1, &text), "not a finite");
+    assert_misuse(stapes_stream_push(stream, &(float){INFINITY}, 1, &text), "sample 0 is inf");
     assert_null(text);
     assert_misuse(stapes_stream_finish(stream, &text), "has ended");
     stapes_stream_free(stream);

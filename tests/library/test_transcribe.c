@@ -96,11 +96,12 @@ static void bad_sound_is_refused_and_the_model_goes_on(void **state)
     StapesModel *model = load(NEMO "citrinet.nemo", NULL);
     float samples[1600] = {[800] = NAN};
     StapesRecord *heard = (StapesRecord *)samples;
-    assert_failure(stapes_transcribe(model, samples, 1600, 16000, &heard),
-                   "the sample at 0.050 s is not a finite number");
+    assert_misuse(stapes_transcribe(model, samples, 1600, 16000, &heard), "sample 800 is nan");
+    samples[800] = -3000;
+    assert_misuse(stapes_transcribe(model, samples, 1600, 16000, &heard), "full scale is 1");
     assert_null(heard);
     assert_misuse(stapes_transcribe(model, samples, 800, 0, &heard), "a rate of 0 Hz");
-    assert_misuse(stapes_transcribe(model, NULL, 0, 16000, &heard), "it has 0 samples");
+    assert_misuse(stapes_transcribe(model, NULL, 0, 16000, &heard), "no samples");
     assert_misuse(stapes_transcribe(model, samples, SIZE_MAX, 16000, &heard), "100 hours");
     assert_misuse(stapes_transcribe(model, NULL, 800, 16000, &heard), "`samples` is NULL");
     assert_misuse(stapes_transcribe(NULL, samples, 800, 16000, &heard), "`model` is NULL");

@@ -170,6 +170,11 @@ static bool read_prompt(json_object *messages, Hints *hints, Strings *made, Erro
         if (json_member(message, "prev_content")) {
             return FAIL(error, "\"prev_content\", a given start of the answer, is not supported");
         }
+        if (content && !string_equal(role, "system") && !string_equal(role, "user") &&
+            !string_equal(role, "assistant")) {
+            return FAIL(error, "a message's role is \"%s\", and not system, user or assistant",
+                        role ? role : "");
+        }
         if (content && string_equal(role, "user")) {
             request = content;
             requests++;

@@ -151,7 +151,7 @@ void rnn_stack_declare(RnnStack *stack, const Module *module, const RnnShape *sh
     }
 }
 
-int rnn_stack_length(const RnnStack *stack, int frames)
+static int rnn_stack_length(const RnnStack *stack, int frames)
 {
     for (int i = 0; i < stack->count; i++) {
         frames = strided_length(frames, stack->layers[i].stride);

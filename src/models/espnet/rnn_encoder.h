@@ -48,7 +48,6 @@ typedef struct RnnStack {
 } RnnStack;
 
 void rnn_stack_declare(RnnStack *stack, const Module *module, const RnnShape *shape, int inputs);
-int rnn_stack_length(const RnnStack *stack, int frames);
 Tensor *rnn_stack_run(Graph *g, const RnnStack *stack, Tensor *x, const Sequences **sequences);
 
 /* The module Encoder, whose parts are PREFIX.enc.0 and, after VGG, PREFIX.enc.1. */

@@ -58,6 +58,7 @@ def assert_features_agree(name, ours, theirs, faint):
     )
     print(f"{gaps.max():.1e}, and {(gaps > 1e-3).sum()} of {gaps.numel()} by over 1e-3")
     assert gaps[~faint].max() <= 1e-3
+    assert gaps.max() <= 1e-2
     assert (gaps > 1e-3).float().mean() < 1e-5
 
 
