@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/strings.h"
 
@@ -26,4 +27,9 @@ TimeText time_text(double seconds)
         snprintf(time.text, sizeof time.text, "%.1f s", seconds);
     }
     return time;
+}
+
+const char *article(const char *word)
+{
+    return word[0] && strchr("aeio", word[0]) ? "an" : "a";
 }

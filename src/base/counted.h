@@ -16,3 +16,6 @@ typedef struct TimeText {
 } TimeText;
 
 TimeText time_text(double seconds);
+
+/* "a" or "an", by the first letter. */
+const char *article(const char *word);

@@ -1,4 +1,4 @@
-/* The commands. Results go to standard output; progress, notices and errors to standard error. */
+/* The commands. Each keeps standard output for its results alone. */
 #pragma once
 
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Which utterances make up which pass, and which passes a batch. A plan is a pure function of its
- * rules and the epoch, so a checkpoint needs only a position in it. Where rows are packed, it takes
+ * rules and the epoch, so a count of rows is enough to resume it. Where rows are packed, it takes
  * their windows for utterances. */
 #pragma once
 

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/counted.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "models/weights.h"
@@ -37,8 +38,8 @@ static bool refuse_family(const Family *family, const char *name, Error *error)
     }
     const Family *owner = family_for(name, error);
     return owner &&
-           FAIL_USAGE(error, "--to %s is for %s models, and this is a %s model; %s", name,
-                      owner->name, family->name,
+           FAIL_USAGE(error, "--to %s is for %s models, and this is %s %s model; %s", name,
+                      owner->name, article(family->name), family->name,
                       suited.data ? suited.data : "it has no format but that of a run's best/");
 }
 

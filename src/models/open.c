@@ -1,6 +1,7 @@
 /* From a name to an open model: finding its family, and what is the same for all of them. */
 #include <assert.h>
 
+#include "base/counted.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "formats/mindspeed.h"
@@ -48,8 +49,8 @@ static bool check_options(const Family *family, const Settings *settings, Error 
         if (option->by_family && !family_takes(family, option->name) && !off &&
             settings_given(settings, field)) {
             AUTO_FREE char *families = families_that_take(option->name);
-            return FAIL_USAGE(error, "--%s is for %s models, and this is a %s model", option->name,
-                              families, family->name);
+            return FAIL_USAGE(error, "--%s is for %s models, and this is %s %s model", option->name,
+                              families, article(family->name), family->name);
         }
     }
     return true;

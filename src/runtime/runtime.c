@@ -1,5 +1,6 @@
 #include "runtime/runtime.h"
 
+#include "base/counted.h"
 #include "base/log.h"
 #include "data/readers/excerpt.h"
 #include "runtime/device.h"
@@ -31,8 +32,8 @@ bool runtime_load(Runtime *runtime, Error *error)
 bool runtime_can_listen(const Runtime *runtime, Error *error)
 {
     const Family *family = runtime->model->family;
-    return family->listen ||
-           FAIL_USAGE(error, "a %s model cannot transcribe a stream", family->name);
+    return family->listen || FAIL_USAGE(error, "%s %s model cannot transcribe a stream",
+                                        article(family->name), family->name);
 }
 
 bool runtime_evaluate(Runtime *runtime, const Settings *settings, EvaluationJob job,

@@ -59,8 +59,9 @@ const Option OPTIONS[] = {
      "and for whisper.cpp",
      .required = ALWAYS},
     {"average", FIELD(average), OPTION_INTEGER, "N", EXPORT,
-     "Write the mean of a run's N best checkpoints, which --keep-best must have kept", .least = 1,
-     .most = MANY},
+     "Write the mean of a run's N best checkpoints, which --keep-best must have kept, or of "
+     "asr_train's N best snapshots",
+     .least = 1, .most = MANY},
     {"dtype", FIELD(dtype), OPTION_CHOICE, "f32|f16", EXPORT,
      "The type of the matrices in a ggml file", .otherwise = "f16", .by_family = true},
 

@@ -1,5 +1,5 @@
-/* The context that ops run in. It owns their tensors, and keeps the first error so that a forward
- * pass reads like its equations: after an error ops still return tensors, but launch nothing. */
+/* The context that ops run in. It owns their tensors, and remembers what failed first, so that
+ * layers need no checks: after an error ops still return tensors, but launch nothing. */
 #pragma once
 
 #include "base/arena.h"

@@ -44,8 +44,10 @@ static void read_queries(SenseVoice *voice, const Section *top, Settings *settin
         if (!voice->language) {
             AUTO_FREE char *message = string_format(
                 "--language %s: the vocabulary has no tag for it. SenseVoice is made for zh, en, "
-                "yue, ja and ko, and takes auto; train's --extend-vocab adds other languages",
-                settings->language);
+                "yue, ja and ko, and takes auto%s",
+                settings->language,
+                settings->extend_vocab ? "; give --language auto"
+                                       : "; train's --extend-vocab adds other languages");
             section_fail_usage(top, message);
             return;
         }
