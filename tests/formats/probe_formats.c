@@ -61,6 +61,7 @@ static bool copy_tensors(const char *from, const char *to, Error *error)
     AUTO_FREE StoredTensor *tensors = allocate(count, sizeof *tensors);
     for (size_t i = 0; i < count; i++) {
         tensors[i] = *tensor_file_at(copy.file, i);
+        tensors[i].dtype = DTYPE_F32; /* as copy_values writes them */
     }
     bool ok = safetensors_write(to, tensors, count, copy_values, &copy, error) && copy.ok;
     tensor_file_close(copy.file);
