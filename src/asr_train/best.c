@@ -156,7 +156,7 @@ void best_report_losses(const char *folder, const RunState *state)
             const Validation *next = &state->validations.items[i];
             best = cost_of(prize, next) < cost_of(prize, best) ? next : best;
         }
-        if (best != holder) {
+        if (best && best != holder) {
             notice("warning: step %" PRId64 " had the best %s, but its weights are not at hand; %s "
                    "will be the best of the others",
                    best->step, prize->figure, prize->file);

@@ -102,6 +102,8 @@ def test_it_trains_as_the_command_does_in_a_locale_with_a_decimal_comma(stapes, 
     (tmp_path / "locales").mkdir()
     output("localedef", "-i", "de_DE", "-f", "ISO-8859-1", tmp_path / "locales/de_DE")
     stapes.environment |= {"LOCPATH": str(tmp_path / "locales"), "LC_ALL": "de_DE"}
+    (tmp_path / "leaks").write_text("leak:argz_add_sep\n")  # glibc's newlocale leaks LOCPATH
+    stapes.environment["LSAN_OPTIONS"] = f"suppressions={tmp_path / 'leaks'}"
     *scores, summary = fine_tune(stapes, examples, -1).stdout.splitlines()
     assert re.fullmatch(r"step 4 of 4: WER \d+,\d%", scores[-1])
     assert json.loads(summary) == {
