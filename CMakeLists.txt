@@ -39,8 +39,8 @@ if(STAPES_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 if(STAPES_COVERAGE)
-  # A count that two threads race for may be wrong, but is not zero. Atomic ones are far slower.
-  add_compile_options(--coverage -fprofile-update=single -O1 -g0)
+  # gcov derives some counts from others, so a race could credit a line that never ran.
+  add_compile_options(--coverage -fprofile-update=atomic -O1 -g0)
   add_link_options(--coverage)
 endif()
 if(STAPES_FUZZ)
