@@ -40,7 +40,8 @@ if(STAPES_SANITIZE)
 endif()
 if(STAPES_COVERAGE)
   # gcov derives some counts from others, so a race could credit a line that never ran.
-  add_compile_options(--coverage -fprofile-update=atomic -O1 -g0)
+  # The emulated kernels run on one thread, and atomic counts would make them far slower.
+  add_compile_options(--coverage -O1 -g0 $<$<COMPILE_LANGUAGE:C>:-fprofile-update=atomic>)
   add_link_options(--coverage)
 endif()
 if(STAPES_FUZZ)
