@@ -167,7 +167,7 @@ static bool visit_locked(Hdf5Files *files, const char *path, const char *key, Da
     if (!library.loaded && !load(error)) {
         return FAIL_WITHIN(error, "%s", path);
     }
-    AUTO(printer_restore) Printer before = printer_silence();
+    AUTO(printer_restore) __attribute__((unused)) Printer before = printer_silence();
     Handle file = open_file(files, path, error);
     if (file < 0) {
         return false;

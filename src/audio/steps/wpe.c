@@ -127,7 +127,7 @@ static void correlate(Band *band, const double *weights, size_t first)
         }
     }
     for (size_t i = 0; i < system_size(band); i++) {
-        band->system[i] = CMPLX(band->sums[0][i], band->sums[1][i]);
+        band->system[i] = __builtin_complex(band->sums[0][i], band->sums[1][i]);
     }
 }
 
